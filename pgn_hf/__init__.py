@@ -1,0 +1,1 @@
+"""Pointer-generator networks as a Hugging Face Transformers plugin."""

@@ -1,0 +1,1 @@
+"""Convex-hull data, scoring and plots."""

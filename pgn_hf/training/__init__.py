@@ -1,0 +1,1 @@
+"""The training run, metrics and model cards."""
