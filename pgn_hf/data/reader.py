@@ -1,0 +1,153 @@
+"""The one reader behind every verb: a user's file, or a Hub data set, as a `datasets.Dataset` of text."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+import pyarrow as pa
+from datasets import Dataset
+
+from .arrow_rows import read_dataset, read_parquet
+from .columns import Record, Wanted
+from .delimited import read_delimited
+from .json_rows import read_json
+from .store import store_batches, store_records
+from .text import FilePath, display_name, read_lines, read_pieces
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
+_UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".arrow", ".zip", ".gz", ".bz2", ".xz", ".zst")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An input's rows. `table` has the input's own columns, every cell a string; `name` is for messages."""
+
+    table: Dataset
+    source_columns: tuple[str, ...]
+    target_column: str | None
+    name: str
+
+    def pairs(self) -> Dataset:
+        """The same rows as `source` and, if there is one, `target`, without the white space around them."""
+        return self._pairs
+
+    @cached_property
+    def _pairs(self) -> Dataset:
+        sides = {"source": self.source_columns}
+        if self.target_column is not None:
+            sides["target"] = (self.target_column,)
+        batches = self.table.with_format("arrow").iter(256)
+        pairs = (pa.table({side: _joined(batch, columns) for side, columns in sides.items()}) for batch in batches)
+        return store_batches(pairs, self.name)
+
+
+def read_rows(
+    path: FilePath | None = None,
+    *,
+    dataset: str | None = None,
+    dataset_config: str | None = None,
+    split: str | None = None,
+    target_path: FilePath | None = None,
+    source_columns: Sequence[str] = (),
+    target_column: str | None = None,
+    need_target: bool = False,
+    encoding: str | None = None,
+) -> Rows:
+    """Read `path` (`-` is standard input), the line-aligned `path` and `target_path`, or a Hub `dataset`.
+
+    Rows with an empty side are kept. Bad input raises `ValueError` or `OSError`.
+    """
+    sources = (source_columns,) if isinstance(source_columns, str) else tuple(source_columns)
+    wanted = Wanted(sources, target_column, need_target)
+    if path is not None and dataset is None:
+        if dataset_config is not None or split is not None:
+            raise ValueError(f"--dataset-config and --split go with --dataset, not with the file {path}.")
+        name = display_name(path)
+        if target_path is None:
+            records = _read_file(path, wanted, encoding)
+        else:
+            records = _read_aligned(path, target_path, encoding)
+    elif dataset is not None and path is None and target_path is None:
+        name, records = read_dataset(dataset, dataset_config, split, wanted)
+    else:
+        raise ValueError("Give either a file or --dataset.")
+
+    table, not_text = store_records(records, name)
+    sources, target = wanted.choose(table.column_names, name)
+    if target in not_text and target_column is None and not need_target:
+        target = None
+    for column in (*sources, target):
+        if column in not_text:
+            raise ValueError(
+                f"{not_text[column]}: {column!r} holds a list or bytes, not text. Give each row one string there, "
+                "or name another column with --source-column or --target-column."
+            )
+    return Rows(table, sources, target, name)
+
+
+def _joined(batch: pa.Table, columns: Sequence[str]) -> list[str]:
+    rows = zip(*(batch[column].to_pylist() for column in columns), strict=True)
+    return [" ".join(filter(None, map(str.strip, cells))) for cells in rows]
+
+
+def _read_file(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
+    suffix, name = Path(path).suffix.lower(), display_name(path)
+    if suffix in _UNREAD_SUFFIXES:
+        raise ValueError(f"{name}: cannot read {suffix} files. Unpack it, or save it as .xlsx, .csv, .jsonl or .txt.")
+    if suffix in (".csv", ".tsv"):
+        return read_delimited(read_lines(path, encoding), "," if suffix == ".csv" else "\t", wanted, name)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return read_json(read_pieces(path, encoding), name, may_be_wrapped=suffix == ".json")
+    if suffix == ".parquet":
+        return read_parquet(path, wanted)
+    if suffix in (".xlsx", ".xlsm"):
+        from .workbook import read_workbook  # openpyxl is slow to import.
+
+        return read_workbook(path, wanted)
+    return _read_text(read_lines(path, encoding), wanted, name)
+
+
+def _read_text(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Record]:
+    """A row a line, unless the first line shows a table: Excel saves TSV as .txt, and a pipe has no extension."""
+    head = list(islice(lines, 1))
+    first, lines = "".join(head), chain(head, lines)
+    keys: list[str] = []
+    if first.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            keys = list(json.loads(first))
+    if wanted.evidence(keys):
+        return read_json((line + "\n" for line in lines), name, may_be_wrapped=False)
+    if ("\t" in first and wanted.evidence(first.split("\t"))) or (
+        "," in first and wanted.evidence(first.split(",")) == 2 and ", " not in first
+    ):
+        return read_delimited(lines, "\t", wanted, name)
+    if wanted.need_target:
+        raise ValueError(
+            f"{name} is plain text, which has no targets. Give a second file with a target on each line, "
+            "or a table (.csv, .tsv, .xlsx, .jsonl) with a header."
+        )
+    return ((f"{name}, line {number}", {"source": line}) for number, line in enumerate(lines, 1))
+
+
+def _read_aligned(path: FilePath, target_path: FilePath, encoding: str | None) -> Iterator[Record]:
+    for file in (path, target_path):
+        if Path(file).suffix.lower() in _TABLE_SUFFIXES + _UNREAD_SUFFIXES:
+            raise ValueError(f"{file} is not plain text. A separate file of targets needs two line-aligned text files.")
+    name = display_name(path)
+    sources = targets = 0
+    unmatched = False
+    for source, target in zip_longest(read_lines(path, encoding), read_lines(target_path, encoding)):
+        sources, targets = sources + (source is not None), targets + (target is not None)
+        if source is not None and target is not None:
+            yield f"{name}, line {sources}", {"source": source, "target": target}
+        elif (source or target or "").strip():  # Blank lines at the end of one file shift nothing.
+            unmatched = True
+    if unmatched:
+        raise ValueError(
+            f"{name} has {sources:,} lines and {display_name(target_path)} has {targets:,}. "
+            "Each source needs its target on the same line."
+        )
