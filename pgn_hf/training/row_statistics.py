@@ -1,0 +1,97 @@
+"""What each metric counts in one row. The counts add up over rows, so any sample of rows is scored from one sum."""
+
+import functools
+import unicodedata
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+
+import numpy as np
+from nltk.stem.porter import PorterStemmer
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu.metrics import BLEU, CHRF
+
+from .segmentation import has_chinese, has_whole, sentences, words
+
+_NEW_NGRAMS = {"new_unigrams": 1, "new_bigrams": 2, "new_trigrams": 3}
+_stem = functools.lru_cache(maxsize=100_000)(PorterStemmer().stem)
+
+
+def _stemmed_words(text: str) -> list[str]:
+    return [_stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
+
+
+_ROUGE = RougeScorer(["rouge1", "rouge2", "rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+_ROUGE_L = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+_ROUGE_LSUM = RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=_stemmed_words))
+# Only the rows' counts are used, and `effective_order` does not change them. It silences a warning.
+_BLEU = {name: BLEU(tokenize=name, effective_order=True) for name in ("13a", "zh")}
+_CHRF = CHRF()
+
+
+def count_row(prediction: str, reference: str, source: str | None, oovs: Sequence[str]) -> dict[str, Sequence[float]]:
+    """Each metric's counts. For all but BLEU and chrF, these are a numerator and a denominator."""
+    prediction, reference = _composed(prediction), _composed(reference)
+    counts: dict[str, Sequence[float]] = {
+        name: (score.fmeasure, 1) for name, score in _ROUGE.score(reference, prediction).items()
+    }
+    by_sentence = _ROUGE_LSUM.score("\n".join(sentences(reference)), "\n".join(sentences(prediction)))
+    counts["rougeLsum"] = by_sentence["rougeLsum"].fmeasure, 1
+
+    bleu = _BLEU["zh" if has_chinese(reference + prediction) else "13a"].sentence_score(prediction, [reference])
+    counts["bleu"] = bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals
+    # sacrebleu has no public name for chrF's counts. Its own bootstrap uses this method and the one in `_chrf`.
+    counts["chrf"] = _CHRF._extract_corpus_statistics([prediction], [[reference]])[0]
+
+    counts["exact_match"] = is_exact_match(prediction, reference), 1
+    counts["oov_recall"] = _recalled_oovs(prediction, reference, oovs)
+    written = words(prediction)
+    trigrams = _ngrams(written, 3)
+    counts["repeated_trigrams"] = len(trigrams) - len(set(trigrams)), len(trigrams)
+    source_words = words(source or "")
+    for name, size in _NEW_NGRAMS.items():
+        ngrams, known = _ngrams(written, size), set(_ngrams(source_words, size))
+        counts[name] = (0, 0) if source is None else (sum(ngram not in known for ngram in ngrams), len(ngrams))
+    return counts
+
+
+def score_counts(metric: str, totals: np.ndarray) -> float:
+    """A score from 0 to 100, from counts summed over rows. NaN where there was nothing to count."""
+    formulas: dict[str, Callable[[list[float]], float]] = {"bleu": _bleu, "chrf": _chrf}
+    return formulas.get(metric, _share)(totals.tolist())
+
+
+def rouge_l(prediction: str, reference: str) -> float:
+    return _ROUGE_L.score(reference, prediction)["rougeL"].fmeasure
+
+
+def is_exact_match(prediction: str, reference: str) -> bool:
+    return _composed(prediction).split() == _composed(reference).split()
+
+
+def _share(totals: list[float]) -> float:
+    return 100 * totals[0] / totals[1] if totals[1] else np.nan
+
+
+def _bleu(totals: list[float]) -> float:
+    length, reference_length, *ngrams = map(round, totals)
+    # A perfect score comes back as 100.00000000000004.
+    return min(100.0, BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp").score)
+
+
+def _chrf(totals: list[float]) -> float:
+    return _CHRF._compute_score_from_stats(list(map(round, totals))).score
+
+
+def _recalled_oovs(prediction: str, reference: str, oovs: Sequence[str]) -> tuple[int, int]:
+    pieces = {_composed(oov).strip() for oov in oovs} - {""}
+    # The word `Ann` is not recalled by `Anna`, but the piece `Ł` of `Łódź` counts wherever it stands.
+    found = [has_whole(prediction, piece) or not has_whole(reference, piece) for piece in pieces if piece in prediction]
+    return sum(found), len(pieces)
+
+
+def _ngrams(tokens: list[str], size: int) -> list[tuple[str, ...]]:
+    return list(zip(*(tokens[start:] for start in range(size)), strict=False))
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
