@@ -37,7 +37,8 @@ def store_records(records: Iterable[Record], name: str) -> tuple[Dataset, dict[s
 
 def store_batches(batches: Iterable[pa.Table], name: str) -> Dataset:
     """Write tables of text. Each has the columns of the one before it, and perhaps more after them."""
-    path, writer, columns = None, None, None
+    path: Path | None = None
+    writer, columns = None, None
     try:
         for batch in batches:
             if writer is None or batch.column_names != columns:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -91,7 +92,7 @@ def _detect_encoding(file: BinaryIO, name: str) -> str:
     sample = next((block for block in blocks if not block.isascii()), first) if first.isascii() else first
     sample += file.read(1024)  # The block's one non-ASCII character may straddle its end.
     file.seek(0)
-    encoding = chardet.detect(
+    guess = chardet.detect(
         sample,
         max_bytes=2 * chardet.DEFAULT_MAX_BYTES,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -99,7 +100,10 @@ def _detect_encoding(file: BinaryIO, name: str) -> str:
         compat_names=False,
         # Ordinary ASCII text, such as `C++-style` or `~{x}`, can pass for these.
         exclude_encodings=["utf-7", "hz"],
-    )["encoding"]
+    )
+    encoding = guess["encoding"]
     if encoding is None:
         raise ValueError(f"{name} does not look like text. If it is, name its encoding with --encoding.")
+    if guess["confidence"] < chardet.MINIMUM_THRESHOLD and not sample.isascii():
+        warnings.warn(f"Reading {name} as {encoding}, which is a guess. If it is wrong, pass --encoding.", stacklevel=2)
     return encoding

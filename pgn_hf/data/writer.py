@@ -40,7 +40,7 @@ def open_results(
     Enter this before loading a model: it checks that `path` can be written and is none of `inputs`.
     A run that fails before its first result leaves the place as it was.
     """
-    if path is None or os.fspath(path) == STANDARD_INPUT:
+    if path is None or os.fspath(path) in ("-", "/dev/stdout"):
         with _lines(_Output(sys.stdout), as_json) as results:
             yield results
         return
@@ -85,7 +85,7 @@ def _check_place(path: Path, overwrite: bool, inputs: Iterable[FilePath | None])
 
 
 def _is_stream(path: Path) -> bool:
-    """`/dev/stdout` looks like a file when the shell has pointed it at one."""
+    """`/dev/fd/3` looks like a file when the shell has pointed it at one."""
     return path.as_posix().startswith(("/dev/std", "/dev/fd/"))
 
 

@@ -21,6 +21,13 @@ def test_the_first_accent_may_come_late(tmp_path, length):
     assert list(read_lines(tmp_path / "a")) == ["a" * length + "é"]
 
 
+def test_a_doubtful_encoding_is_named(tmp_path):
+    (tmp_path / "a").write_bytes("café naïve".encode("cp1252"))
+    with pytest.warns(UserWarning, match="a guess.*--encoding"):
+        list(read_lines(tmp_path / "a"))
+    assert list(read_lines(tmp_path / "a", "cp1252")) == ["café naïve"]
+
+
 def test_unicode_separators_do_not_end_a_line(tmp_path):
     (tmp_path / "a").write_text("a\u2028b\x85c\n", encoding="utf-8")
     assert list(read_lines(tmp_path / "a")) == ["a\u2028b\x85c"]
