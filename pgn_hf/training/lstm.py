@@ -1,0 +1,110 @@
+"""A new LSTM and its vocabulary for a set of pairs: what `pgn-hf train --model lstm` starts from."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import datasets
+from transformers import TokenizersBackend
+
+from ..data.text import check_file
+from ..modeling.configuration_lstm import ATTENTIONS, LstmSeq2SeqConfig
+from ..modeling.lstm_words import SEGMENTS, reserved_tokens
+from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
+from .word_vectors import read_word_vectors, set_word_vectors
+from .word_vocabulary import SAMPLE_TEXTS, check_vocab_size, choose_segment, most_frequent_words, word_splitter
+
+TRAINING_DEFAULTS: dict[str, Any] = {
+    "learning_rate": 5e-3,
+    "weight_decay": 0.1,
+    "num_train_epochs": 10,
+    "per_device_train_batch_size": 32,
+    "per_device_eval_batch_size": 64,
+}
+EMBEDDING_SIZE = 128
+# Without --vocab-size, a word must be in this many rows. The rest stay OOVs, from which the model learns to copy.
+MIN_ROWS = 5
+SMALLEST_LIMIT, LARGEST_LIMIT = 4_000, 50_000
+
+
+def _flag(help: str, default: Any = None, **options: Any) -> Any:
+    shown = "" if default is None or isinstance(default, bool) else " (default: %(default)s)"
+    return field(default=default, metadata={"help": help + shown, **options})
+
+
+@dataclass
+class LstmArguments:
+    _argument_group_name = "a new LSTM (--model lstm)"
+
+    vocab_size: int | None = _flag("keep this many of the most frequent words (default: chosen from the data)")
+    segment: str | None = _flag("how to cut Chinese (default: space if it is segmented, else char)", choices=SEGMENTS)
+    embeddings: str | None = _flag("start from the word vectors in this word2vec or GloVe text file")
+    embedding_size: int | None = _flag(f"(default: that of --embeddings, or {EMBEDDING_SIZE})")
+    encoder_hidden_size: int = _flag("per direction", 128)
+    decoder_hidden_size: int | None = _flag("(default: the width of the encoder's directions together)")
+    bidirectional: bool = _flag("read the source in both directions", True)
+    tie_word_embeddings: bool = _flag("use one matrix for the embeddings and the output layer", True)
+    attention: str = _flag("the attention's score", "general", choices=ATTENTIONS)
+    match_length: int = _flag("follow matches of up to this many tokens in the source; 0 is the textbook model", 3)
+    dropout: float = _flag("on embeddings and states", 0.3)
+    word_dropout: float = _flag("the share of source words that are read as <unk> in training", 0.1)
+
+    def __post_init__(self) -> None:
+        self.config()
+        if self.vocab_size is not None:
+            check_vocab_size(self.vocab_size, self.segment or "char")
+        if self.embeddings is not None:
+            check_file(self.embeddings)
+
+    def config(self, **settings: Any) -> LstmSeq2SeqConfig:
+        defaults = {
+            "embedding_size": EMBEDDING_SIZE,
+            "decoder_hidden_size": self.encoder_hidden_size * (1 + self.bidirectional),
+        }
+        names = {known.name for known in fields(LstmSeq2SeqConfig)}
+        given = {name: value for name, value in vars(self).items() if name in names and value is not None}
+        return LstmSeq2SeqConfig(**defaults | given | settings)
+
+
+def build_lstm(
+    pairs: datasets.Dataset, arguments: LstmArguments, *, no_copy: bool = False
+) -> tuple[LstmSeq2SeqForConditionalGeneration, TokenizersBackend]:
+    """An untrained model and its tokenizer, for `pairs` with the columns `source` and `target`."""
+    tokenizer = _build_tokenizer(pairs, arguments, no_copy)
+    settings = {"vocab_size": len(tokenizer)}
+    vectors = {}
+    if arguments.embeddings is not None:
+        words = tokenizer.get_vocab().keys() - set(reserved_tokens("char"))
+        vectors = read_word_vectors(arguments.embeddings, sorted(words))
+        width = settings["embedding_size"] = len(next(iter(vectors.values())))
+        if arguments.embedding_size not in (None, width):
+            raise ValueError(
+                f"{arguments.embeddings} has vectors of {width} numbers, not {arguments.embedding_size}. "
+                "Drop --embedding-size."
+            )
+
+    model = LstmSeq2SeqForConditionalGeneration(arguments.config(**settings))
+    if vectors:
+        for weight in {model.encoder.embed_tokens.weight, model.decoder.embed_tokens.weight}:
+            set_word_vectors(weight, vectors, tokenizer.get_vocab())
+    banned = [tokenizer.pad_token_id, tokenizer.unk_token_id, tokenizer.bos_token_id]
+    model.generation_config.update(suppress_tokens=banned, num_beams=4)
+    return model, tokenizer
+
+
+def _build_tokenizer(pairs: datasets.Dataset, arguments: LstmArguments, no_copy: bool) -> TokenizersBackend:
+    segment = arguments.segment or choose_segment(pairs[:: max(1, len(pairs) // SAMPLE_TEXTS)]["source"])
+    split = word_splitter(segment)
+    counts: Counter[str] = Counter()
+    for batch in pairs.iter(1000):
+        for source, target in zip(map(split, batch["source"]), map(split, batch["target"]), strict=True):
+            if arguments.vocab_size is not None:
+                counts.update(source + target)
+                continue
+            counts.update({*source, *target})
+            # A target's word that can't be copied is within reach only through the vocabulary, so it counts for more.
+            counts.update(dict.fromkeys(set(target).difference([] if no_copy else source), MIN_ROWS))
+    if arguments.vocab_size is not None:
+        return most_frequent_words(counts, arguments.vocab_size, segment)
+    common = Counter({word: count for word, count in counts.items() if count >= MIN_ROWS})
+    return most_frequent_words(common, min(max(len(pairs) // 2, SMALLEST_LIMIT), LARGEST_LIMIT), segment)
