@@ -11,6 +11,7 @@ from importlib.metadata import version
 
 VERBS = {
     "generate": "write an output for each text",
+    "hull": "find convex hulls with a Pointer Network",
 }
 
 

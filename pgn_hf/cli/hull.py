@@ -1,0 +1,135 @@
+"""`pgn-hf hull`: convex hulls with a Pointer Network."""
+
+import argparse
+import dataclasses
+import json
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from transformers.utils.logging import disable_progress_bar
+
+from pgn_hf.hull.geometry import on_one_line, random_sets
+from pgn_hf.hull.reading import read_sets
+from pgn_hf.hull.scoring import score
+from pgn_hf.hull.solve import load_model, solve
+
+RECIPE_FLAGS = {
+    "--max-points": (5, "train on sets of 5 to this many points (50; additive: 10)"),
+    "--steps": (1, "training steps (6000; additive: 7000)"),
+    "--batch-size": (1, "sets a step (32; additive: 128)"),
+    "--hidden-size": (1, "the network's width (64; additive: 128)"),
+    "--num-hidden-layers": (1, "its depth (3; additive: 1)"),
+    "--seed": (0, "for the weights and the sets (0)"),
+}
+
+
+def main(argv: list[str]) -> None:
+    arguments = _parser().parse_args(argv)
+    disable_progress_bar()
+    arguments.run(arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pgn-hf hull", description="Convex hulls with a Pointer Network.")
+    actions = parser.add_subparsers(required=True)
+
+    train = actions.add_parser("train", help="train a model on random sets; the defaults give the shipped one")
+    train.set_defaults(run=_train)
+    train.add_argument("--output-dir", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    train.add_argument(
+        "--pointer", choices=["directions", "additive"], default="directions", help="additive is the paper's model"
+    )
+    for flag, (least, text) in RECIPE_FLAGS.items():
+        train.add_argument(flag, type=_at_least(least), metavar="N", help=text)
+    train.add_argument("--learning-rate", type=float, metavar="R", help="its peak (3e-3; additive: 5e-3)")
+
+    solver = actions.add_parser("solve", help="print each set's hull: positions from 1, counter-clockwise")
+    solver.set_defaults(run=_solve)
+    evaluate = actions.add_parser("evaluate", help="score a model against SciPy, as one JSON object")
+    evaluate.set_defaults(run=_evaluate)
+    for action in (solver, evaluate):
+        action.add_argument("--model", metavar="DIR", help="a folder that `hull train` wrote (the shipped model)")
+        action.add_argument(
+            "--input", required=action is solver, metavar="FILE", help="one set a line: x1 y1 x2 y2 ...; - is stdin"
+        )
+        action.add_argument("--encoding", help="the file's encoding (detected)")
+        action.add_argument("--num-beams", type=_at_least(1), default=1, metavar="N", help="1 is greedy (1)")
+    solver.add_argument("--plot", type=Path, metavar="PNG", help="draw the first set in this new file")
+
+    fresh = evaluate.add_argument_group("random sets, used when there is no --input")
+    fresh.add_argument("--points", type=_at_least(3), nargs="+", default=[5, 10, 50], metavar="N", help="(5 10 50)")
+    fresh.add_argument("--sets", type=_at_least(1), default=1000, metavar="N", help="of each size (1000)")
+    fresh.add_argument("--distribution", choices=["uniform", "gaussian"], default="uniform", help="(uniform)")
+    fresh.add_argument("--scale", type=float, default=1.0, help="multiplies every coordinate (1)")
+    fresh.add_argument("--offset", type=float, default=0.0, help="is then added to it (0)")
+    fresh.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(0)")
+    return parser
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text} is too small: the least is {least}")
+        return int(text)
+
+    return integer
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    # Trainer takes seconds to import, which `solve` need not wait for.
+    from pgn_hf.hull.card import write_card
+    from pgn_hf.hull.train import RECIPES, Recipe, train
+
+    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Recipe)}
+    recipe = dataclasses.replace(RECIPES[arguments.pointer], **{k: v for k, v in given.items() if v is not None})
+    folder = arguments.output_dir
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise FileExistsError(f"{folder} is not empty. Name a new or empty --output-dir.")
+    tempfile.TemporaryFile(dir=folder).close()  # A folder that can't be written must fail before the training.
+
+    start = time.perf_counter()
+    train(recipe).save_pretrained(folder)
+    write_card(folder, recipe, time.perf_counter() - start)
+    print(f"Saved the model and its card in {folder}.", file=sys.stderr)
+
+
+def _solve(arguments: argparse.Namespace) -> None:
+    if arguments.plot and arguments.plot.exists():
+        raise FileExistsError(f"{arguments.plot} exists. Remove it, or name another --plot.")
+    model = load_model(arguments.model)
+    sets = read_sets(arguments.input, model.config.max_set_size, arguments.encoding)
+    if arguments.plot:
+        from pgn_hf.hull.plot import draw
+
+        if len(sets) > 1:
+            warnings.warn(f"The plot shows the first of {len(sets):,} sets.", stacklevel=1)
+        figure = draw(model, sets[0], arguments.num_beams)
+        figure.savefig(arguments.plot, format=arguments.plot.suffix[1:] or "png")
+    for ring in solve(model, sets, arguments.num_beams):
+        print(*ring)
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    model = load_model(arguments.model)
+    limit = model.config.max_set_size
+    if arguments.input:
+        sets = read_sets(arguments.input, limit, arguments.encoding)
+        print(json.dumps(score(sets, solve(model, sets, arguments.num_beams))))
+        return
+    if max(arguments.points) > limit:
+        raise ValueError(f"--points {max(arguments.points)} is past this model's limit of {limit:,}.")
+    scores = {}
+    for size in arguments.points:
+        drawn = random_sets(np.random.default_rng([arguments.seed, size]), arguments.sets, size, arguments.distribution)
+        sets = list(drawn * arguments.scale + arguments.offset)
+        if any(not np.isfinite(points).all() or on_one_line(points) for points in sets):
+            raise ValueError(f"In float64, --scale {arguments.scale} and --offset {arguments.offset} leave no hull.")
+        scores[size] = score(sets, solve(model, sets, arguments.num_beams))
+        print(f"{size} points: {scores[size]['exact']}% exact", file=sys.stderr)
+    print(json.dumps(scores))

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pgn_hf.hull.reading import parse_set, read_sets
+
+TRIANGLE = [[0, 0], [-1.5, 4], [40, 0]]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "0 0 -1.5 4 40 0",
+        " 0\t0  -1.5\t4 4e1 +0 ",
+        "0,0,-1.5,4,40,0,,,",
+        "0;0;-1.5;4;40;0",
+        "0, 0 , -1.5,4 40,0",
+        '"0","0","-1.5","4","40","0"',
+        "０，0，−1.5，4，４０　0",
+        "0 0 -1.5 4 40 0 output 1 3 2 1",
+        "0,0,-1.5,4,40,0,output,1,3,2,1",
+    ],
+)
+def test_ways_to_write_a_set(line):
+    assert parse_set(line, 3).tolist() == TRIANGLE
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_windows_files_and_blank_lines(encoding, tmp_path):
+    (path := tmp_path / "sets.txt").write_bytes("0 0 -1.5 4 40 0\r\n\r\n,,\r\n0 0 -1.5 4 40 0".encode(encoding))
+    assert [points.tolist() for points in read_sets(str(path), 3)] == [TRIANGLE, TRIANGLE]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("0 0 1 1", "at least three different points, and it has 2"),
+        ("0 0 1 1 0 0 1 1", "at least three different points, and it has 2"),
+        ("output 1 2 3 1", "at least three different points, and it has 0"),
+        ("0 0 1 1 2 0 3", "7 numbers, an odd count"),
+        ("0 0 1 NaN 2 0", "'NaN' is not a finite number"),
+        ("0 0 1 1e999 2 0", "'1e999' is not a finite number"),
+        ("0;0;1,5;1;2;0", "is not a number"),
+        ('"0,5","0","1,5","1","2","0"', "is not a number"),
+        ("0,0,1,,2,0,,3", "a number is missing"),
+        ("0 0 1 1 2 2", "one line"),
+        ("5 0 5 1 5 2", "one line"),
+        ("1000000.1 0.1 1000000.2 0.3 1000000.3 0.5", "one line"),
+        ("0 0 1 1 2 0 3 1 4 0", "5 points, past this model's limit of 4"),
+    ],
+)
+def test_a_bad_line_is_named(line, message, tmp_path):
+    (path := tmp_path / "sets.txt").write_text(f"0 0 1 1 2 0\n\n{line}\n")
+    with pytest.raises(ValueError, match=f"sets.txt, line 3: .*{message}"):
+        read_sets(str(path), 4)
+
+
+def test_an_empty_file_is_refused(tmp_path):
+    (path := tmp_path / "sets.txt").write_text("\n")
+    with pytest.raises(ValueError, match="holds no points"):
+        read_sets(str(path), 4)
+
+
+def test_what_may_be_decimal_commas_gets_a_warning(tmp_path):
+    (path := tmp_path / "sets.txt").write_text("0,5 0,25 1,5 1,75 2,5 0,5\n")
+    with pytest.warns(UserWarning, match="line 1 .*decimal commas"):
+        assert len(read_sets(str(path), 10)[0]) == 6
+
+
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(-1e6, 1e6)), max_size=5), st.sampled_from([" ", ",", ", "]))
+def test_numbers_are_read_exactly(more, separator):
+    points = np.array(TRIANGLE + more, dtype=float)
+    assert np.array_equal(parse_set(separator.join(map(repr, points.ravel().tolist())), 10), points)
