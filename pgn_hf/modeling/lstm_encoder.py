@@ -23,6 +23,8 @@ def without_slots(ids: Tensor, config: LstmSeq2SeqConfig) -> Tensor:
 
 
 class LstmEncoder(nn.Module):
+    main_input_name = "input_ids"
+
     def __init__(self, config: LstmSeq2SeqConfig) -> None:
         super().__init__()
         self.config = config
@@ -60,7 +62,7 @@ class LstmEncoder(nn.Module):
 
 
 def final_states(states: Tensor, mask: Tensor, config: LstmSeq2SeqConfig) -> Tensor:
-    """Each direction's state after it has read the whole row: (batch, source, encoder_width) -> (batch, encoder_width)."""
+    """Each direction's state after it has read the whole row: (batch, encoder_width)."""
     last = mask.cumsum(1).argmax(1, keepdim=True)
     ends = torch.cat([last, mask.int().argmax(1, keepdim=True)], dim=1) if config.bidirectional else last
     return states.gather(1, ends.repeat_interleave(config.encoder_hidden_size, dim=1)[:, None])[:, 0]

@@ -32,7 +32,7 @@ def find_matches(written_ids: Tensor, source_ids: Tensor, mask: Tensor, limit: i
 def match_scores(matches: Matches, weights: Tensor) -> Tensor:
     """The terms that the attention's scores gain. weights (batch, beams, target, 1 + limit).
 
-    The first weight goes to positions whose token has been written, and weight n to those that follow n matching tokens.
+    Weight 0 goes to positions whose token has been written, and weight n to those that follow n matching tokens.
     """
     by_length = functional.pad(weights[..., 1:].cumsum(-1), (1, 0))
     return by_length.gather(-1, _next_position(matches.length).long()) + weights[..., :1] * matches.written

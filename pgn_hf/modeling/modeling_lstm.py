@@ -58,7 +58,11 @@ class LstmSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
         return self.encoder.embed_tokens
 
     def set_input_embeddings(self, value: nn.Embedding) -> None:
-        self.encoder.embed_tokens = self.decoder.embed_tokens = value
+        self.encoder.embed_tokens = value
+        if not self.config.tie_word_embeddings:
+            # `resize_token_embeddings` knows of only one input embedding, and the decoder must keep its own vectors.
+            value = self._get_resized_embeddings(self.decoder.embed_tokens, len(value.weight), mean_resizing=False)
+        self.decoder.embed_tokens = value
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
         shifted = functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
@@ -77,7 +81,7 @@ class LstmSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
         num_items_in_batch: Tensor | int | None = None,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput:
-        """Score the next token at each target position. Targets are padded on the right, so their mask is not needed."""
+        """Score the next token at each target position. Targets are padded on the right, so they need no mask."""
         if decoder_input_ids is None:
             if labels is None:
                 raise ValueError("The decoder has no input. Pass labels or decoder_input_ids, or call generate.")

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import regex
 from transformers import TokenizersBackend
 
+from ..modeling.lstm_jieba import JiebaTokenizer
 from ..modeling.lstm_words import SPECIAL_TOKENS, reserved_tokens, word_backend
 
 SAMPLE_TEXTS = 2000
@@ -62,7 +63,7 @@ def check_vocab_size(vocab_size: int, segment: str) -> None:
 
 
 def _tokenizer(words: Iterable[str], segment: str) -> TokenizersBackend:
-    return TokenizersBackend(
+    return (JiebaTokenizer if segment == "jieba" else TokenizersBackend)(
         tokenizer_object=word_backend(words, segment),
         segment=segment,
         model_input_names=["input_ids", "attention_mask"],
