@@ -5,8 +5,10 @@ import pytest
 from matplotlib.image import imread
 
 from pgn_hf.cli import main
+from pgn_hf.cli.hull import RECIPE_FLAGS
 from pgn_hf.hull.plot import draw
 from pgn_hf.hull.solve import load_model
+from pgn_hf.hull.train import RECIPES
 
 TINY = ["--steps", "3", "--batch-size", "4", "--max-points", "5", "--hidden-size", "8"]
 
@@ -85,3 +87,9 @@ def test_the_command_on_a_card_trains_the_same_weights_and_its_figures_hold(hull
 def test_bad_arguments_are_explained(hull, tmp_path, argv, message):
     (tmp_path / "config.json").write_text('{"model_type": "t5"}')
     assert message in hull(*argv.split(), status=1).err
+
+
+def test_the_help_gives_the_recipes_defaults():
+    for flag, (_, text) in RECIPE_FLAGS.items():
+        values = [getattr(RECIPES[pointer], flag[2:].replace("-", "_")) for pointer in ("directions", "additive")]
+        assert text.endswith(f"({values[0]})" if values[0] == values[1] else f"({values[0]}; additive: {values[1]})")
