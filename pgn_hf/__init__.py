@@ -1,1 +1,40 @@
-"""Pointer-generator networks as a Hugging Face Transformers plugin."""
+"""Pointer-generator networks as a Hugging Face Transformers plugin. Importing this registers them."""
+
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from .inference.pipeline import PointerGeneratorPipeline
+from .inference.wrap import add_copy_head
+from .modeling.configuration_lstm import LstmSeq2SeqConfig
+from .modeling.configuration_pointer_generator import PointerGeneratorConfig
+from .modeling.configuration_pointer_network import PointerNetworkConfig
+from .modeling.copy_math import final_distribution
+from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
+from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
+from .modeling.modeling_pointer_network import PointerNetworkModel
+from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+
+__all__ = [
+    "LstmSeq2SeqConfig",
+    "LstmSeq2SeqForConditionalGeneration",
+    "PointerGeneratorConfig",
+    "PointerGeneratorForConditionalGeneration",
+    "PointerGeneratorTokenizer",
+    "PointerNetworkConfig",
+    "PointerNetworkModel",
+    "add_copy_head",
+    "final_distribution",
+]
+
+for _config, _model in (
+    (PointerGeneratorConfig, PointerGeneratorForConditionalGeneration),
+    (LstmSeq2SeqConfig, LstmSeq2SeqForConditionalGeneration),
+    (PointerNetworkConfig, PointerNetworkModel),
+):
+    AutoConfig.register(_config.model_type, _config)
+    AutoModel.register(_config, _model)
+    AutoModelForSeq2SeqLM.register(_config, _model)
+AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
+PIPELINE_REGISTRY.register_pipeline(
+    "pointer-generator", pipeline_class=PointerGeneratorPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
+)

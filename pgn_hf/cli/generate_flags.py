@@ -1,0 +1,85 @@
+"""The flags that choose a model and say how it decodes, shared by the verbs that write text."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from transformers import set_seed
+from transformers.utils import logging
+
+from ..inference.languages import set_languages
+from ..inference.loading import has_head, load
+from ..inference.pipeline import DEFAULT_BATCH_SIZE, PointerGeneratorPipeline
+
+
+def _number(kind: Callable[[str], Any], low: float, high: float | None = None) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        value = kind(text)
+        if not low <= value <= (value if high is None else high):
+            raise argparse.ArgumentTypeError(f"{text} is not {f'from {low} to {high}' if high else f'{low} or more'}")
+        return value
+
+    return number
+
+
+_DECODING = {
+    "num_beams": (_number(int, 1), "1 is greedy"),
+    "max_new_tokens": (_number(int, 1), "the longest output"),
+    "min_new_tokens": (_number(int, 0), "the shortest output"),
+    "no_repeat_ngram_size": (_number(int, 0), "write no run of N tokens twice"),
+    "length_penalty": (float, "with beams, a higher one favours longer outputs"),
+    "repetition_penalty": (_number(float, 0.01), "above 1, tokens already written get less likely"),
+    "coverage_penalty": (_number(float, 0), "with beams, the cost of pointing at the same place again"),
+    "force_p_gen": (_number(float, 0, 1), "replace the gate: 0 only copies, 1 only generates"),
+    "temperature": (_number(float, 0.01), "for --do-sample"),
+    "top_k": (_number(int, 0), "for --do-sample"),
+    "top_p": (_number(float, 0, 1), "for --do-sample"),
+}
+
+
+def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool = True) -> None:
+    model = parser.add_argument_group("model")
+    model.add_argument(
+        "--model", required=model_required, help="a checkpoint of ours, or a stock encoder-decoder to wrap on the spot"
+    )
+    model.add_argument("--prefix", help="put before each text, such as 'summarize: ' (default: the checkpoint's)")
+    model.add_argument("--max-source-length", type=_number(int, 2), metavar="N", help="cut sources to N tokens")
+    model.add_argument("--src-lang", metavar="CODE", help="the source's language, for a multilingual backbone")
+    model.add_argument("--tgt-lang", metavar="CODE", help="the output's language, for a multilingual backbone")
+    model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
+    model.add_argument(
+        "--batch-size", type=_number(int, 1), metavar="N", help=f"texts at a time (default: {DEFAULT_BATCH_SIZE})"
+    )
+    decoding = parser.add_argument_group("decoding (default: the model's generation config)")
+    for name, (kind, summary) in _DECODING.items():
+        decoding.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=summary)
+    decoding.add_argument("--do-sample", action=argparse.BooleanOptionalAction, help="sample each token")
+    decoding.add_argument("--seed", type=_number(int, 0, 2**32 - 1), metavar="N", help="for --do-sample")
+
+
+def load_pipeline(arguments: argparse.Namespace) -> PointerGeneratorPipeline:
+    _check_device(arguments.device)
+    logging.disable_progress_bar()
+    given = {key: getattr(arguments, key) for key in ("prefix", "max_source_length")}
+    model, tokenizer = load(arguments.model, **{key: value for key, value in given.items() if value is not None})
+    for name in ("force_p_gen", "coverage_penalty"):
+        if getattr(arguments, name) is not None and not has_head(model.config):
+            raise ValueError(f"{arguments.model} has no copy head. Leave out --{name.replace('_', '-')}.")
+    set_languages(model, tokenizer, arguments.src_lang, arguments.tgt_lang)
+    if arguments.seed is not None:
+        set_seed(arguments.seed)
+    return PointerGeneratorPipeline(model=model, tokenizer=tokenizer, device=arguments.device)
+
+
+def _check_device(name: str | None) -> None:
+    try:
+        torch.empty(0, device=name)
+    except (RuntimeError, AssertionError):
+        raise ValueError(f"This machine has no device {name!r}. Leave out --device, or give --device cpu.") from None
+
+
+def generate_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags that were given, as keyword arguments for the pipeline."""
+    given = {name: getattr(arguments, name) for name in (*_DECODING, "do_sample", "batch_size")}
+    return {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,137 @@
+"""The `pointer-generator` pipeline."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from transformers import BatchEncoding, Pipeline, PreTrainedModel, PreTrainedTokenizerBase
+
+from .loading import has_head, prepare
+
+DEFAULT_BATCH_SIZE = 8
+MAX_CHARACTERS = 1_000_000
+_BATCHES_SORTED_TOGETHER = 16
+
+Result = dict[str, Any]
+
+
+class PointerGeneratorPipeline(Pipeline):
+    """Texts in, `{"generated_text": ...}` out. A stock encoder-decoder is wrapped on the spot.
+
+    A call takes `batch_size`, `prefix`, `max_source_length` and the arguments of `generate`. With several sequences per
+    text, each text gets a list. An empty text gives an empty output.
+    """
+
+    _load_tokenizer = True
+    _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **kwargs: Any) -> None:
+        super().__init__(*prepare(model, tokenizer), **kwargs)
+
+    def __call__(self, inputs: str | Iterable[str], **kwargs: Any) -> Any:
+        if isinstance(inputs, str):
+            (result,) = self.stream([inputs], **kwargs)
+            return result if isinstance(result, list) else [result]
+        results = self.stream(inputs, **kwargs)
+        return results if isinstance(inputs, Iterator) else list(results)
+
+    def stream(
+        self,
+        texts: Iterable[str],
+        batch_size: int | None = None,
+        on_batch: Callable[[int], object] | None = None,
+        **kwargs: Any,
+    ) -> Iterator[Any]:
+        """Yield results in input order, a window of batches at a time. `on_batch` is told each finished batch's size."""
+        batch_size = next(size for size in (batch_size, self._batch_size, DEFAULT_BATCH_SIZE) if size is not None)
+        if batch_size < 1:
+            raise ValueError(f"batch_size is {batch_size}, but must be 1 or more.")
+        reading, decoding, _ = self._sanitize_parameters(**kwargs)
+        reading, decoding = self._preprocess_params | reading, self._forward_params | decoding
+        sequences = self._setting("num_return_sequences", decoding) or 1
+        losses: Counter[str] = Counter()
+        numbered, total = (_checked(number, text) for number, text in enumerate(texts, 1)), 0
+        while window := list(islice(numbered, batch_size * _BATCHES_SORTED_TOGETHER)):
+            results: list[list[Result]] = [[{"generated_text": ""} for _ in range(sequences)] for _ in window]
+            order = sorted((row for row, text in enumerate(window) if text.strip()), key=lambda row: -len(window[row]))
+            if on_batch:
+                on_batch(len(window) - len(order))
+            for start in range(0, len(order), batch_size):
+                rows = order[start : start + batch_size]
+                outputs = self.forward(self.preprocess([window[row] for row in rows], **reading), **decoding)
+                losses += self._losses(outputs, reading)
+                written = iter(self.postprocess(outputs))
+                for row in rows:
+                    results[row] = list(islice(written, sequences))
+                if on_batch:
+                    on_batch(len(rows))
+            total += len(window)
+            yield from (result if sequences > 1 else result[0] for result in results)
+        for message, count in losses.items():
+            warnings.warn(f"{count} of {total} {message}", stacklevel=2)
+
+    def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        reading = {key: kwargs.pop(key, None) for key in ("prefix", "max_source_length")}
+        return {key: value for key, value in reading.items() if value is not None}, kwargs, {}
+
+    def preprocess(self, texts: list[str], prefix: str | None = None, max_source_length: int | None = None) -> Any:
+        config = self.model.config
+        return self.tokenizer(
+            [(config.prefix if prefix is None else prefix) + text for text in texts],
+            padding=True,
+            truncation=True,
+            max_length=config.max_source_length if max_source_length is None else max_source_length,
+            return_tensors="pt",
+            return_truncated=True,
+            verbose=False,
+        )
+
+    def _forward(self, batch: BatchEncoding, **options: Any) -> dict[str, Any]:
+        if "max_length" in options:
+            options.setdefault("max_new_tokens", None)
+        inputs = {key: batch[key] for key in ("input_ids", "attention_mask")}
+        output = self.model.generate(**inputs, **options | {"return_dict_in_generate": True})
+        return {**batch, "sequences": output.sequences}
+
+    def postprocess(self, outputs: dict[str, Any]) -> list[Result]:
+        texts = self.tokenizer.batch_decode(
+            outputs["sequences"], source_oovs=outputs["source_oovs"], skip_special_tokens=True
+        )
+        return [{"generated_text": text.strip()} for text in texts]
+
+    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """Save the parts alone. A recorded custom pipeline would make `pipeline` ask everyone to trust remote code."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        tokenizer = self.tokenizer if has_head(self.model.config) else self.tokenizer.backbone_tokenizer
+        tokenizer.save_pretrained(save_directory)
+
+    def _setting(self, name: str, options: dict[str, Any]) -> Any:
+        given = options.get(name, getattr(options.get("generation_config"), name, None))
+        return getattr(self.model.generation_config, name, None) if given is None else given
+
+    def _losses(self, outputs: dict[str, Any], reading: dict[str, Any]) -> Counter[str]:
+        """How many of a batch's texts lost something, by the end of the sentence that says so."""
+        tokenizer, sequences = self.tokenizer, outputs["sequences"]
+        limit = reading.get("max_source_length", self.model.config.max_source_length)
+        ends = self.model.generation_config.eos_token_id
+        ended = sum(sequences[:, 1:] == end for end in (ends if isinstance(ends, list) else [ends or -1]))
+        unfinished = ~ended.bool().any(1).view(len(outputs["input_ids"]), -1)
+        overflowing = (outputs["input_ids"] == tokenizer.unk_token_id).any(1) & bool(tokenizer.max_oovs)
+        rows = {
+            f"sources were cut to {limit} tokens (max_source_length).": outputs["source_truncated"],
+            f"sources have more than {tokenizer.max_oovs} OOVs (max_oovs), and the rest can't be copied.": overflowing,
+            "outputs were cut at the length limit. Raise max_new_tokens for more.": unfinished.any(1),
+        }
+        return Counter({message: int(hit.sum()) for message, hit in rows.items()})
+
+
+def _checked(number: int, text: Any) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"Text {number} is {text!r}, which is not a string.")
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(
+            f"Text {number} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Split it up."
+        )
+    return text

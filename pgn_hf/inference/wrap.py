@@ -1,0 +1,128 @@
+"""Puts a copy head on an encoder-decoder."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+
+from ..modeling.backbones import architecture_of
+from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
+from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+
+DEFAULT_NEW_TOKENS = 256
+"""For a backbone with no length of its own. Transformers' default of 20 would cut most sentences short."""
+
+
+def add_copy_head(
+    model: str | os.PathLike[str] | PreTrainedModel,
+    tokenizer: str | os.PathLike[str] | PreTrainedTokenizerBase | None = None,
+    *,
+    split_oovs: bool = False,
+    **settings: Any,
+) -> tuple[PointerGeneratorForConditionalGeneration, PointerGeneratorTokenizer]:
+    """Wrap a stock encoder-decoder and its tokenizer, given by name or as objects. The model is in eval mode.
+
+    Keyword arguments set `PointerGeneratorConfig`. A model object is shared with the result, not copied.
+    """
+    known = PointerGeneratorConfig.__annotations__.keys() - {"backbone_config", "format_version", "is_encoder_decoder"}
+    if unknown := sorted(settings.keys() - known):
+        raise ValueError(
+            f"add_copy_head has no setting {unknown[0]!r}. It takes split_oovs, {', '.join(sorted(known))}."
+        )
+    backbone = model if isinstance(model, PreTrainedModel) else load_backbone(model)
+    sizes = architecture_of(backbone.config).sizes(backbone.config)
+    if not isinstance(tokenizer, PreTrainedTokenizerBase):
+        if not (name := tokenizer or backbone.name_or_path):
+            raise ValueError(
+                "This model was not loaded by name, so pass its tokenizer: add_copy_head(model, tokenizer)."
+            )
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    plain = getattr(tokenizer, "backbone_tokenizer", tokenizer)
+    _check_backbone_pair(backbone, plain, sizes.vocab)
+
+    first_oov_id = settings.pop("first_oov_id", max(sizes.vocab, len(plain)))
+    max_oovs = settings.pop("max_oovs", PointerGeneratorConfig.max_oovs)
+    extended = PointerGeneratorTokenizer(plain, first_oov_id, max_oovs, split_oovs)
+    defaults = {
+        "unk_token_id": plain.unk_token_id,
+        "unpointable_ids": _unpointable_ids(plain),
+        "vocabulary_hash": extended.vocabulary_hash(),
+        "max_source_length": source_limit(backbone, plain),
+        "dtype": backbone.dtype,
+    }
+    attention = backbone.config._attn_implementation
+    config = PointerGeneratorConfig(
+        backbone_config=backbone.config, first_oov_id=first_oov_id, max_oovs=max_oovs, **defaults | settings
+    )
+    # A new config resets the attention of the config that it nests.
+    backbone.config._attn_implementation = attention
+    wrapped = PointerGeneratorForConditionalGeneration(config, backbone)
+    set_default_length(wrapped)
+    return wrapped.eval(), extended
+
+
+def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
+    """Load a stock model, once its config has shown that it can take a head."""
+    architecture_of(load_config(name))
+    return AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+
+
+def load_config(name: str | os.PathLike[str]) -> Any:
+    try:
+        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        if Path(name, "config.json").is_file():
+            raise
+        raise OSError(
+            f"Found no model at {os.fspath(name)!r}. Give a folder that holds a config.json, or the name of a model "
+            f"on the Hugging Face Hub that you can reach, such as google-t5/t5-small. ({str(error).splitlines()[0]})"
+        ) from error
+
+
+def source_limit(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
+    """The most tokens that a backbone reads, or 1,024 where neither it nor its tokenizer says."""
+    positions = architecture_of(backbone.config).sizes(backbone.config).source_positions
+    # A tokenizer with no limit gives a huge number.
+    stated = tokenizer.model_max_length if tokenizer.model_max_length < 1_000_000 else None
+    return min(filter(None, (positions, stated)), default=1024)
+
+
+def set_default_length(model: PreTrainedModel) -> None:
+    generation, backbone_config = model.generation_config, getattr(model.config, "backbone_config", model.config)
+    if generation.max_new_tokens is None and generation.max_length is None:
+        positions = architecture_of(backbone_config).sizes(backbone_config).target_positions
+        length = getattr(model.config, "max_target_length", None) or DEFAULT_NEW_TOKENS
+        generation.max_new_tokens = min(length, positions - 1) if positions else length
+
+
+def _check_backbone_pair(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, vocab: int) -> None:
+    fix = "Pass the tokenizer that this model was trained with."
+    expected = getattr(backbone.config, "pad_token_id", None)
+    if None not in (expected, tokenizer.pad_token_id) and expected != tokenizer.pad_token_id:
+        raise ValueError(f"The tokenizer pads with id {tokenizer.pad_token_id} and the model with {expected}. {fix}")
+    beyond = set(range(vocab, len(tokenizer)))
+    if beyond - tokenizer.added_tokens_decoder.keys():
+        raise ValueError(f"The tokenizer has {len(tokenizer)} tokens and the model only {vocab}. {fix}")
+    if added := beyond - set(tokenizer.all_special_ids):
+        warnings.warn(
+            f"The model has no embedding for {len(added)} added tokens: it reads them as unknown, and can only copy "
+            "them. Call resize_token_embeddings(len(tokenizer)) on it before add_copy_head.",
+            stacklevel=3,
+        )
+
+
+def _unpointable_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
+    """Padding, start tokens and language tags. An end token stays, even where it doubles as one of these."""
+    tags = [token for token in tokenizer.extra_special_tokens if _is_language_tag(str(token))]
+    tags += getattr(tokenizer, "supported_language_codes", [])
+    skipped = {tokenizer.pad_token_id, tokenizer.bos_token_id, tokenizer.cls_token_id}
+    skipped |= set(tokenizer.convert_tokens_to_ids(tags))
+    return sorted(skipped - {None, tokenizer.eos_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id})
+
+
+def _is_language_tag(token: str) -> bool:
+    """`en_XX`, `eng_Latn` or `__en__`, unlike the sentinels and markers that a target may repeat."""
+    return token.isidentifier() and "_" in token

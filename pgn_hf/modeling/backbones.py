@@ -1,0 +1,160 @@
+"""What differs between the architectures that can take a copy head."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from transformers import Cache, EncoderDecoderCache, PreTrainedConfig, PreTrainedModel
+
+from .pointer_attention import ATTENTION_NAME, AttentionTap, SharedSourceCache
+
+
+class Sizes(NamedTuple):
+    layers: int
+    heads: int
+    state_width: int
+    encoder_width: int
+    vocab: int
+    source_positions: int | None = None
+    target_positions: int | None = None
+
+
+class Decoded(NamedTuple):
+    """One pass of a backbone's decoder. `logits` is set only where the decoder can't be run without them."""
+
+    states: Tensor
+    attentions: list[Tensor | None]
+    output: Any
+    logits: Tensor | None = None
+
+
+def _decode_transformer(
+    backbone: PreTrainedModel, layers: Sequence[int], source_ids: Tensor, cache: Cache | None, **inputs: Any
+) -> Decoded:
+    decoder = backbone.get_decoder()
+    if decoder.config._attn_implementation != ATTENTION_NAME:
+        raise ValueError(
+            f"The backbone's attention was switched to {decoder.config._attn_implementation!r}, which hides it from "
+            f"the pointer. Call model.backbone.set_attn_implementation({ATTENTION_NAME!r}): it is SDPA wherever it can be."
+        )
+    if len(source_ids) != len(inputs["input_ids"]) and type(cache) is EncoderDecoderCache:
+        cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)
+    tap = AttentionTap(layers)
+    output = decoder(**inputs, cache=cache, attention_tap=tap, return_dict=True)
+    return Decoded(output.get("last_hidden_state"), [tap.weights.get(layer) for layer in layers], output)
+
+
+def _decode_composite(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+    """`EncoderDecoderModel`'s decoder is a whole language model, with an output layer of its own kind."""
+    if hasattr(backbone, "enc_to_dec_proj"):
+        inputs["encoder_hidden_states"] = backbone.enc_to_dec_proj(inputs["encoder_hidden_states"])
+    decoded = _decode_transformer(backbone, layers, **inputs | {"output_hidden_states": True})
+    return decoded._replace(states=decoded.output.hidden_states[-1], logits=decoded.output.logits)
+
+
+def _decode_lstm(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+    output = backbone.get_decoder()(**inputs)
+    return Decoded(output.last_hidden_state, list(output.cross_attentions), output)
+
+
+def _shift_own_way(backbone: PreTrainedModel, labels: Tensor) -> Tensor:
+    return backbone.prepare_decoder_input_ids_from_labels(labels=labels)
+
+
+def _shift_after_start(backbone: PreTrainedModel, labels: Tensor) -> Tensor:
+    shifted = F.pad(labels[:, :-1], (1, 0), value=backbone.config.decoder_start_token_id)
+    return shifted.masked_fill(shifted == -100, backbone.config.pad_token_id)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The backbone's logits are `output_layer(states * state_scale) + logit_bias`."""
+
+    sizes: Callable[[Any], Sizes]
+    decode: Callable[..., Decoded] = _decode_transformer
+    state_scale: Callable[[Any], float] = lambda config: 1.0
+    logit_bias: Callable[[Any], Tensor | None] = lambda backbone: None
+    shift_labels: Callable[[Any, Tensor], Tensor] = _shift_own_way
+    reads_extended_ids: bool = False
+    defaults: tuple[tuple[str, Any], ...] = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
+
+    def logits(self, backbone: PreTrainedModel, states: Tensor) -> Tensor:
+        logits = backbone.get_output_embeddings()(states * self.state_scale(backbone.config))
+        bias = self.logit_bias(backbone)
+        return logits if bias is None else logits + bias.to(logits.device)[0]
+
+
+def _t5_sizes(c: Any) -> Sizes:
+    return Sizes(c.num_decoder_layers, c.num_heads, c.d_model, c.d_model, c.vocab_size)
+
+
+def _bart_sizes(c: Any) -> Sizes:
+    limit = c.max_position_embeddings
+    return Sizes(c.decoder_layers, c.decoder_attention_heads, c.d_model, c.d_model, c.vocab_size, limit, limit)
+
+
+def _composite_sizes(c: Any) -> Sizes:
+    def positions(part: Any) -> int | None:
+        # RoBERTa and its kin number their positions from the padding id on.
+        offset = part.pad_token_id + 1 if "roberta" in part.model_type or part.model_type == "camembert" else 0
+        limit = getattr(part, "max_position_embeddings", None)
+        return limit and limit - offset
+
+    encoder, decoder = c.encoder, c.decoder
+    widths = decoder.hidden_size, encoder.hidden_size, decoder.vocab_size
+    return Sizes(
+        decoder.num_hidden_layers, decoder.num_attention_heads, *widths, positions(encoder), positions(decoder)
+    )
+
+
+_T5 = Architecture(_t5_sizes, state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
+_BART = Architecture(_bart_sizes, logit_bias=lambda backbone: backbone.final_logits_bias)
+
+ARCHITECTURES = {
+    "t5": _T5,
+    "umt5": _T5,
+    "mt5": Architecture(_t5_sizes),
+    "bart": _BART,
+    "mbart": _BART,
+    "plbart": _BART,
+    "pegasus": _BART,
+    "marian": _BART,
+    "blenderbot": replace(_BART, shift_labels=_shift_after_start),
+    "blenderbot-small": replace(_BART, shift_labels=_shift_after_start),
+    "m2m_100": Architecture(_bart_sizes, shift_labels=_shift_after_start),
+    "encoder-decoder": Architecture(_composite_sizes, _decode_composite),
+    "lstm-seq2seq": Architecture(
+        lambda c: Sizes(1, 1, c.state_width, c.encoder_width, c.vocab_size),
+        _decode_lstm,
+        reads_extended_ids=True,
+        defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
+    ),
+}
+
+
+def architecture_of(config: PreTrainedConfig) -> Architecture:
+    """Look a backbone up, or say why it can't take a copy head."""
+    if config.model_type in ARCHITECTURES:
+        return ARCHITECTURES[config.model_type]
+    if config.model_type == "pointer-generator":
+        reason = "it has one already. Load it with AutoModel.from_pretrained"
+    elif not config.is_encoder_decoder:
+        reason = "it is not an encoder-decoder, so it has no cross-attention to point with"
+    elif any(hasattr(config, key) for key in ("num_mel_bins", "input_feat_per_channel")) or any(
+        word in config.model_type for word in ("speech", "vision")
+    ):
+        reason = "its encoder reads audio or images, so the source has no tokens to copy"
+    else:
+        reason = "pgn_hf can't read its decoder's cross-attention"
+    raise ValueError(
+        f"A {config.model_type!r} model can't take a copy head: {reason}. "
+        f"The supported model types are {', '.join(ARCHITECTURES)}."
+    )
+
+
+def embeddable(ids: Tensor, vocab: int, unk_id: int) -> Tensor:
+    """Turn the ids that a backbone has no embedding for into `<unk>`."""
+    return torch.where(ids < vocab, ids, unk_id)

@@ -1,0 +1,62 @@
+"""The copy head: all the weights that wrapping adds to a backbone."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from transformers import initialization as init
+
+from .backbones import architecture_of
+from .configuration_pointer_generator import PointerGeneratorConfig
+from .copy_math import FLOOR, P_GEN_MARGIN
+
+
+class CopyHead(nn.Module):
+    """Turns the backbone's cross-attention into the pointer, and its states into the gate.
+
+    `Trainer` gives these few weights the backbone's small learning rate. The config's gains let them move faster.
+    """
+
+    def __init__(self, config: PointerGeneratorConfig) -> None:
+        super().__init__()
+        sizes = architecture_of(config.backbone_config).sizes(config.backbone_config)
+        self.gate_start, self.gate_gain, self.mix_gain = config.gate_start, config.gate_gain, config.mix_gain
+        self.mix = nn.Parameter(torch.empty(len(config.pointer_layers), sizes.heads))
+        self.gate_weight = nn.Parameter(torch.empty(sizes.state_width + sizes.encoder_width))
+        self.gate_bias = nn.Parameter(torch.empty(1))
+
+    def reset_parameters(self) -> None:
+        """Weigh all heads alike, and hold the gate at `gate_start` whatever it reads."""
+        start = (self.gate_start - P_GEN_MARGIN) / (1 - 2 * P_GEN_MARGIN)
+        init.zeros_(self.mix)
+        init.zeros_(self.gate_weight)
+        init.constant_(self.gate_bias, math.log(start / (1 - start)) / self.gate_gain)
+
+    def forward(
+        self, states: Tensor, attentions: Sequence[Tensor | None], encoder_states: Tensor, pointer_mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return `p_gen` (batch, target, 1) and the pointer (batch, target, source), in float32.
+
+        `attentions` has a (batch, heads, target, source) tensor for each pointer layer, or None where LayerDrop
+        skipped it. `encoder_states` may have one row for each run of beams.
+        """
+        with torch.autocast(states.device.type, enabled=False):
+            mix = (self.mix_gain * self.mix.float()).flatten().softmax(0).view_as(self.mix)
+            mixed = states.new_zeros(*states.shape[:2], pointer_mask.shape[-1], dtype=torch.float32)
+            for head_weights, attention in zip(mix, attentions, strict=True):
+                if attention is not None:
+                    mixed = mixed + (attention.float() * head_weights[:, None, None]).sum(1)
+            # The clamp matters only where all the attention sat on masked positions: the pointer is then uniform.
+            mixed = mixed.clamp(min=math.sqrt(FLOOR)) * pointer_mask[:, None]
+            pointer = mixed / mixed.sum(-1, keepdim=True)
+
+            # w · Σ a_i h_i = Σ a_i (w · h_i), so the context vector itself is never needed.
+            on_state, on_context = self.gate_weight.float().split([states.shape[-1], encoder_states.shape[-1]])
+            by_position = encoder_states.float() @ on_context[:, None]
+            from_context = (pointer.reshape(len(by_position), -1, pointer.shape[-1]) @ by_position).view(
+                len(states), -1
+            )
+            gate = torch.sigmoid(self.gate_gain * (states.float() @ on_state + from_context + self.gate_bias.float()))
+            # Squashed into range, because a clamp has no gradient once it is reached.
+            return P_GEN_MARGIN + (1 - 2 * P_GEN_MARGIN) * gate[..., None], pointer

@@ -1,0 +1,128 @@
+"""The copy maths, as pure functions.
+
+Axes are `batch`, `source`, `target` and `vocab`. `source_ids` is (batch, source) and holds extended ids,
+`pointer` is (batch, target, source), and `p_gen` is (batch, target, 1).
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+P_GEN_MARGIN = 0.001
+"""The gate stays this far from 0 and 1, so that both routes always get a gradient."""
+
+FLOOR = 1e-30
+"""The probability of what cannot be written. Label smoothing averages over it, so its logarithm must be finite."""
+
+
+class Sharing(NamedTuple):
+    """Hand `<unk>`'s probability to the slots, wherever the pointer gives them more than `threshold` together."""
+
+    unk_id: int
+    first_oov_id: int
+    threshold: float
+
+
+def final_distribution(source_ids: Tensor, p_gen: Tensor, p_vocab: Tensor, attention: Tensor, num_oovs: int) -> Tensor:
+    """One step of the plain formula, on probabilities. It clamps `p_gen` and masks nothing.
+
+    `source_ids` and `attention` are (batch, source), `p_gen` is (batch, 1) and `p_vocab` is (batch, vocab).
+    The result is (batch, vocab + num_oovs).
+    """
+    width = p_vocab.shape[-1] + num_oovs
+    if source_ids.numel() and (largest := int(source_ids.max())) >= width:
+        raise ValueError(
+            f"source_ids holds {largest}, but {p_vocab.shape[-1]} tokens and {num_oovs} OOVs give ids below {width}. "
+            f"Pass num_oovs={largest + 1 - p_vocab.shape[-1]} or more."
+        )
+    p_gen = p_gen.clamp(P_GEN_MARGIN, 1 - P_GEN_MARGIN)
+    return F.pad(p_gen * p_vocab, (0, num_oovs)).scatter_add(-1, source_ids, (1 - p_gen) * attention)
+
+
+def log_mixture(
+    log_vocab: Tensor,
+    p_gen: Tensor,
+    pointer: Tensor,
+    source_ids: Tensor,
+    width: int,
+    sharing: Sharing | None = None,
+    exact: bool = False,
+) -> Tensor:
+    """Log-probabilities over the extended vocabulary: (batch, target, vocab) -> (batch, target, width).
+
+    What neither route can write gets `FLOOR`, or with `exact` no probability at all.
+    """
+    vocab = log_vocab.shape[-1]
+    nothing = -math.inf if exact else math.log(FLOOR)
+    mixture = F.pad(log_vocab, (0, width - vocab), value=nothing)
+    mixture[..., :vocab] += p_gen.log()
+
+    # Only the source's own ids differ from the generated part, so all that follows is as narrow as the source.
+    group, is_first = _group_equal_ids(source_ids)
+    ids, group = source_ids[:, None].expand_as(pointer), group[:, None].expand_as(pointer)
+    weight = torch.zeros_like(pointer).scatter_add(-1, group, pointer).gather(-1, group)
+    generated = log_vocab.gather(-1, ids.clamp(max=vocab - 1)).masked_fill(ids >= vocab, -math.inf)
+    if sharing is not None:
+        log_unk = log_vocab[..., sharing.unk_id, None]
+        shared, log_share = _share(pointer, source_ids, weight, sharing)
+        generated = generated.masked_fill(shared & (ids == sharing.unk_id), -math.inf)
+        generated = torch.where(shared & (ids >= sharing.first_oov_id), log_unk + log_share, generated)
+        mixture[..., sharing.unk_id, None].masked_fill_(shared, nothing)
+    copied = (1 - p_gen) * weight
+    joined = torch.logaddexp(p_gen.log() + generated, copied.log() if exact else _log(copied))
+    # Each occurrence of an id writes the same value, and only one of them may take its gradient.
+    return mixture.scatter_(-1, ids, torch.where(is_first[:, None], joined, joined.detach()))
+
+
+def gold_log_probs(
+    log_gold: Tensor,
+    log_unk: Tensor,
+    p_gen: Tensor,
+    pointer: Tensor,
+    source_ids: Tensor,
+    labels: Tensor,
+    unk_id: int,
+    sharing: Sharing | None = None,
+) -> Tensor:
+    """The mixture's log-probability of each label, without the wide tensor: (batch, target).
+
+    `log_gold` and `log_unk` are the backbone's log-probabilities of the label (-inf for a slot) and of `<unk>`.
+    A label that is `<unk>` stands for a piece that the source lacks, so it scores the generated part before sharing.
+    """
+    labels, log_gold, log_unk = labels[..., None], log_gold[..., None], log_unk[..., None]
+    weight = (pointer * ((source_ids[:, None] == labels) & (labels != unk_id))).sum(-1, keepdim=True)
+    if sharing is not None:
+        shared, log_share = _share(pointer, source_ids, weight, sharing)
+        log_gold = torch.where(shared & (labels >= sharing.first_oov_id), log_unk + log_share, log_gold)
+    return torch.logaddexp(p_gen.log() + log_gold, _log((1 - p_gen) * weight))[..., 0]
+
+
+def coverage_loss(pointer: Tensor) -> Tensor:
+    """How much each step points where earlier steps already have: (batch, target)."""
+    coverage = F.pad(pointer[:, :-1].cumsum(1), (0, 0, 1, 0))
+    return torch.minimum(pointer, coverage).sum(-1)
+
+
+def excess_coverage(coverage: Tensor) -> Tensor:
+    """The weight past 1 that the source's positions have had in all: (batch, source) -> (batch,)."""
+    return (coverage - 1).clamp(min=0).sum(-1)
+
+
+def _log(probability: Tensor) -> Tensor:
+    return probability.clamp(min=FLOOR).log()
+
+
+def _share(pointer: Tensor, source_ids: Tensor, weight: Tensor, sharing: Sharing) -> tuple[Tensor, Tensor]:
+    """Whether each step shares `<unk>` out, and the log of the part that goes to a slot with this `weight`."""
+    on_slots = (pointer * (source_ids >= sharing.first_oov_id)[:, None]).sum(-1, keepdim=True)
+    return on_slots > sharing.threshold, _log(weight) - _log(on_slots)
+
+
+def _group_equal_ids(source_ids: Tensor) -> tuple[Tensor, Tensor]:
+    """A number below `source` that equal ids have in common, and a mask of each id's first occurrence."""
+    ordered, positions = source_ids.sort(stable=True)
+    group = torch.searchsorted(ordered, source_ids.contiguous())
+    return group, positions.gather(-1, group) == torch.arange(source_ids.shape[-1], device=source_ids.device)

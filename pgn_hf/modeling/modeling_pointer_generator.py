@@ -1,0 +1,269 @@
+"""An encoder-decoder with a copy head."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForSeq2SeqLM, Cache, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
+from transformers.utils import can_return_tuple
+
+from .backbones import Architecture, architecture_of, embeddable
+from .configuration_pointer_generator import PointerGeneratorConfig
+from .copy_head import CopyHead
+from .copy_math import Sharing, coverage_loss, gold_log_probs, log_mixture
+from .decoding import DecodingState
+from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config, check_p_gen
+from .pointer_attention import ATTENTION_NAME
+
+
+@dataclass
+class SourceEncoding(BaseModelOutput):
+    """The encoder's output, with what the pointer needs of the source. `generate` repeats these for its beams."""
+
+    source_ids: Tensor | None = None
+    pointer_mask: Tensor | None = None
+
+
+@dataclass
+class PointerGeneratorOutput(Seq2SeqLMOutput):
+    """`logits` are log-probabilities over the extended vocabulary.
+
+    `p_gen` is (batch, target, 1) and `pointer` is (batch, target, source). `coverage_loss` is not yet weighted.
+    """
+
+    p_gen: Tensor | None = None
+    pointer: Tensor | None = None
+    coverage_loss: Tensor | None = None
+
+
+class SourceEncoder(nn.Module):
+    """The backbone's encoder, for extended ids."""
+
+    main_input_name = "input_ids"
+
+    def __init__(self, model: "PointerGeneratorForConditionalGeneration") -> None:
+        super().__init__()
+        self.encoder, self.config = model.backbone.get_encoder(), model.config
+        self.backbone_ids, self.limit = model.backbone_ids, model.sizes.source_positions
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool = True,
+    ) -> SourceEncoding:
+        if not 0 < input_ids.shape[1] <= (self.limit or math.inf):
+            raise ValueError(
+                f"The source has {input_ids.shape[1]} tokens, and this backbone reads at most {self.limit}. "
+                f"Tokenize with truncation=True, max_length={self.limit}."
+                if input_ids.shape[1]
+                else "The source has no tokens. Tokenize with add_special_tokens=True, or leave empty texts out."
+            )
+        output = self.encoder(
+            input_ids=self.backbone_ids(input_ids),
+            attention_mask=attention_mask,
+            output_attentions=output_attentions,
+            output_hidden_states=output_hidden_states,
+        )
+        present = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        mask = present & ~torch.isin(input_ids, input_ids.new_tensor(self.config.unpointable_ids))
+        # The pointer has to sum to 1, even over a source with nothing in it.
+        mask = mask | ~mask.any(-1, keepdim=True)
+        return SourceEncoding(
+            last_hidden_state=output.last_hidden_state,
+            hidden_states=output.get("hidden_states"),
+            attentions=output.get("attentions"),
+            source_ids=input_ids.masked_fill(~present, self.config.unk_token_id),
+            pointer_mask=mask,
+        )
+
+
+class PointerGeneratorForConditionalGeneration(PreTrainedModel, PointerGenerationMixin):
+    """Mixes what a backbone generates with what it can copy from the source. `add_copy_head` builds one."""
+
+    config_class = PointerGeneratorConfig
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+
+    def __init__(self, config: PointerGeneratorConfig, backbone: PreTrainedModel | None = None) -> None:
+        config.check()
+        super().__init__(config)
+        self.sizes = self.architecture.sizes(config.backbone_config)
+        self.backbone = backbone or AutoModelForSeq2SeqLM.from_config(config.backbone_config)
+        if not self.architecture.reads_extended_ids:
+            self.backbone.set_attn_implementation(ATTENTION_NAME)
+        self.copy_head = CopyHead(config).to(self.backbone.device)
+        self.generation_config = adopt_generation_config(self.backbone.generation_config)
+        self.post_init()
+
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.config.backbone_config)
+
+    def init_weights(self) -> None:
+        """Only the head is new: the backbone arrives initialised and tied."""
+        self.copy_head.reset_parameters()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, CopyHead):
+            module.reset_parameters()
+
+    def tie_weights(self, missing_keys: set[str] | None = None, recompute_mapping: bool = False) -> None:
+        """Tie what the backbone had tied when it was loaded. flan-t5's config claims a tie that would ruin it."""
+        super().tie_weights(missing_keys, recompute_mapping=False)
+
+    @classmethod
+    def from_pretrained(cls, name: Any, *args: Any, output_loading_info: bool = False, **kwargs: Any) -> Any:
+        model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+        if missing := sorted(info["missing_keys"]):
+            raise ValueError(
+                f"{name} lacks {len(missing)} of the model's weights, such as {', '.join(missing[-3:])}. "
+                "Restore the whole checkpoint, or put a fresh head on a stock model with pgn_hf.add_copy_head(name)."
+            )
+        return (model, info) if output_loading_info else model
+
+    def get_encoder(self, modality: str | None = None) -> SourceEncoder:
+        return SourceEncoder(self)
+
+    def get_decoder(self) -> nn.Module:
+        return self.backbone.get_decoder()
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.backbone.get_input_embeddings()
+
+    def get_output_embeddings(self) -> nn.Module:
+        return self.backbone.get_output_embeddings()
+
+    def resize_token_embeddings(self, new_num_tokens: int | None = None, *args: Any, **kwargs: Any) -> nn.Module:
+        """Scripts call this with `len(tokenizer)` whether or not they added tokens, so that much is let through."""
+        if new_num_tokens is not None and new_num_tokens > self.config.first_oov_id:
+            raise ValueError(
+                f"{new_num_tokens} tokens would move first_oov_id ({self.config.first_oov_id}). "
+                "Add tokens and resize the backbone's embeddings before add_copy_head."
+            )
+        return self.get_input_embeddings()
+
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
+        return self.architecture.shift_labels(self.backbone, labels)
+
+    def backbone_ids(self, ids: Tensor) -> Tensor:
+        if self.architecture.reads_extended_ids:
+            return ids
+        return embeddable(ids, self.sizes.vocab, self.config.unk_token_id)
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: SourceEncoding | None = None,
+        cache: Cache | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        force_p_gen: float | None = None,
+        return_logits: bool = False,
+        num_items_in_batch: Tensor | int | None = None,
+        decoding_state: DecodingState | None = None,
+        **kwargs: Any,
+    ) -> PointerGeneratorOutput:
+        """All ids are extended ids. In training mode with labels, `logits` is None unless `return_logits` is set.
+
+        `force_p_gen` replaces the gate with a constant from 0 to 1. `source_oovs` and `token_type_ids` pass unread.
+        """
+        config = self.config
+        cache = kwargs.get("past_key_values", cache)
+        extras = {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states}
+        if encoder_outputs is None and input_ids is not None:
+            encoder_outputs = self.get_encoder()(input_ids, attention_mask, **extras)
+        if encoder_outputs is None or encoder_outputs.get("source_ids") is None:
+            raise ValueError("Copying needs the source's ids. Pass input_ids, or the output of model.get_encoder().")
+        if decoder_input_ids is None:
+            if labels is None:
+                raise ValueError("Pass labels or decoder_input_ids. To write an output, call model.generate.")
+            decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+        self._check_target(decoder_input_ids, cache, labels)
+
+        source_ids, encoder_states = encoder_outputs["source_ids"], encoder_outputs["last_hidden_state"]
+        beams = 1
+        if decoding_state is not None:
+            force_p_gen = decoding_state.force_p_gen
+            if cache is None or not cache.is_compileable:
+                beams = len(source_ids) // decoding_state.sources
+        decoded = self.architecture.decode(
+            self.backbone,
+            config.pointer_layers,
+            input_ids=self.backbone_ids(decoder_input_ids),
+            attention_mask=decoder_attention_mask,
+            source_ids=source_ids[::beams],
+            encoder_hidden_states=encoder_states[::beams],
+            encoder_attention_mask=None if attention_mask is None else attention_mask[::beams],
+            cache=cache,
+            use_cache=labels is None and not self.training if use_cache is None else use_cache,
+            **extras,
+        )
+        p_gen, pointer = self.copy_head(
+            decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"]
+        )
+        if force_p_gen is not None:
+            p_gen = torch.full_like(p_gen, check_p_gen(force_p_gen))
+        if decoding_state is not None:
+            decoding_state.source_ids, decoding_state.pointer = source_ids, pointer
+
+        logits = self.architecture.logits(self.backbone, decoded.states) if decoded.logits is None else decoded.logits
+        log_vocab = logits.log_softmax(-1, dtype=torch.float32)
+        sharing = (
+            Sharing(config.unk_token_id, config.first_oov_id, config.share_threshold) if config.share_unk else None
+        )
+        loss = coverage = mixture = None
+        if labels is not None:
+            scored, gold = labels != -100, labels.clamp(min=0)
+            wanted = torch.stack([gold.clamp(max=self.sizes.vocab - 1), torch.full_like(gold, config.unk_token_id)], -1)
+            log_gold, log_unk = log_vocab.gather(-1, wanted).unbind(-1)
+            log_gold = log_gold.masked_fill(gold >= self.sizes.vocab, -math.inf)
+            log_probs = gold_log_probs(
+                log_gold, log_unk, p_gen, pointer, source_ids, gold, config.unk_token_id, sharing
+            )
+            count = scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch
+            coverage = coverage_loss(pointer).where(scored, 0).sum() / count
+            loss = -log_probs.where(scored, 0).sum() / count + config.coverage_weight * coverage
+        if labels is None or return_logits or not self.training:
+            exact = force_p_gen is not None
+            mixture = log_mixture(log_vocab, p_gen, pointer, source_ids, config.vocab_size, sharing, exact)
+
+        return PointerGeneratorOutput(
+            loss=loss,
+            logits=mixture,
+            cache=decoded.output.get("cache"),
+            decoder_hidden_states=decoded.output.get("hidden_states") if output_hidden_states else None,
+            decoder_attentions=decoded.output.get("attentions") if output_attentions else None,
+            cross_attentions=decoded.output.get("cross_attentions") if output_attentions else None,
+            encoder_last_hidden_state=encoder_states,
+            encoder_hidden_states=encoder_outputs.get("hidden_states"),
+            encoder_attentions=encoder_outputs.get("attentions"),
+            p_gen=p_gen,
+            pointer=pointer,
+            coverage_loss=coverage,
+        )
+
+    def _check_target(self, decoder_input_ids: Tensor, cache: Cache | None, labels: Tensor | None) -> None:
+        if (limit := self.sizes.target_positions) is not None:
+            length = decoder_input_ids.shape[1] + (0 if cache is None else cache.get_seq_length())
+            if length > limit:
+                raise ValueError(
+                    f"The target has reached {length} tokens, and this backbone writes at most {limit}. "
+                    f"Truncate targets to {limit} tokens, and keep max_new_tokens below that."
+                )
+        if labels is None and self.training and torch.is_grad_enabled() and self.config.coverage_weight:
+            raise ValueError(
+                f"coverage_weight is {self.config.coverage_weight}, but a training step without labels skips the "
+                "coverage loss. Trainer removes them for label smoothing: set label_smoothing_factor or coverage_weight to 0."
+            )

@@ -1,0 +1,52 @@
+"""Turns tokens back into text, with a source's own characters in the slots."""
+
+import regex
+from transformers import PreTrainedTokenizerBase
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
+"""Chinese and Japanese characters and punctuation, which are written without spaces."""
+
+_BETWEEN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
+_WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
+_NOT_BETWEEN_WORDS = regex.compile(rf"(?V1)(?<!{_WORD_CHARACTER}) | (?!{_WORD_CHARACTER})")
+_UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
+_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{UNSPACED}]]+")
+# Unicode keeps these for a program's internal use, and no decoder touches them.
+_STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
+
+
+class Joiner:
+    """Joins tokens the way that the backbone's tokenizer does."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer = tokenizer
+        model = type(tokenizer.backend_tokenizer.model).__name__ if tokenizer.is_fast else None
+        self.tokens_are_text = model == "WordLevel"
+        self.is_bpe = model == "BPE"
+        self.adds_spaces = " " in self._to_string(["a", "b"]) and "京都" not in self._to_string(["京", "都"])
+
+    def join(self, tokens: list[str], oovs: dict[int, str], clean_up: bool = False) -> str:
+        """`oovs` gives the text of the tokens that are slots, by position. No decoder or clean-up may alter it."""
+        if self.tokens_are_text:
+            tokens, oovs = [oovs.get(position, token) for position, token in enumerate(tokens)], {}
+        for stand_in in _STAND_INS:
+            text = self._to_string([stand_in if position in oovs else token for position, token in enumerate(tokens)])
+            if text.count(stand_in) == len(oovs):
+                break
+        if clean_up and not self.is_bpe:
+            text = self.tokenizer.clean_up_tokenization(text)
+        between = text.split(stand_in, len(oovs))
+        text = "".join(before + oov for before, oov in zip(between, [*oovs.values(), ""], strict=False))
+        return remove_added_spaces(text) if self.adds_spaces else text
+
+    def _to_string(self, tokens: list[str]) -> str:
+        return self.tokenizer.convert_tokens_to_string(tokens) if tokens else ""
+
+
+def remove_added_spaces(text: str) -> str:
+    """Undo the space that WordPiece puts around each Chinese character, and in Chinese text around punctuation."""
+    characters = len(_UNSPACED_CHARACTER.findall(text))
+    if not characters:
+        return text
+    words = len(_WORD.findall(text))
+    return (_NOT_BETWEEN_WORDS if characters > words or words == 1 else _BETWEEN_UNSPACED).sub("", text)

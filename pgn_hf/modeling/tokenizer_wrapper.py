@@ -1,0 +1,130 @@
+"""The part of `PointerGeneratorTokenizer` that only stands in for the backbone's tokenizer, on disk too."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from transformers import PreTrainedTokenizerBase
+from transformers.dynamic_module_utils import custom_object_save
+from transformers.models.auto.tokenization_auto import get_tokenizer_config, tokenizer_class_from_name
+
+from .format_version import check_format_version
+from .pieces import PieceFinder
+
+
+def _shared(name: str) -> property:
+    """A setting that lives on the backbone's tokenizer, which acts on it and saves it."""
+    return property(
+        lambda self: getattr(self.backbone_tokenizer, name),
+        lambda self, value: setattr(self.backbone_tokenizer, name, value),
+    )
+
+
+class TokenizerWrapper(PreTrainedTokenizerBase):
+    settings: tuple[str, ...] = ()
+    """The constructor's arguments that `tokenizer_config.json` stores."""
+
+    model_max_length = _shared("model_max_length")
+    padding_side = _shared("padding_side")
+    truncation_side = _shared("truncation_side")
+    clean_up_tokenization_spaces = _shared("clean_up_tokenization_spaces")
+    src_lang = _shared("src_lang")
+    tgt_lang = _shared("tgt_lang")
+
+    def __init__(self, backbone_tokenizer: PreTrainedTokenizerBase) -> None:
+        backbone = self.backbone_tokenizer = backbone_tokenizer
+        if getattr(backbone, "separate_vocabs", False):
+            raise ValueError("This tokenizer has separate source and target vocabularies. Copying needs a shared one.")
+        for name in ("unk_token", "pad_token"):
+            if getattr(backbone, name) is None:
+                raise ValueError(f"This tokenizer has no {name}. Set one before add_copy_head.")
+        super().__init__(
+            name_or_path=backbone.name_or_path,
+            model_input_names=["input_ids", "attention_mask"],
+            model_max_length=backbone.model_max_length,
+            padding_side=backbone.padding_side,
+            truncation_side=backbone.truncation_side,
+            clean_up_tokenization_spaces=backbone.clean_up_tokenization_spaces,
+            extra_special_tokens=backbone.extra_special_tokens,
+            **backbone.special_tokens_map,
+        )
+        self.finder = PieceFinder(backbone)
+        self._length = len(backbone)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def vocab_size(self) -> int:
+        return self.backbone_tokenizer.vocab_size
+
+    @property
+    def is_fast(self) -> bool:
+        return False
+
+    @property
+    def added_tokens_decoder(self) -> dict[int, Any]:
+        return self.backbone_tokenizer.added_tokens_decoder
+
+    def get_vocab(self) -> dict[str, int]:
+        return self.backbone_tokenizer.get_vocab()
+
+    def tokenize(self, text: str, **kwargs: Any) -> list[str]:
+        return self.convert_ids_to_tokens(self.encode(text, **{"add_special_tokens": False} | kwargs))
+
+    def convert_tokens_to_ids(self, tokens: Any) -> Any:
+        return self.backbone_tokenizer.convert_tokens_to_ids(tokens)
+
+    def convert_tokens_to_string(self, tokens: list[str]) -> str:
+        return self.finder.joiner.join(tokens, {})
+
+    def num_special_tokens_to_add(self, pair: bool = False) -> int:
+        return self.backbone_tokenizer.num_special_tokens_to_add(pair)
+
+    def _add_tokens(self, new_tokens: list[Any], special_tokens: bool = False) -> int:
+        if unknown := sorted({str(token) for token in new_tokens} - self.get_vocab().keys()):
+            raise ValueError(
+                f"Adding {unknown} would move first_oov_id. Add tokens to the backbone's tokenizer before add_copy_head."
+            )
+        return 0
+
+    def frame(self, target: bool) -> tuple[list[int], list[int]]:
+        """The ids that the backbone puts before and after a text. A multilingual one has other ones for targets."""
+        text = {"text_target" if target else "text": "a"}
+        inner = self.backbone_tokenizer(**text, add_special_tokens=False)["input_ids"]
+        whole = self.backbone_tokenizer(**text)["input_ids"]
+        start = next(at for at in range(len(whole) + 1) if whole[at : at + len(inner)] == inner)
+        return whole[:start], whole[start + len(inner) :]
+
+    def vocabulary_hash(self) -> str:
+        return hashlib.sha256(json.dumps(sorted(self.get_vocab().items())).encode()).hexdigest()[:16]
+
+    def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> tuple[str, ...]:
+        """Write the backbone tokenizer's own files, and add our settings to its `tokenizer_config.json`."""
+        files = self.backbone_tokenizer.save_pretrained(save_directory)
+        path = Path(save_directory) / "tokenizer_config.json"
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        stored.pop("auto_map", None)
+        stored |= {name: getattr(self, name) for name in self.settings}
+        stored |= {"backbone_tokenizer_class": stored["tokenizer_class"], "tokenizer_class": type(self).__name__}
+        if self._auto_class is not None:
+            custom_object_save(self, save_directory, config=stored)
+        path.write_text(json.dumps(stored, indent=2, sort_keys=True, ensure_ascii=False) + "\n", encoding="utf-8")
+        if push_to_hub:
+            self.push_to_hub(kwargs.pop("repo_id", Path(save_directory).name), **kwargs)
+        return files
+
+    @classmethod
+    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Self:
+        stored = get_tokenizer_config(name, **kwargs)
+        if "backbone_tokenizer_class" not in stored:
+            raise ValueError(
+                f"{name} holds no {cls.__name__}. Save the tokenizer that add_copy_head returned beside its model."
+            )
+        check_format_version(stored["format_version"], "tokenizer")
+        settings = {key: kwargs.pop(key, stored[key]) for key in cls.settings}
+        backbone = tokenizer_class_from_name(stored["backbone_tokenizer_class"]).from_pretrained(name, *args, **kwargs)
+        for key in (*cls.settings, "backbone_tokenizer_class", "auto_map"):
+            backbone.init_kwargs.pop(key, None)
+        return cls(backbone, **settings)
