@@ -13,10 +13,12 @@ from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .training.callback import PointerGeneratorCallback
 
 __all__ = [
     "LstmSeq2SeqConfig",
     "LstmSeq2SeqForConditionalGeneration",
+    "PointerGeneratorCallback",
     "PointerGeneratorConfig",
     "PointerGeneratorForConditionalGeneration",
     "PointerGeneratorTokenizer",

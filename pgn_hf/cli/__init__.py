@@ -11,6 +11,8 @@ from importlib.metadata import version
 
 VERBS = {
     "generate": "write an output for each text",
+    "train": "train a model on sources and targets, and score it",
+    "evaluate": "score a model or a file of predictions",
     "hull": "find convex hulls with a Pointer Network",
 }
 

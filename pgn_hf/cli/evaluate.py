@@ -1,0 +1,85 @@
+"""`pgn-hf evaluate`: score a model, or a file of predictions, as one JSON object."""
+
+import argparse
+import json
+from itertools import compress
+from pathlib import Path
+
+from ..data.reader import _TABLE_SUFFIXES, read_rows
+from ..data.text import read_lines
+from ..training.arguments import flag_name
+from ..training.pairs import usable_pairs
+from ..training.scoring import predict, score
+from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
+from .generate_flags import add_generate_flags, generate_options, load_pipeline
+
+
+def main(argv: list[str]) -> None:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.model is None and arguments.predictions is None:
+        parser.error("give --model or --predictions")
+    if arguments.predictions is not None and (options := generate_options(arguments)):
+        parser.error(f"{flag_name(next(iter(options)))} does nothing to --predictions, which are written already")
+    if arguments.prediction_column is not None and arguments.predictions is None:
+        parser.error("--prediction-column goes with --predictions")
+    path = arguments.input
+    if path is None and arguments.dataset is None:
+        if arguments.predictions is None or not _is_table(arguments):
+            parser.error("give --input or --dataset, with the sources and targets")
+        path = arguments.predictions
+
+    rows = read_rows(path, target_path=arguments.target_file, need_target=True, **reader_options(arguments))
+    pairs, kept = usable_pairs(rows)
+    predictions = None
+    if arguments.predictions is not None:
+        predictions = list(compress(_read_predictions(arguments, len(kept), rows.name), kept))
+    pipeline = None if arguments.model is None else load_pipeline(arguments)
+    if predictions is None:
+        predictions = predict(pipeline, pairs, **generate_options(arguments))
+    print(json.dumps(score(predictions, pairs, None if pipeline is None else pipeline.tokenizer)))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pgn-hf evaluate",
+        description="Score a model's outputs, or a file of predictions, beside baselines. Prints one JSON object.",
+    )
+    parser.add_argument("--input", metavar="FILE", help="a table of sources and targets")
+    parser.add_argument("--target-file", metavar="FILE", help="a target for each line of --input")
+    add_dataset_flags(parser)
+    add_column_flags(parser)
+    add_encoding_flag(parser)
+    parser.add_argument(
+        "--predictions",
+        metavar="FILE",
+        help="score these, a line or a row each; --model then only says what is an OOV. "
+        "A table that generate wrote needs no --input",
+    )
+    parser.add_argument("--prediction-column", metavar="NAME", help="of --predictions (default: generated_text)")
+    add_generate_flags(parser, model_required=False)
+    return parser
+
+
+def _is_table(arguments: argparse.Namespace) -> bool:
+    return arguments.prediction_column is not None or Path(arguments.predictions).suffix.lower() in _TABLE_SUFFIXES
+
+
+def _read_predictions(arguments: argparse.Namespace, count: int, input_name: str) -> list[str]:
+    path, column = arguments.predictions, arguments.prediction_column or "generated_text"
+    if _is_table(arguments):
+        try:
+            rows = read_rows(path, source_columns=[column], encoding=arguments.encoding)
+        except ValueError as error:
+            raise ValueError(str(error).replace("--source-column", "--prediction-column")) from None
+        predictions = rows.pairs()[:]["source"]
+    else:
+        predictions = list(read_lines(path, arguments.encoding))
+        while len(predictions) > count and not predictions[-1].strip():
+            predictions.pop()
+    if len(predictions) != count:
+        raise ValueError(
+            f"{path} has {len(predictions):,} predictions and {input_name} has {count:,} rows. "
+            "Give one for each row, in order, even if it is empty."
+        )
+    return predictions

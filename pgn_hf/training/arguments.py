@@ -1,0 +1,124 @@
+"""A run's settings: ours, and our defaults for Trainer's."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import Seq2SeqTrainingArguments
+from transformers.utils import is_torch_xla_available
+
+LSTM = "lstm"
+TRAINING_DEFAULTS: dict[str, Any] = {
+    "per_device_train_batch_size": 16,
+    "per_device_eval_batch_size": 32,
+    "logging_steps": 0.02,
+    "save_total_limit": 2,
+    "train_sampling_strategy": "group_by_length",
+    "restore_callback_states_from_checkpoint": True,
+}
+_WARMUP_SHARE = 0.05
+# Steps between validations when they aren't given: an epoch, kept within this range.
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
+
+
+def _flag(help: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class RunArguments:
+    _argument_group_name = "model and run"
+
+    model: str = field(metadata={"help": f"a stock encoder-decoder, a checkpoint of ours, or `{LSTM}` for a new LSTM"})
+    prefix: str | None = _flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
+    max_source_length: int | None = _flag("in tokens; longer sources are truncated (default: the checkpoint's)")
+    max_target_length: int | None = _flag("in tokens; also limits the output (default: the checkpoint's)")
+    src_lang: str | None = _flag("the sources' language code, for a multilingual backbone, such as zh_CN")
+    tgt_lang: str | None = _flag("the targets' language code")
+    no_copy: bool = _flag("train the same backbone without the copy head", False)
+    split_oovs: bool = _flag("give each unknown character its own slot, to learn to copy part of a run", False)
+    coverage_weight: float | None = _flag("of the coverage loss, which fights repetition (default: the checkpoint's)")
+    lora: bool = _flag("train LoRA adapters and the copy head, and save them merged; needs peft", False)
+    lora_rank: int = _flag("the adapters' rank (default: %(default)s)", 16)
+    patience: int = _flag("stop after this many validations with no gain; 0 never does (default: %(default)s)", 3)
+    resume: bool = _flag("go on from the last whole checkpoint in --output-dir, if it has one", False)
+    overwrite_output_dir: bool = _flag("replace an earlier run in --output-dir", False)
+
+    def __post_init__(self) -> None:
+        lowest = {"max_source_length": 2, "max_target_length": 2, "coverage_weight": 0, "lora_rank": 1, "patience": 0}
+        for name, minimum in lowest.items():
+            check_at_least(name, getattr(self, name), minimum)
+        if self.no_copy and (self.coverage_weight or self.split_oovs):
+            raise ValueError("--coverage-weight and --split-oovs belong to the copy head. Drop them or --no-copy.")
+        if self.model == LSTM and (self.lora or self.src_lang or self.tgt_lang):
+            raise ValueError(f"--lora, --src-lang and --tgt-lang need a pretrained model, not --model {LSTM}.")
+
+
+def flag_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check_at_least(name: str, value: float | None, minimum: float) -> None:
+    if value is not None and not minimum <= value < math.inf:
+        raise ValueError(f"{flag_name(name)} must be at least {minimum}, not {value}.")
+
+
+def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2SeqTrainingArguments:
+    """Fill in what the user left unsaid so that it agrees with what they said."""
+    for name in ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps"):
+        check_at_least(name, given.get(name), 1)
+    check_at_least("learning_rate", given.get("learning_rate"), 0)
+    if given.get("max_steps", -1) <= 0 and not 0 < given.get("num_train_epochs", 1) < math.inf:
+        raise ValueError(f"--num-train-epochs must be above 0, not {given['num_train_epochs']}.")
+    if given.get("logging_nan_inf_filter"):
+        raise ValueError("--logging-nan-inf-filter would hide a loss that isn't finite, which must stop the run.")
+
+    values = TRAINING_DEFAULTS | defaults | given | {"logging_nan_inf_filter": False}
+    values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
+    values |= _schedule(given, defaults)
+    if values["eval_strategy"] == "no":
+        values.pop("metric_for_best_model", None)
+    elif not values.setdefault("metric_for_best_model", "loss").endswith("loss"):
+        values["predict_with_generate"] = True
+    return Seq2SeqTrainingArguments(**values)
+
+
+def fit_to_data(args: Seq2SeqTrainingArguments, chosen: dict[str, Any], rows: int) -> None:
+    """Validate and save once an epoch, unless `chosen` says when."""
+    epoch = math.ceil(rows / rows_per_step(args))
+    if not chosen.keys() & {"eval_steps", "save_steps"}:
+        args.eval_steps = args.save_steps = min(max(epoch, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+    if "warmup_steps" not in chosen:
+        # Rounded down: a warm-up starts at a learning rate of 0, which a run of a few steps can't afford.
+        steps = args.max_steps if args.max_steps > 0 else epoch * args.num_train_epochs
+        args.warmup_steps = int(_WARMUP_SHARE * steps)
+
+
+def rows_per_step(args: Seq2SeqTrainingArguments) -> int:
+    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+
+
+def default_learning_rate(backbone_type: str, lora: bool) -> float:
+    """T5 and its relatives have large weights, and need larger steps than BART and its."""
+    if lora:
+        return 5e-4
+    return 3e-4 if "t5" in backbone_type else 5e-5
+
+
+def _schedule(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """When to validate and when to save. Each follows the other, so that the best step has a checkpoint."""
+    names = ("eval_strategy", "save_strategy", "eval_steps", "save_steps")
+    if any(given.get(name) not in (None, "no", "best") for name in names):
+        defaults = {name: value for name, value in defaults.items() if name not in names}
+    chosen = defaults | given
+    strategy = "epoch" if "epoch" in (chosen.get("eval_strategy"), chosen.get("save_strategy")) else "steps"
+    steps = chosen.get("eval_steps") or chosen.get("save_steps") or _LONGEST_INTERVAL
+    values = {}
+    for action in ("eval", "save"):
+        own = "steps" if f"{action}_steps" in chosen else strategy
+        values[f"{action}_strategy"] = chosen.get(f"{action}_strategy", own)
+        values[f"{action}_steps"] = chosen.get(f"{action}_steps", steps)
+    together = values["eval_strategy"] == values["save_strategy"] and values["eval_steps"] == values["save_steps"]
+    keeps_best = values["eval_strategy"] != "no" and (together or values["save_strategy"] == "best")
+    return values | {"load_best_model_at_end": given.get("load_best_model_at_end", keeps_best)}

@@ -1,0 +1,84 @@
+"""Pairs as token ids, in an Arrow file on disk."""
+
+import uuid
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from datasets import Dataset, Features, List, Value
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from .pairs import Pairs
+
+# The collator makes the attention mask, and a map is needed only to decode.
+_FEATURES = Features({"input_ids": List(Value("int32")), "labels": List(Value("int32"))})
+_BATCH_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`rows` has `input_ids` and `labels`. `truncated` counts the sources and the targets that were."""
+
+    rows: Dataset
+    source_lengths: np.ndarray
+    shortest_target: int
+    truncated: dict[str, int]
+
+
+def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Encoded:
+    """Tokenize, and warn of all that is lost."""
+    lengths = np.empty(len(pairs.rows), np.int32)
+    truncated = {"source": 0, "target": 0}
+    shortest_target, overflowing = config.max_target_length, 0
+
+    def encode_batch(batch: dict[str, list[str]], indices: list[int]) -> dict[str, Any]:
+        nonlocal shortest_target, overflowing
+        rows = tokenize(tokenizer, config, batch["source"], batch["target"])
+        lengths[indices] = [len(ids) for ids in rows["input_ids"]]
+        shortest_target = min(shortest_target, *map(len, rows["labels"]))
+        for side in truncated:
+            truncated[side] += sum(rows[f"{side}_truncated"])
+        if tokenizer.max_oovs:
+            last_slot = tokenizer.first_oov_id + tokenizer.max_oovs - 1
+            overflowing += sum(last_slot in ids and tokenizer.unk_token_id in ids for ids in rows["input_ids"])
+        return {name: rows[name] for name in _FEATURES}
+
+    rows = pairs.rows.map(
+        encode_batch,
+        with_indices=True,
+        batched=True,
+        batch_size=_BATCH_ROWS,
+        remove_columns=pairs.rows.column_names,
+        features=_FEATURES,
+        new_fingerprint=uuid.uuid4().hex,  # Nothing is reused, so don't pickle the tokenizer to hash it.
+        desc="Tokenizing",
+    )
+    for side, count in truncated.items():
+        if count:
+            warnings.warn(
+                f"{pairs.name}: truncated {count:,} of {len(rows):,} {side}s to "
+                f"{getattr(config, f'max_{side}_length'):,} tokens. --max-{side}-length sets the limit.",
+                stacklevel=2,
+            )
+    if overflowing:
+        warnings.warn(
+            f"{pairs.name}: {overflowing:,} of {len(rows):,} sources have more than {tokenizer.max_oovs} OOVs, "
+            "and the rest can't be copied.",
+            stacklevel=2,
+        )
+    return Encoded(rows, lengths, shortest_target, truncated)
+
+
+def tokenize(
+    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, sources: list[str], targets: list[str]
+) -> Any:
+    return tokenizer(
+        [config.prefix + source for source in sources],
+        text_target=targets,
+        truncation=True,
+        max_length=config.max_source_length,
+        max_target_length=config.max_target_length,
+        return_truncated=True,
+        verbose=False,
+    )

@@ -1,0 +1,97 @@
+"""The model that a run starts from."""
+
+import importlib.util
+import warnings
+from typing import Any
+
+import datasets
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, Seq2SeqTrainer, Seq2SeqTrainingArguments
+
+from ..inference.languages import set_languages
+from ..inference.loading import has_head, load, prepare
+from ..inference.wrap import DEFAULT_NEW_TOKENS
+from ..modeling.backbones import architecture_of
+from .arguments import LSTM, RunArguments, flag_name
+from .lstm import LstmArguments, build_lstm
+
+
+def check_installed(run: RunArguments) -> None:
+    if run.lora and importlib.util.find_spec("peft") is None:
+        raise ImportError("--lora needs peft. Install it with `pip install peft`.")
+
+
+def starting_model(
+    run: RunArguments, lstm: LstmArguments, pairs: datasets.Dataset
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """The model remembers its prefix and lengths. Its tokenizer is ours, with no slots if there is no head."""
+    names = ("prefix", "max_source_length", "coverage_weight")
+    settings = {name: getattr(run, name) for name in names if getattr(run, name) is not None}
+    if run.split_oovs:
+        settings["split_oovs"] = True
+    if run.model == LSTM:
+        model, tokenizer = build_lstm(pairs, lstm, no_copy=run.no_copy)
+        if run.no_copy:
+            model.config.no_copy = True
+        model, tokenizer = prepare(model, tokenizer, **settings)
+    else:
+        model, tokenizer = load(run.model, no_copy=run.no_copy, **settings)
+    if not has_head(model.config):
+        if run.coverage_weight or run.split_oovs:
+            raise ValueError(f"{run.model} was trained with --no-copy. Drop --coverage-weight and --split-oovs.")
+        # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
+        model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
+    set_languages(model, tokenizer, run.src_lang, run.tgt_lang)
+    _set_lengths(model, run.max_target_length)
+    # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
+    return model.float(), tokenizer
+
+
+def backbone_config(model: PreTrainedModel) -> Any:
+    return model.config.backbone_config if has_head(model.config) else model.config
+
+
+def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortest_target: int) -> None:
+    """Move Trainer's decoding flags into the generation config, so that the checkpoint decodes as it was scored."""
+    if args.generation_config is not None:
+        model.generation_config = Seq2SeqTrainer.load_generation_config(args.generation_config)
+    generation = model.generation_config
+    if args.generation_num_beams is not None:
+        generation.num_beams = args.generation_num_beams
+    if generation.num_beams in (None, 1):  # A config with settings that only beams use can't be saved.
+        generation.early_stopping = generation.length_penalty = None
+    if args.generation_max_length is not None:
+        generation.max_length, generation.max_new_tokens = None, args.generation_max_length
+    if (generation.min_length or 0) > shortest_target + 1 and args.generation_config is None:
+        warnings.warn(
+            f"Dropped the model's min_length of {generation.min_length}: a target has only {shortest_target} tokens.",
+            stacklevel=2,
+        )
+        generation.min_length = None
+    args.generation_config = args.generation_num_beams = args.generation_max_length = None
+
+
+def with_lora(model: PreTrainedModel, rank: int) -> Any:
+    import peft
+
+    config = peft.LoraConfig(
+        task_type=peft.TaskType.SEQ_2_SEQ_LM,
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        modules_to_save=["copy_head"] if has_head(model.config) else None,
+    )
+    return peft.get_peft_model(model, config)
+
+
+def _set_lengths(model: PreTrainedModel, max_target_length: int | None) -> None:
+    config, backbone = model.config, backbone_config(model)
+    sizes = architecture_of(backbone).sizes(backbone)
+    # The decoder's start token takes a position.
+    longest = sizes.target_positions and sizes.target_positions - 1
+    if max_target_length is not None or config.max_target_length is None:
+        config.max_target_length = max_target_length or min(DEFAULT_NEW_TOKENS, longest or DEFAULT_NEW_TOKENS)
+        model.generation_config.max_length = None
+        model.generation_config.max_new_tokens = min(config.max_target_length, longest or config.max_target_length)
+    for name, limit in (("max_source_length", sizes.source_positions), ("max_target_length", sizes.target_positions)):
+        if limit is not None and getattr(config, name) > limit:
+            raise ValueError(f"{flag_name(name)} is {getattr(config, name)}, but this model has {limit} positions.")

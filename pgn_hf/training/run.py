@@ -1,0 +1,181 @@
+"""One training run, with the stock `Seq2SeqTrainer`: from pairs to a saved and scored checkpoint."""
+
+import copy
+import logging
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from transformers import (
+    DataCollatorForSeq2Seq,
+    EarlyStoppingCallback,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    Seq2SeqTrainer,
+    Seq2SeqTrainingArguments,
+    TrainerCallback,
+    set_seed,
+)
+from transformers.integrations import get_reporting_integration_callbacks
+
+from ..inference.loading import has_head
+from ..inference.pipeline import PointerGeneratorPipeline
+from . import facts as run_facts
+from . import output_dir
+from .arguments import RunArguments, default_learning_rate, fit_to_data, rows_per_step
+from .batches import LengthGroupedRows
+from .callback import PointerGeneratorCallback
+from .divergence import DivergenceCallback, DivergenceError
+from .encoding import Encoded, encode
+from .lstm import LstmArguments
+from .models import backbone_config, set_decoding, starting_model, with_lora
+from .pairs import Pairs
+from .plot import plot_curves
+from .scoring import predict, quick_scorer, score
+
+PLOT_NAME = "curves.png"
+
+
+def train(
+    run: RunArguments,
+    lstm: LstmArguments,
+    args: Seq2SeqTrainingArguments,
+    chosen: dict[str, Any],
+    pairs: dict[str, Pairs],
+    data_facts: dict[str, Any],
+    checkpoint: Path | None,
+) -> dict[str, Any] | None:
+    """Train on `pairs["train"]`, save, and score on `pairs["validation"]`. The main process returns the run's facts.
+
+    `chosen` has the Trainer settings that are not to be fitted to the model and the data.
+    """
+    folder = Path(args.output_dir)
+    set_seed(args.seed)
+    model, tokenizer = starting_model(run, lstm, pairs["train"].rows)
+    if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
+        raise ValueError(
+            f"{run.model} trains with coverage, which label smoothing would skip. Add --coverage-weight 0."
+        )
+    if "learning_rate" not in chosen:
+        args.learning_rate = default_learning_rate(backbone_config(model).model_type, run.lora)
+    fit_to_data(args, chosen, len(pairs["train"].rows))
+
+    origin = {
+        "model": run_facts.describe_model(run, lstm, model),
+        "data": {split: part.digest() for split, part in pairs.items()},
+        "settings": run_facts.describe_settings(run, args, model),
+    }
+    is_over = checkpoint is not None and output_dir.check_origin(checkpoint, origin)
+    if is_over:  # Trainer would take one more step. This way it only loads the weights.
+        args.num_train_epochs, args.max_steps = 0, -1
+
+    encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
+    set_decoding(model, args, encoded["train"].shortest_target)
+    # Trainer writes its own defaults into both.
+    generation_config, use_cache = copy.deepcopy(model.generation_config), getattr(model.config, "use_cache", True)
+    trainer = _trainer(run, args, model, tokenizer, encoded, pairs["validation"])
+    trainer.add_callback(output_dir.OriginCallback(origin))
+    if args.should_save:
+        output_dir.remove_checkpoints(folder, resumed=checkpoint)
+    trained = _fit(trainer, checkpoint)
+    if not args.should_save:
+        return None
+
+    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False, keep_torch_compile=False)
+    model = model.merge_and_unload() if run.lora else model
+    model.generation_config, model.config.use_cache = generation_config, use_cache
+    pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
+    state = trainer.state
+    facts = origin["model"] | {
+        "data": {
+            split: data_facts[split] | {"rows": len(part.rows), "truncated": part.truncated}
+            for split, part in encoded.items()
+        },
+        "settings": origin["settings"],
+        "steps": state.global_step,
+        "saved_step": state.best_global_step if args.load_best_model_at_end else state.global_step,
+        "epochs": round(state.epoch, 2),
+        "train_seconds": trained["train_runtime"],
+        "device": args.device.type,
+        "versions": run_facts.versions(),
+        "scores": None,
+        "log_history": state.log_history,
+    }
+    # Save first: scoring can take long, and an interruption must not cost the model.
+    with output_dir.replacing_result(folder, facts) as staging:
+        pipe.save_pretrained(staging)
+        plot_curves(state.log_history, staging / PLOT_NAME)
+    predictions = predict(pipe, pairs["validation"], quiet=args.disable_tqdm, batch_size=args.eval_batch_size)
+    facts["scores"] = score(predictions, pairs["validation"], pipe.tokenizer)
+    output_dir.write_json(folder / output_dir.FACTS_NAME, facts)
+    return facts
+
+
+def _trainer(
+    run: RunArguments,
+    args: Seq2SeqTrainingArguments,
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    encoded: dict[str, Encoded],
+    validation: Pairs,
+) -> Seq2SeqTrainer:
+    rows: Any = encoded["train"].rows
+    if args.train_sampling_strategy == "group_by_length":
+        seed = args.seed if args.data_seed is None else args.data_seed
+        rows = LengthGroupedRows(rows, encoded["train"].source_lengths, rows_per_step(args), seed)
+        args.train_sampling_strategy = "sequential"
+    callbacks: list[TrainerCallback] = [DivergenceCallback()]
+    if has_head(model.config):
+        callbacks.append(PointerGeneratorCallback())
+    if run.patience and args.load_best_model_at_end:
+        callbacks.append(EarlyStoppingCallback(run.patience))
+    trainer = Seq2SeqTrainer(
+        model=with_lora(model, run.lora_rank) if run.lora else model,
+        args=args,
+        # Checkpoints get the collator's tokenizer. With `processing_class`, Trainer would rewrite special token ids.
+        data_collator=DataCollatorForSeq2Seq(
+            tokenizer if has_head(model.config) else tokenizer.backbone_tokenizer, model
+        ),
+        train_dataset=rows,
+        eval_dataset=encoded["validation"].rows,
+        compute_metrics=quick_scorer(validation, tokenizer, model.config) if args.predict_with_generate else None,
+        callbacks=callbacks,
+    )
+    for reporter in get_reporting_integration_callbacks(args.report_to):
+        trainer.add_callback(trainer.pop_callback(reporter))  # After ours, it sees `p_gen` too.
+    return trainer
+
+
+def _fit(trainer: Seq2SeqTrainer, checkpoint: Path | None) -> dict[str, float]:
+    try:
+        # Trainer prints its logs, and standard output is for results.
+        with redirect_stdout(sys.stderr), _quiet_about_tied_weights(trainer.model):
+            return trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
+    except DivergenceError as error:
+        last = output_dir.last_checkpoint(Path(trainer.args.output_dir))
+        kept = "No checkpoint had been saved." if last is None else f"The last good checkpoint is {last}."
+        fix = "--bf16 in place of --fp16" if trainer.args.fp16 else "a lower --learning-rate"
+        raise DivergenceError(f"{error} {kept} Try {fix}.") from None
+
+
+@contextmanager
+def _quiet_about_tied_weights(model: PreTrainedModel) -> Iterator[None]:
+    """A checkpoint stores a tied weight once. Trainer loads it correctly, and then calls its other names missing."""
+    weights = list(model.named_parameters(remove_duplicate=False))
+    uses = Counter(id(weight) for _, weight in weights)
+    tied = {name for name, weight in weights if uses[id(weight)] > 1}
+
+    def is_news(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        return "missing keys" not in message or not tied.issuperset(re.findall(r"'(.+?)'", message))
+
+    logger = logging.getLogger("transformers.trainer")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
