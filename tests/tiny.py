@@ -1,0 +1,116 @@
+"""Tiny backbones and tokenizers, built in the test with no download."""
+
+import io
+import json
+import string
+
+import sentencepiece
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+from pgn_hf import add_copy_head
+
+WORDS = "the a cat dog sat on mat and met in went to from is was of copy name".split()
+SOURCES = ["the cat met 李 in Łódź and 李 sat", "a dog", "京都 is on the mat, to {name}"]
+TARGETS = ["李 sat in Łódź", "the dog sat", "京都 and ☃"]
+MODEL_TYPES = [
+    *("t5", "mt5", "umt5", "bart", "mbart", "plbart", "pegasus", "marian", "m2m_100"),
+    *("blenderbot", "blenderbot-small", "encoder-decoder"),
+]
+_CHARACTERS = string.ascii_letters + string.digits + ".,:;!?'\"-+%()/óéü"
+_SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "bos_token": "<s>"}
+
+
+def _finish(tokenizer, template="$A </s>"):
+    tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=[("</s>", 1), ("<s>", 3)])
+    return transformers.TokenizersBackend(tokenizer_object=tokenizer, **_SPECIAL)
+
+
+def unigram_tokenizer(template="$A </s>"):
+    """Like T5's: a run of unknown characters is one `<unk>`."""
+    pieces = [(token, 0.0) for token in _SPECIAL.values()] + [(f"▁{word}", -2.0) for word in WORDS]
+    tokenizer = Tokenizer(models.Unigram(pieces + [(character, -5.0) for character in "▁" + _CHARACTERS], unk_id=2))
+    tokenizer.normalizer = normalizers.NFKC()
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    tokenizer.decoder = decoders.Metaspace()
+    return _finish(tokenizer, template)
+
+
+def word_tokenizer():
+    vocab = {token: id_ for id_, token in enumerate([*_SPECIAL.values(), *WORDS])}
+    tokenizer = Tokenizer(models.WordLevel(vocab, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    return _finish(tokenizer)
+
+
+def uncased_wordpiece_tokenizer():
+    tokens = ["[PAD]", "[SEP]", "[UNK]", "[CLS]", "[MASK]", *WORDS, *"北京.,"]
+    tokens += [mark + letter for letter in string.ascii_lowercase[1:] for mark in ("", "##")] + ["##a"]
+    return transformers.BertTokenizer(vocab={token: id_ for id_, token in enumerate(tokens)}, do_lower_case=True)
+
+
+def marian_tokenizer(folder, **settings):
+    """Written in Python, with no offsets, and with one SentencePiece model for each side."""
+    vocab = dict.fromkeys(["<pad>", "</s>", "<unk>", ">>de<<"])
+    for side, size in ("source", 100), ("target", 85):
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([" ".join(WORDS), *WORDS, " ".join(_CHARACTERS), "北 京"] * 3),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            character_coverage=1.0,
+            minloglevel=2,
+        )
+        (folder / f"{side}.spm").write_bytes(model.getvalue())
+        pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+        vocab |= dict.fromkeys(pieces.id_to_piece(id_) for id_ in range(3, size))
+    (folder / "vocab.json").write_text(json.dumps({token: id_ for id_, token in enumerate(vocab)}))
+    files = [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")]
+    return transformers.MarianTokenizer(*files, target_vocab_file=files[2], **settings)
+
+
+def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
+    """Its weights are large enough for the output to depend on the source."""
+    ids = {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 3, "decoder_start_token_id": 3}
+    common = ids | {"vocab_size": vocab_size or len(unigram_tokenizer())}
+    if model_type == "encoder-decoder":
+        shape = common | {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+        shape |= {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout, "initializer_range": 0.3}
+        parts = (transformers.BertConfig(hidden_size=width, **shape) for width in (24, 16))
+        config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(*parts, **ids)
+    else:
+        if model_type.endswith("t5"):
+            shape = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_decoder_layers": 3, "num_heads": 2}
+            shape |= {"dropout_rate": dropout, "decoder_start_token_id": 0}
+        else:
+            shape = {"d_model": 16, "max_position_embeddings": 64, "init_std": 0.3, "forced_eos_token_id": None}
+            shape |= {"dropout": dropout, "attention_dropout": dropout, "encoder_layerdrop": 0, "decoder_layerdrop": 0}
+            for side, layers in ("encoder", 2), ("decoder", 3):
+                shape |= {f"{side}_layers": layers, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 32}
+        config = transformers.AutoConfig.for_model(model_type, **common | shape | settings)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
+    if hasattr(model, "final_logits_bias"):
+        model.final_logits_bias.normal_()
+    return model
+
+
+def wrapped(model_type="t5", *, trained=True, dropout=0.0, **settings):
+    """A model and its tokenizer. `trained` gives the head random weights, so that the gate and the mix matter."""
+    tokenizer = unigram_tokenizer("$A </s>" if model_type.endswith("t5") else "<s> $A </s>")
+    model, tokenizer = add_copy_head(backbone(model_type, dropout=dropout), tokenizer, **{"max_oovs": 8} | settings)
+    if trained:
+        with torch.no_grad():
+            model.copy_head.mix.normal_(std=0.003)
+            model.copy_head.gate_weight.normal_(std=0.02)
+            model.copy_head.gate_bias.fill_(0.1)
+    return model, tokenizer
+
+
+def batch(tokenizer, sources=SOURCES, targets=None):
+    if targets is None:
+        return tokenizer(sources, padding=True, return_tensors="pt")
+    rows = tokenizer(sources, text_target=targets, padding=True, return_tensors="pt")
+    rows["labels"][rows["labels"] == tokenizer.pad_token_id] = -100
+    return rows
