@@ -82,11 +82,16 @@ def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
         config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(*parts, **ids)
     else:
         if model_type.endswith("t5"):
-            shape = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_decoder_layers": 3, "num_heads": 2}
+            shape = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 3, "num_heads": 2}
             shape |= {"dropout_rate": dropout, "decoder_start_token_id": 0}
         else:
             shape = {"d_model": 16, "max_position_embeddings": 64, "init_std": 0.3, "forced_eos_token_id": None}
-            shape |= {"dropout": dropout, "attention_dropout": dropout, "encoder_layerdrop": 0, "decoder_layerdrop": 0}
+            shape |= {
+                "dropout": dropout,
+                "attention_dropout": dropout,
+                "encoder_layerdrop": 0.0,
+                "decoder_layerdrop": 0.0,
+            }
             for side, layers in ("encoder", 2), ("decoder", 3):
                 shape |= {f"{side}_layers": layers, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 32}
         config = transformers.AutoConfig.for_model(model_type, **common | shape | settings)
