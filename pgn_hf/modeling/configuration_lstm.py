@@ -21,7 +21,8 @@ class LstmSeq2SeqConfig(PreTrainedConfig):
         attention: The score of encoder state h for decoder state s. "dot" is `h·s`, "general" is `(W h)·s`,
             "concat" is `v·tanh(W [h; s])`, and "additive" is `v·tanh(W_h h + W_s s + b)`.
         match_length: Tell the attention and the decoder where the last 1 to `match_length` tokens written stand in
-            the source, so that a long copy keeps its place. 0 is off.
+            the source, so that a long copy keeps its place, and tell the encoder which runs of that length the
+            source repeats. 0 is off.
         coverage: Tell the attention how much of it each position has had. The weight of that input starts at zero,
             so it can be switched on for a model that was trained without it.
         dropout: The rate on embeddings, on encoder states and before the output layer.

@@ -9,6 +9,7 @@ from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
 from .configuration_lstm import LstmSeq2SeqConfig
+from .lstm_matching import count_repeats
 
 
 @dataclass
@@ -29,6 +30,8 @@ class LstmEncoder(nn.Module):
         super().__init__()
         self.config = config
         self.embed_tokens = nn.Embedding(config.vocab_size, config.embedding_size)
+        if config.match_length:
+            self.embed_repeats = nn.Linear(2 * config.match_length, config.embedding_size, bias=False)
         # One LSTM per direction: a bidirectional one needs packed rows, which rule out the CPU's fused kernel.
         self.directions = nn.ModuleList(
             nn.LSTM(config.embedding_size, config.encoder_hidden_size) for _ in range(1 + config.bidirectional)
@@ -43,15 +46,18 @@ class LstmEncoder(nn.Module):
         ids = without_slots(input_ids, config)
         if self.training and config.word_dropout:
             ids = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < config.word_dropout, config.unk_token_id)
-        embedded = functional.dropout(self.embed_tokens(ids), config.dropout, self.training).flatten(0, 1)
+        embedded = functional.dropout(self.embed_tokens(ids), config.dropout, self.training)
+        mask = (torch.ones_like(ids) if attention_mask is None else attention_mask).bool()
+        if config.match_length:
+            repeats = count_repeats(input_ids, mask, config.match_length)
+            embedded = embedded + self.embed_repeats(repeats.log1p().to(embedded.dtype))
 
-        mask = torch.ones_like(ids) if attention_mask is None else attention_mask
         positions, rows = torch.arange(source, device=ids.device), torch.arange(batch, device=ids.device)[:, None]
         halves = []
         for lstm, rank in zip(self.directions, (positions, -positions), strict=False):
             # Each direction reads a row's tokens first and its padding last, so padding never reaches a token's state.
-            order = torch.where(mask.bool(), rank, source).argsort(dim=1)
-            read = embedded.index_select(0, (rows * source + order).T.flatten()).view(source, batch, -1)
+            order = torch.where(mask, rank, source).argsort(dim=1)
+            read = embedded.flatten(0, 1).index_select(0, (rows * source + order).T.flatten()).view(source, batch, -1)
             states = lstm(read)[0].flatten(0, 1)
             halves.append(states.index_select(0, (order.argsort(dim=1) * batch + rows).flatten()))
         states = torch.cat(halves, dim=-1).view(batch, source, -1)

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+# Odd and above any id, so that n-grams get different numbers; past three tokens, all but surely.
+_HASH_BASE = 2**21 - 9
+
 
 class Matches(NamedTuple):
     """For each step and source position: (batch, beams, target, source)."""
@@ -43,6 +46,23 @@ def matched_states(matches: Matches, states: Tensor) -> Tensor:
     weights = matches.length.flatten(1, 2).float().square()
     weights = weights / weights.sum(-1, keepdim=True).clamp(min=1)
     return (weights.to(states.dtype) @ states).unflatten(1, matches.length.shape[1:3])
+
+
+def count_repeats(source_ids: Tensor, mask: Tensor, limit: int) -> Tensor:
+    """How often the 1 to `limit` tokens that end at a position stand earlier in the source, and how often later.
+
+    (batch, source) -> (batch, source, 2 * limit). Sorting finds them without comparing every pair of positions.
+    """
+    ids = (source_ids + 1) * mask
+    hashes = [ids]
+    for _ in range(limit - 1):
+        hashes.append(_next_position(hashes[-1]) * _HASH_BASE + ids)
+    grams = torch.stack(hashes, dim=1)
+    in_order, order = grams.sort(stable=True)
+    rank = order.argsort()
+    earlier = rank - torch.searchsorted(in_order, grams)
+    later = torch.searchsorted(in_order, grams, right=True) - 1 - rank
+    return torch.cat([earlier, later], dim=1).mT
 
 
 def _next_position(values: Tensor) -> Tensor:

@@ -18,8 +18,8 @@ _MARK = r"[\p{M}\x{200c}\x{200d}]"
 _OPENER = r"[(\[$£€]"
 _CLOSER = r"[,.;:!?)\]%]"
 _POSSESSIVE = rf"['’]s(?!{_LETTER}|{_MARK})"
-# What a word may hold between letters: U.S, don't, 3.5, 10,908, 2-0.
-_INNER = rf"(?:\.|(?!{_POSSESSIVE})['’]|(?<=\d)[,:/–-](?=\d))(?={_LETTER})"
+# What a word may hold between letters: U.S, don't, 3.5, 10,908, 2-0. The years of 1864-1958 are words of their own.
+_INNER = rf"(?:\.|(?!{_POSSESSIVE})['’]|(?<=\d)(?:[,:]|(?<!\d{{3}})[/–-])(?=\d))(?={_LETTER})"
 _WORD = rf"{_LETTER}(?:{_LETTER}|{_MARK}|{_INNER})*"
 # A space is implied after a word or closer, before a word or opener.
 _SPACED_AFTER = rf"(?:{_WORD}|{_POSSESSIVE}|{_CLOSER})"

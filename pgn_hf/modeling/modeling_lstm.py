@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import Cache, GenerationMixin, PreTrainedModel
+from transformers import Cache, GenerationMixin
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
@@ -13,11 +13,12 @@ from .configuration_lstm import LstmSeq2SeqConfig
 from .lstm_attention import LstmAttention
 from .lstm_decoder import LstmDecoder
 from .lstm_encoder import LstmEncoder, without_slots
+from .shipping import SelfContainedModel
 
 EMBEDDING_STD = 0.1
 
 
-class LstmSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
+class LstmSeq2SeqForConditionalGeneration(SelfContainedModel, GenerationMixin):
     """Sequence to sequence with attention: `softmax(W_s · tanh(W_c [context; s]))`. `add_copy_head` lets it copy."""
 
     config: LstmSeq2SeqConfig
@@ -37,7 +38,7 @@ class LstmSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, nn.Embedding):
+        if isinstance(module, nn.Embedding) or module is getattr(self.encoder, "embed_repeats", None):
             init.normal_(module.weight, std=EMBEDDING_STD)
         elif isinstance(module, nn.Linear):
             init.uniform_(module.weight, -(module.in_features**-0.5), module.in_features**-0.5)

@@ -71,6 +71,8 @@ class PieceFinder:
         """Replace each stretch of `tokens` that holds one of `lost_ids`, or doesn't decode to its text, by an OOV."""
         if self._spells(tokens, text, lost_ids):
             return tokens
+        if self.joiner.tokens_are_text and not split_oovs and (words := self._lost_words(text, tokens, lost_ids)):
+            return words
         pieces: list[Piece] = []
         for cluster, start, end in self._clusters(text, tokens):
             if self._spells(cluster, text[start:end], lost_ids):
@@ -80,7 +82,7 @@ class PieceFinder:
                 pieces += cluster
                 cluster, start = [], cluster[-1].end
             for word in regex.finditer(r"\S+", text, pos=start, endpos=end):
-                self._add_oov(pieces, text, *word.span(), cluster)
+                self._add_oov(pieces, text, word.start(), word.end(), cluster)
                 cluster = []
         return [part for piece in pieces for part in self._split(text, piece)] if split_oovs else pieces
 
@@ -90,6 +92,14 @@ class PieceFinder:
     def _spells(self, tokens: list[Piece], text: str, lost_ids: set[int]) -> bool:
         ids = [token.id for token in tokens if token.id is not None]
         return lost_ids.isdisjoint(ids) and self.key(self._text(ids)) == self.key(text)
+
+    def _lost_words(self, text: str, tokens: list[Piece], lost_ids: set[int]) -> list[Piece] | None:
+        """A word vocabulary has OOVs in most texts, and they are whole tokens: one comparison can vouch for them all."""
+        pieces = [token._replace(id=None) if token.id in lost_ids else token for token in tokens]
+        names = self.tokenizer.convert_ids_to_tokens([token.id for token in tokens])
+        oovs = {at: text[piece.start : piece.end] for at, piece in enumerate(pieces) if piece.id is None}
+        are_words = all(oov.split() == [oov] for oov in oovs.values())
+        return pieces if are_words and self.key(self.joiner.join(names, oovs)) == self.key(text) else None
 
     def _clusters(self, text: str, tokens: list[Piece]) -> Iterator[tuple[list[Piece], int, int]]:
         """Cut the text between tokens that can be judged apart. Characters that no token claims join the cluster before."""

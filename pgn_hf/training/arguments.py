@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from transformers import Seq2SeqTrainingArguments
+from transformers import Seq2SeqTrainingArguments, Trainer
 from transformers.utils import is_torch_xla_available
 
 LSTM = "lstm"
+LSTM_COVERAGE_START = 0.75
 TRAINING_DEFAULTS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
     "per_device_eval_batch_size": 32,
@@ -39,6 +40,7 @@ class RunArguments:
     no_copy: bool = _flag("train the same backbone without the copy head", False)
     split_oovs: bool = _flag("give each unknown character its own slot, to learn to copy part of a run", False)
     coverage_weight: float | None = _flag("of the coverage loss, which fights repetition (default: the checkpoint's)")
+    coverage_start: float | None = _flag("the share of the steps before coverage starts (default: 0; new LSTM: 0.75)")
     lora: bool = _flag("train LoRA adapters and the copy head, and save them merged; needs peft", False)
     lora_rank: int = _flag("the adapters' rank (default: %(default)s)", 16)
     patience: int = _flag("stop after this many validations with no gain; 0 never does (default: %(default)s)", 3)
@@ -49,6 +51,10 @@ class RunArguments:
         lowest = {"max_source_length": 2, "max_target_length": 2, "coverage_weight": 0, "lora_rank": 1, "patience": 0}
         for name, minimum in lowest.items():
             check_at_least(name, getattr(self, name), minimum)
+        if self.coverage_start is not None and not (self.coverage_weight and 0 <= self.coverage_start < 1):
+            raise ValueError("--coverage-start goes with --coverage-weight, and must be at least 0 and below 1.")
+        if self.coverage_start is None:
+            self.coverage_start = LSTM_COVERAGE_START if self.model == LSTM and self.coverage_weight else 0.0
         if self.no_copy and (self.coverage_weight or self.split_oovs):
             raise ValueError("--coverage-weight and --split-oovs belong to the copy head. Drop them or --no-copy.")
         if self.model == LSTM and (self.lora or self.src_lang or self.tgt_lang):
@@ -77,10 +83,13 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
     values = TRAINING_DEFAULTS | defaults | given | {"logging_nan_inf_filter": False}
     values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
     values |= _schedule(given, defaults)
-    if values["eval_strategy"] == "no":
-        values.pop("metric_for_best_model", None)
-    elif not values.setdefault("metric_for_best_model", "loss").endswith("loss"):
-        values["predict_with_generate"] = True
+    metric = values.pop("metric_for_best_model", "loss").removeprefix("eval_")
+    if metric not in ("loss", "rougeL", "exact_match"):
+        raise ValueError(f"--metric-for-best-model must be loss, rougeL or exact_match, not {metric}.")
+    if values["eval_strategy"] != "no":
+        values["metric_for_best_model"] = metric
+        if metric != "loss":
+            values["predict_with_generate"] = True
     return Seq2SeqTrainingArguments(**values)
 
 
@@ -93,6 +102,15 @@ def fit_to_data(args: Seq2SeqTrainingArguments, chosen: dict[str, Any], rows: in
         # Rounded down: a warm-up starts at a learning rate of 0, which a run of a few steps can't afford.
         steps = args.max_steps if args.max_steps > 0 else epoch * args.num_train_epochs
         args.warmup_steps = int(_WARMUP_SHARE * steps)
+
+
+def adagrad(args: Seq2SeqTrainingArguments) -> tuple[type, dict[str, Any]] | None:
+    """Trainer's Adagrad starts its sums at 0, so that its first step moves every weight by the whole learning rate."""
+    if args.optim != "adagrad":
+        return None
+    optimizer, settings = Trainer.get_optimizer_cls_and_kwargs(args)
+    given = dict(pair.split("=") for pair in (args.optim_args or "").replace(" ", "").split(",") if pair)
+    return optimizer, settings | {"initial_accumulator_value": float(given.get("initial_accumulator_value", 0.1))}
 
 
 def rows_per_step(args: Seq2SeqTrainingArguments) -> int:

@@ -61,7 +61,7 @@ def describe_settings(run: RunArguments, args: Seq2SeqTrainingArguments, model: 
     of_trainer = args.to_dict()
     return (
         {name: getattr(model.config, name, None) for name in of_config}
-        | {name: getattr(run, name) for name in ("src_lang", "tgt_lang", "split_oovs", "patience")}
+        | {name: getattr(run, name) for name in ("src_lang", "tgt_lang", "split_oovs", "coverage_start", "patience")}
         | {name: of_trainer[name] for name in _TRAINER_SETTINGS}
         | {"processes": args.world_size}
     )

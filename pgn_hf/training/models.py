@@ -12,6 +12,7 @@ from ..inference.loading import has_head, load, prepare
 from ..inference.wrap import DEFAULT_NEW_TOKENS
 from ..modeling.backbones import architecture_of
 from .arguments import LSTM, RunArguments, flag_name
+from .late_coverage import set_coverage
 from .lstm import LstmArguments, build_lstm
 
 
@@ -40,6 +41,8 @@ def starting_model(
             raise ValueError(f"{run.model} was trained with --no-copy. Drop --coverage-weight and --split-oovs.")
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
         model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
+    elif run.coverage_weight:
+        set_coverage(model.config, run.coverage_weight)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)
     _set_lengths(model, run.max_target_length)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.

@@ -1,6 +1,7 @@
 """One training run, with the stock `Seq2SeqTrainer`: from pairs to a saved and scored checkpoint."""
 
 import copy
+import math
 import logging
 import re
 import sys
@@ -26,12 +27,13 @@ from ..inference.loading import has_head
 from ..inference.pipeline import PointerGeneratorPipeline
 from . import facts as run_facts
 from . import output_dir
-from .arguments import RunArguments, default_learning_rate, fit_to_data, rows_per_step
+from .arguments import LSTM, RunArguments, adagrad, default_learning_rate, fit_to_data, rows_per_step
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .divergence import DivergenceCallback, DivergenceError
 from .encoding import Encoded, encode
-from .lstm import LstmArguments
+from .late_coverage import LateCoverageCallback
+from .lstm import LstmArguments, fit_lstm_to_data
 from .models import backbone_config, set_decoding, starting_model, with_lora
 from .pairs import Pairs
 from .plot import plot_curves
@@ -62,6 +64,8 @@ def train(
         )
     if "learning_rate" not in chosen:
         args.learning_rate = default_learning_rate(backbone_config(model).model_type, run.lora)
+    if run.model == LSTM:
+        chosen = fit_lstm_to_data(args, chosen, math.ceil(len(pairs["train"].rows) / rows_per_step(args)))
     fit_to_data(args, chosen, len(pairs["train"].rows))
 
     origin = {
@@ -131,6 +135,8 @@ def _trainer(
     callbacks: list[TrainerCallback] = [DivergenceCallback()]
     if has_head(model.config):
         callbacks.append(PointerGeneratorCallback())
+    if run.coverage_start:
+        callbacks.append(LateCoverageCallback(model.config, run.coverage_start))
     if run.patience and args.load_best_model_at_end:
         callbacks.append(EarlyStoppingCallback(run.patience))
     trainer = Seq2SeqTrainer(
@@ -145,6 +151,7 @@ def _trainer(
         compute_metrics=quick_scorer(validation, tokenizer, model.config) if args.predict_with_generate else None,
         callbacks=callbacks,
     )
+    trainer.optimizer_cls_and_kwargs = adagrad(args)  # An argument of Trainer that Seq2SeqTrainer doesn't pass on.
     for reporter in get_reporting_integration_callbacks(args.report_to):
         trainer.add_callback(trainer.pop_callback(reporter))  # After ours, it sees `p_gen` too.
     return trainer

@@ -41,6 +41,7 @@ def test_any_text_survives_splitting_but_for_its_white_space(text):
     ("segment", "text", "words"),
     [
         ("char", "Won 2-0, don't (3.5%).", "Won|2-0|,|don't|(|3.5|%|)|."),
+        ("char", "(1864-1958)", "(|1864|-|1958|)"),
         ("char", "Ann's well-known", "Ann|'s|well|-|known"),
         ("char", "iPhone 15发布 了", "iPhone|15|发|布| |了"),
         ("char", "Oslo.The", f"Oslo|.|{GLUE}|The"),
