@@ -9,11 +9,13 @@ from .modeling.configuration_lstm import LstmSeq2SeqConfig
 from .modeling.configuration_pointer_generator import PointerGeneratorConfig
 from .modeling.configuration_pointer_network import PointerNetworkConfig
 from .modeling.copy_math import final_distribution
+from .modeling.lstm_jieba import JiebaTokenizer
 from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .training.callback import PointerGeneratorCallback
+from .training.word_vocabulary import build_word_tokenizer
 
 __all__ = [
     "LstmSeq2SeqConfig",
@@ -25,6 +27,7 @@ __all__ = [
     "PointerNetworkConfig",
     "PointerNetworkModel",
     "add_copy_head",
+    "build_word_tokenizer",
     "final_distribution",
 ]
 
@@ -36,7 +39,12 @@ for _config, _model in (
     AutoConfig.register(_config.model_type, _config)
     AutoModel.register(_config, _model)
     AutoModelForSeq2SeqLM.register(_config, _model)
+    # These make save_pretrained put the code beside the weights.
+    _config.register_for_auto_class()
+    _model.register_for_auto_class()
 AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
+PointerGeneratorTokenizer.register_for_auto_class()
+AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
 PIPELINE_REGISTRY.register_pipeline(
     "pointer-generator", pipeline_class=PointerGeneratorPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
 )

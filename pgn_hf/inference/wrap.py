@@ -40,7 +40,7 @@ def add_copy_head(
                 "This model was not loaded by name, so pass its tokenizer: add_copy_head(model, tokenizer)."
             )
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    plain = getattr(tokenizer, "backbone_tokenizer", tokenizer)
+    plain: PreTrainedTokenizerBase = getattr(tokenizer, "backbone_tokenizer", tokenizer)
     _check_backbone_pair(backbone, plain, sizes.vocab)
 
     first_oov_id = settings.pop("first_oov_id", max(sizes.vocab, len(plain)))

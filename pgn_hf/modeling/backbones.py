@@ -7,8 +7,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import Cache, EncoderDecoderCache, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForSeq2SeqLM,
+    EncoderDecoderCache,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
+from .configuration_lstm import LstmSeq2SeqConfig
+from .modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .pointer_attention import ATTENTION_NAME, AttentionTap, SharedSourceCache
 
 
@@ -32,7 +40,7 @@ class Decoded(NamedTuple):
 
 
 def _decode_transformer(
-    backbone: PreTrainedModel, layers: Sequence[int], source_ids: Tensor, cache: Cache | None, **inputs: Any
+    backbone: PreTrainedModel, layers: Sequence[int], source_ids: Tensor, cache: Any, **inputs: Any
 ) -> Decoded:
     decoder = backbone.get_decoder()
     if decoder.config._attn_implementation != ATTENTION_NAME:
@@ -51,7 +59,8 @@ def _decode_composite(backbone: PreTrainedModel, layers: Sequence[int], **inputs
     """`EncoderDecoderModel`'s decoder is a whole language model, with an output layer of its own kind."""
     if hasattr(backbone, "enc_to_dec_proj"):
         inputs["encoder_hidden_states"] = backbone.enc_to_dec_proj(inputs["encoder_hidden_states"])
-    decoded = _decode_transformer(backbone, layers, **inputs | {"output_hidden_states": True})
+    inputs["output_hidden_states"] = True
+    decoded = _decode_transformer(backbone, layers, **inputs)
     return decoded._replace(states=decoded.output.hidden_states[-1], logits=decoded.output.logits)
 
 
@@ -79,6 +88,7 @@ class Architecture:
     logit_bias: Callable[[Any], Tensor | None] = lambda backbone: None
     shift_labels: Callable[[Any, Tensor], Tensor] = _shift_own_way
     reads_extended_ids: bool = False
+    beams_share_source: bool = True
     defaults: tuple[tuple[str, Any], ...] = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
 
     def logits(self, backbone: PreTrainedModel, states: Tensor) -> Tensor:
@@ -115,7 +125,7 @@ _BART = Architecture(_bart_sizes, logit_bias=lambda backbone: backbone.final_log
 
 ARCHITECTURES = {
     "t5": _T5,
-    "umt5": _T5,
+    "umt5": replace(_T5, beams_share_source=False),
     "mt5": Architecture(_t5_sizes),
     "bart": _BART,
     "mbart": _BART,
@@ -125,7 +135,7 @@ ARCHITECTURES = {
     "blenderbot": replace(_BART, shift_labels=_shift_after_start),
     "blenderbot-small": replace(_BART, shift_labels=_shift_after_start),
     "m2m_100": Architecture(_bart_sizes, shift_labels=_shift_after_start),
-    "encoder-decoder": Architecture(_composite_sizes, _decode_composite),
+    "encoder-decoder": Architecture(_composite_sizes, _decode_composite, beams_share_source=False),
     "lstm-seq2seq": Architecture(
         lambda c: Sizes(1, 1, c.state_width, c.encoder_width, c.vocab_size),
         _decode_lstm,
@@ -153,6 +163,19 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
         f"A {config.model_type!r} model can't take a copy head: {reason}. "
         f"The supported model types are {', '.join(ARCHITECTURES)}."
     )
+
+
+def read_backbone_config(settings: dict[str, Any]) -> PreTrainedConfig:
+    # The Auto classes know our LSTM only where pgn_hf is imported, and a checkpoint's own code runs without it.
+    if settings["model_type"] == LstmSeq2SeqConfig.model_type:
+        return LstmSeq2SeqConfig(**settings)
+    return AutoConfig.for_model(**settings)
+
+
+def build_backbone(config: PreTrainedConfig) -> PreTrainedModel:
+    if config.model_type == LstmSeq2SeqConfig.model_type:
+        return LstmSeq2SeqForConditionalGeneration(config)
+    return AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False)
 
 
 def embeddable(ids: Tensor, vocab: int, unk_id: int) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .backbones import architecture_of
+from .backbones import architecture_of, read_backbone_config
 from .copy_math import P_GEN_MARGIN
 from .format_version import FORMAT_VERSION, check_format_version
 
@@ -69,7 +69,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
                 "This config has no backbone_config. To put a head on a stock model, call pgn_hf.add_copy_head(name)."
             )
         if isinstance(self.backbone_config, dict):
-            self.backbone_config = AutoConfig.for_model(**self.backbone_config)
+            self.backbone_config = read_backbone_config(self.backbone_config)
         backbone = self.backbone_config
         architecture = architecture_of(backbone)
         sizes = architecture.sizes(backbone)

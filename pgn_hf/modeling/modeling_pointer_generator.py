@@ -6,17 +6,18 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForSeq2SeqLM, Cache, PreTrainedModel
+from transformers import Cache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 from transformers.utils import can_return_tuple
 
-from .backbones import Architecture, architecture_of, embeddable
+from .backbones import Architecture, architecture_of, build_backbone, embeddable
 from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_head import CopyHead
 from .copy_math import Sharing, coverage_loss, gold_log_probs, log_mixture
 from .decoding import DecodingState
 from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config, check_p_gen
 from .pointer_attention import ATTENTION_NAME
+from .shipping import SelfContainedModel
 
 
 @dataclass
@@ -83,7 +84,7 @@ class SourceEncoder(nn.Module):
         )
 
 
-class PointerGeneratorForConditionalGeneration(PreTrainedModel, PointerGenerationMixin):
+class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenerationMixin):
     """Mixes what a backbone generates with what it can copy from the source. `add_copy_head` builds one."""
 
     config_class = PointerGeneratorConfig
@@ -94,7 +95,7 @@ class PointerGeneratorForConditionalGeneration(PreTrainedModel, PointerGeneratio
         config.check()
         super().__init__(config)
         self.sizes = self.architecture.sizes(config.backbone_config)
-        self.backbone = backbone or AutoModelForSeq2SeqLM.from_config(config.backbone_config)
+        self.backbone = backbone or build_backbone(config.backbone_config)
         if not self.architecture.reads_extended_ids:
             self.backbone.set_attn_implementation(ATTENTION_NAME)
         self.copy_head = CopyHead(config).to(self.backbone.device)
@@ -196,7 +197,7 @@ class PointerGeneratorForConditionalGeneration(PreTrainedModel, PointerGeneratio
         beams = 1
         if decoding_state is not None:
             force_p_gen = decoding_state.force_p_gen
-            if cache is None or not cache.is_compileable:
+            if self.architecture.beams_share_source and (cache is None or not cache.is_compileable):
                 beams = len(source_ids) // decoding_state.sources
         decoded = self.architecture.decode(
             self.backbone,

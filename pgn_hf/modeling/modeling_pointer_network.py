@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Cache, DynamicCache, GenerationMixin, PreTrainedModel
+from transformers import Cache, DynamicCache, GenerationMixin
 from transformers import initialization as init
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from .configuration_pointer_network import END, PointerNetworkConfig
 from .pointer_network_scorers import AdditiveScorer, DirectionScorer, EncodedSets
+from .shipping import SelfContainedModel
 
 IGNORED = -100
 MASKED_LOG_PROBABILITY = -70.0  # Finite, because Trainer's label smoothing averages over every position.
@@ -50,7 +51,7 @@ def _allowed_positions(history: Tensor, steps: int, mask: Tensor, constraint: st
     return allowed
 
 
-class PointerNetworkModel(PreTrainedModel, GenerationMixin):
+class PointerNetworkModel(SelfContainedModel, GenerationMixin):
     """Reads a set of vectors and points at them one by one. Positions count from 1, and 0 is the end mark."""
 
     config_class = PointerNetworkConfig

@@ -57,7 +57,7 @@ class PieceFinder:
             **{"text_target" if target else "text": texts},
             add_special_tokens=False,
             return_offsets_mapping=self.tokenizer.is_fast,
-            split_special_tokens=split_special_tokens,
+            split_special_tokens=split_special_tokens or self.tokenizer.split_special_tokens,
             verbose=False,
         )
         rows = encoded["input_ids"]

@@ -108,7 +108,7 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
             sides[side] = rows | {"length": [len(ids) for ids in rows["input_ids"]]} | dict(padded)
 
         first = sides.get("source") or sides["target"]
-        fields = {key: first[key] for key in ("input_ids", "attention_mask") if key in first}
+        fields: dict[str, Any] = {key: first[key] for key in ("input_ids", "attention_mask") if key in first}
         if len(sides) == 2:
             fields["labels"] = sides["target"]["input_ids"]
         if return_token_type_ids:
@@ -230,7 +230,9 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
         before, after = self.frame(is_target) if add_special_tokens else ([], [])
         room = None if limit is None else limit - len(before) - len(after)
         if room is not None and room < 1:
-            raise ValueError(f"A length limit of {limit} leaves no room for text. Raise it above {limit - room}.")
+            raise ValueError(
+                f"A length limit of {limit} leaves no room for text. Raise it above {len(before + after)}."
+            )
         lost_ids = self.finder.control_ids | set(self.all_special_ids if split_special_tokens else ())
         rows: dict[str, list[Any]] = {"input_ids": [], "spans": [], "truncated": []}
         unslotted = 0

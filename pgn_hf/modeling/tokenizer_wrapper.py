@@ -10,6 +10,7 @@ from transformers.dynamic_module_utils import custom_object_save
 from transformers.models.auto.tokenization_auto import get_tokenizer_config, tokenizer_class_from_name
 
 from .format_version import check_format_version
+from .lstm_jieba import JiebaTokenizer
 from .pieces import PieceFinder
 
 
@@ -89,6 +90,12 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
             )
         return 0
 
+    def add_special_tokens(self, special_tokens_dict: dict[str, Any], *args: Any, **kwargs: Any) -> int:
+        # The stock method would give a token its role before finding that it can't be added.
+        for tokens in special_tokens_dict.values():
+            self._add_tokens(list(tokens) if isinstance(tokens, list | tuple) else [tokens])
+        return super().add_special_tokens(special_tokens_dict, *args, **kwargs)
+
     def frame(self, target: bool) -> tuple[list[int], list[int]]:
         """The ids that the backbone puts before and after a text. A multilingual one has other ones for targets."""
         text = {"text_target" if target else "text": "a"}
@@ -124,7 +131,13 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
             )
         check_format_version(stored["format_version"], "tokenizer")
         settings = {key: kwargs.pop(key, stored[key]) for key in cls.settings}
-        backbone = tokenizer_class_from_name(stored["backbone_tokenizer_class"]).from_pretrained(name, *args, **kwargs)
+        class_name = stored["backbone_tokenizer_class"]
+        backbone_class = (
+            JiebaTokenizer if class_name == JiebaTokenizer.__name__ else tokenizer_class_from_name(class_name)
+        )
+        if backbone_class is None:
+            raise ValueError(f"{name} needs a {class_name}, which is unknown here. Import or upgrade its package.")
+        backbone = backbone_class.from_pretrained(name, *args, **kwargs)
         for key in (*cls.settings, "backbone_tokenizer_class", "auto_map"):
             backbone.init_kwargs.pop(key, None)
         return cls(backbone, **settings)

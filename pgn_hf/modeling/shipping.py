@@ -1,0 +1,16 @@
+"""Lets a checkpoint load where pgn_hf is not installed."""
+
+from typing import Any
+
+from transformers import PreTrainedModel
+
+
+class SelfContainedModel(PreTrainedModel):
+    """Saving copies a registered class's code, but records it under one Auto class. Ours answer to two."""
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        model, config = (
+            f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}" for cls in (type(self), type(self.config))
+        )
+        self.config.auto_map = {"AutoConfig": config, "AutoModel": model, "AutoModelForSeq2SeqLM": model}
+        return super().save_pretrained(*args, **kwargs)
