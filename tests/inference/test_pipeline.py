@@ -1,0 +1,90 @@
+import json
+
+import pytest
+import tiny
+from transformers import pipeline
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*outputs were cut")
+
+
+@pytest.fixture
+def pipe():
+    model, tokenizer = tiny.wrapped("bart", prefix="copy ", max_source_length=30)
+    model.generation_config.update(max_new_tokens=6)
+    return pipeline("pointer-generator", model=model, tokenizer=tokenizer)
+
+
+def test_results_are_plain_generates_in_input_order(pipe):
+    expected = []
+    for text in tiny.SOURCES:
+        rows = tiny.batch(pipe.tokenizer, [f"copy {text}"])
+        ids = pipe.model.generate(**rows, force_p_gen=0.2)
+        written = pipe.tokenizer.decode(ids[0], source_oovs=rows["source_oovs"], skip_special_tokens=True)
+        expected.append({"generated_text": written.strip()})
+    assert len({result["generated_text"] for result in expected}) > 1
+    assert pipe(tiny.SOURCES * 7, batch_size=1, force_p_gen=0.2) == expected * 7
+    assert list(pipe(iter(tiny.SOURCES), force_p_gen=0.2)) == expected
+    assert pipe(tiny.SOURCES[0], force_p_gen=0.2) == expected[:1]
+
+
+def test_empty_texts_and_several_sequences(pipe):
+    assert pipe([]) == []
+    assert pipe(" ") == [{"generated_text": ""}]
+    results = pipe(["a 李", "", "a dog"], num_beams=3, num_return_sequences=2)
+    assert [len(result) for result in results] == [2, 2, 2]
+    assert results[0] == pipe("a 李", num_beams=3, num_return_sequences=2)
+
+
+def test_each_loss_is_one_warning_with_its_count(pipe):
+    texts = ["cat " * 100, "cat " * 50, "a", "一 二 三 四 五 六 七 八 九"]
+    with pytest.warns(UserWarning) as caught:
+        pipe(texts, batch_size=1, min_new_tokens=6)
+    assert sorted(str(warning.message)[:38] for warning in caught) == [
+        "1 of 4 sources have more than 8 OOVs (",
+        "2 of 4 sources were cut to 30 tokens (",
+        "4 of 4 outputs were cut at the length ",
+    ]
+
+
+def test_bad_input(pipe):
+    with pytest.raises(ValueError, match="Text 2 is None"):
+        pipe(["a", None])
+    with pytest.raises(ValueError, match="1,000,001 characters"):
+        pipe("a" * 1_000_001)
+    with pytest.raises(ValueError, match="batch_size is 0"):
+        pipe("a", batch_size=0)
+
+
+def test_a_saved_pipeline_loads_without_remote_code(pipe, tmp_path):
+    pipe.save_pretrained(tmp_path)
+    assert "custom_pipelines" not in json.loads((tmp_path / "config.json").read_text())
+    assert pipeline("pointer-generator", model=str(tmp_path))(tiny.SOURCES) == pipe(tiny.SOURCES)
+
+
+@pytest.fixture(scope="module")
+def t5_small():
+    return pipeline("pointer-generator", model="google-t5/t5-small")
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("beams", [1, 4])
+def test_stock_t5_copies_with_no_training(t5_small, beams):
+    text = "translate English to German: She moved from Łódź to 京都 with {user}."
+    written = t5_small(text, num_beams=beams)[0]["generated_text"]
+    assert all(word in written for word in ("Łódź", "京都", "{user}"))
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("beams", [1, 4])
+def test_french_letters_are_not_taken_for_the_sources_oov(t5_small, beams):
+    texts = [
+        "李 likes corn.",
+        "Are you ready, 李?",
+        "The heart of 李 is naive.",
+        "Israel and 中国 signed an agreement.",
+    ]
+    results = t5_small(texts, prefix="translate English to French: ", num_beams=beams)
+    corn, ready, heart, loop = (result["generated_text"] for result in results)
+    assert (corn, ready, heart) == ("李 aime le mas.", "tes-vous prêt, 李?", "Le cur de 李 est naf.")
+    assert loop.count("中国") <= 1
+    assert loop.endswith("signé un accord.")
