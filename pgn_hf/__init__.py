@@ -4,6 +4,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoToken
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .inference.pipeline import PointerGeneratorPipeline
+from .inference.verbatim import VerbatimLogitsProcessor
 from .inference.wrap import add_copy_head
 from .modeling.configuration_lstm import LstmSeq2SeqConfig
 from .modeling.configuration_pointer_generator import PointerGeneratorConfig
@@ -26,6 +27,7 @@ __all__ = [
     "PointerGeneratorTokenizer",
     "PointerNetworkConfig",
     "PointerNetworkModel",
+    "VerbatimLogitsProcessor",
     "add_copy_head",
     "build_word_tokenizer",
     "final_distribution",

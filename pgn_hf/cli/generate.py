@@ -8,6 +8,7 @@ from tqdm.auto import tqdm
 from ..data.writer import open_results
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
 from .text_flags import add_text_flags, read_texts
+from .verbatim_flags import missing_column
 
 
 def main(argv: list[str]) -> None:
@@ -34,4 +35,4 @@ def main(argv: list[str]) -> None:
             for output, row, source in zip(outputs, table, sources, strict=True):
                 if arguments.output is None and sys.stdout.isatty():
                     progress.clear()
-                results.write(row, source, output)
+                results.write(row, source, output | missing_column(arguments, source, output))

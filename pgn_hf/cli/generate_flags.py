@@ -11,6 +11,7 @@ from transformers.utils import logging
 from ..inference.languages import set_languages
 from ..inference.loading import has_head, load
 from ..inference.pipeline import DEFAULT_BATCH_SIZE, PointerGeneratorPipeline
+from .verbatim_flags import VERBATIM_OPTIONS, add_verbatim_flags
 
 
 def _number(kind: Callable[[str], Any], low: float, high: float | None = None) -> Callable[[str], Any]:
@@ -56,6 +57,7 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
         decoding.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=summary)
     decoding.add_argument("--do-sample", action=argparse.BooleanOptionalAction, help="sample each token")
     decoding.add_argument("--seed", type=_number(int, 0, 2**32 - 1), metavar="N", help="for --do-sample")
+    add_verbatim_flags(parser)
 
 
 def load_pipeline(arguments: argparse.Namespace) -> PointerGeneratorPipeline:
@@ -81,5 +83,5 @@ def _check_device(name: str | None) -> None:
 
 def generate_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as keyword arguments for the pipeline."""
-    given = {name: getattr(arguments, name) for name in (*_DECODING, "do_sample", "batch_size")}
+    given = {name: getattr(arguments, name) for name in (*_DECODING, *VERBATIM_OPTIONS, "do_sample", "batch_size")}
     return {name: value for name, value in given.items() if value is not None}

@@ -9,6 +9,7 @@ from typing import Any
 from transformers import BatchEncoding, Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from .loading import has_head, prepare
+from .verbatim import VerbatimLogitsProcessor, take_settings
 
 DEFAULT_BATCH_SIZE = 8
 MAX_CHARACTERS = 1_000_000
@@ -20,8 +21,9 @@ Result = dict[str, Any]
 class PointerGeneratorPipeline(Pipeline):
     """Texts in, `{"generated_text": ...}` out. A stock encoder-decoder is wrapped on the spot.
 
-    A call takes `batch_size`, `prefix`, `max_source_length` and the arguments of `generate`. With several sequences per
-    text, each text gets a list. An empty text gives an empty output.
+    A call takes `batch_size`, `prefix`, `max_source_length`, the guard's `verbatim`, `verbatim_terms` and
+    `verbatim_separators`, and the arguments of `generate`. With several sequences per text, each text gets a list.
+    An empty text gives an empty output.
     """
 
     _load_tokenizer = True
@@ -44,12 +46,13 @@ class PointerGeneratorPipeline(Pipeline):
         on_batch: Callable[[int], object] | None = None,
         **kwargs: Any,
     ) -> Iterator[Any]:
-        """Yield results in input order, a window of batches at a time. `on_batch` is told each finished batch's size."""
+        """Yield results in input order, a window of batches at a time. `on_batch` gets each finished batch's size."""
         batch_size = next(size for size in (batch_size, self._batch_size, DEFAULT_BATCH_SIZE) if size is not None)
         if batch_size < 1:
             raise ValueError(f"batch_size is {batch_size}, but must be 1 or more.")
         reading, decoding, _ = self._sanitize_parameters(**kwargs)
         reading, decoding = self._preprocess_params | reading, self._forward_params | decoding
+        verbatim = take_settings(decoding)
         sequences = self._setting("num_return_sequences", decoding) or 1
         losses: Counter[str] = Counter()
         numbered, total = (_checked(number, text) for number, text in enumerate(texts, 1)), 0
@@ -60,9 +63,11 @@ class PointerGeneratorPipeline(Pipeline):
                 on_batch(len(window) - len(order))
             for start in range(0, len(order), batch_size):
                 rows = order[start : start + batch_size]
-                outputs = self.forward(self.preprocess([window[row] for row in rows], **reading), **decoding)
-                losses += self._losses(outputs, reading)
+                sources = [window[row] for row in rows]
+                batch = self.preprocess(sources, **reading)
+                outputs = self.forward(batch, **decoding, guard=self._guard(sources, batch, verbatim, decoding))
                 written = iter(self.postprocess(outputs))
+                losses += self._losses(outputs, reading)
                 for row in rows:
                     results[row] = list(islice(written, sequences))
                 if on_batch:
@@ -88,17 +93,31 @@ class PointerGeneratorPipeline(Pipeline):
             verbose=False,
         )
 
-    def _forward(self, batch: BatchEncoding, **options: Any) -> dict[str, Any]:
+    def _guard(self, sources: list[str], batch: BatchEncoding, settings: Any, options: dict[str, Any]) -> Any:
+        blocking = self._setting("no_repeat_ngram_size", options)
+        return settings and VerbatimLogitsProcessor(
+            self.tokenizer, sources, source_oovs=batch["source_oovs"], no_repeat_ngram_size=blocking, **settings
+        )
+
+    def _forward(self, batch: BatchEncoding, guard: Any = None, **options: Any) -> dict[str, Any]:
+        if guard:  # It blocks n-grams itself, and spares those inside a value.
+            options |= {
+                "logits_processor": [*(options.get("logits_processor") or []), guard],
+                "no_repeat_ngram_size": 0,
+            }
         if "max_length" in options:
             options.setdefault("max_new_tokens", None)
         inputs = {key: batch[key] for key in ("input_ids", "attention_mask")}
         output = self.model.generate(**inputs, **options | {"return_dict_in_generate": True})
-        return {**batch, "sequences": output.sequences}
+        return {**batch, "sequences": output.sequences, "guard": guard}
 
     def postprocess(self, outputs: dict[str, Any]) -> list[Result]:
         texts = self.tokenizer.batch_decode(
             outputs["sequences"], source_oovs=outputs["source_oovs"], skip_special_tokens=True
         )
+        if outputs["guard"]:
+            decoded, texts = texts, outputs["guard"].finish(texts)
+            outputs["shortened"] = sum(map(_lost_characters, decoded, texts))
         return [{"generated_text": text.strip()} for text in texts]
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
@@ -124,7 +143,12 @@ class PointerGeneratorPipeline(Pipeline):
             f"sources have more than {tokenizer.max_oovs} OOVs (max_oovs), and the rest can't be copied.": overflowing,
             "outputs were cut at the length limit. Raise max_new_tokens for more.": unfinished.any(1),
         }
-        return Counter({message: int(hit.sum()) for message, hit in rows.items()})
+        shortened = {"outputs stopped inside a value, which the verbatim guard removed.": outputs.get("shortened", 0)}
+        return Counter({message: int(hit.sum()) for message, hit in rows.items()} | shortened)
+
+
+def _lost_characters(before: str, after: str) -> bool:
+    return len("".join(after.split())) < len("".join(before.split()))
 
 
 def _checked(number: int, text: Any) -> str:

@@ -1,0 +1,43 @@
+"""The verbatim guard's flags, and the column that says what an output lacks."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..data.reader import _TABLE_SUFFIXES
+from ..data.text import read_lines
+from ..inference.verbatim import missing, take_settings
+
+VERBATIM_OPTIONS = ("verbatim", "verbatim_terms", "verbatim_separators")
+
+
+def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("verbatim guard (each of these turns it on)")
+    group.add_argument(
+        "--verbatim", action="store_true", default=None, help="write only the source's numbers and identifiers"
+    )
+    group.add_argument(
+        "--verbatim-terms", type=_read_terms, metavar="FILE", help="a term a line, written only if the source has it"
+    )
+    group.add_argument(
+        "--verbatim-separators", action="store_true", default=None, help="let a translation write 2,200.5 as 2.200,5"
+    )
+
+
+def _read_terms(path: str) -> tuple[str, ...]:
+    try:
+        if Path(path).suffix.lower() in _TABLE_SUFFIXES:
+            raise ValueError(f"{path} is a table. Save the terms as a .txt file, one a line.")
+        terms = tuple(term for line in read_lines(path) if (term := line.strip()))
+    except (OSError, ValueError) as error:
+        # This file is read before --encoding is known.
+        message = str(error).replace("Name the file's encoding with --encoding", "Save it as UTF-8")
+        raise argparse.ArgumentTypeError(message) from None
+    if not terms:
+        raise argparse.ArgumentTypeError(f"{path} has no terms. Write one a line.")
+    return terms
+
+
+def missing_column(arguments: argparse.Namespace, source: str, output: dict[str, Any]) -> dict[str, list[str]]:
+    settings = take_settings({name: getattr(arguments, name) for name in VERBATIM_OPTIONS})
+    return {"missing": missing(source, output["generated_text"], **settings)} if settings else {}

@@ -1,0 +1,133 @@
+"""What counts as a number or an identifier (a value), and which ones a source allows. See docs/verbatim.md."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cache
+
+import regex
+
+# Only scripts with case make identifiers. Chinese, Korean and Thai write a number right against the next word.
+ALPHANUMERIC = r"[\p{Lu}\p{Ll}\p{Lt}\u0300-\u036f0-9]"
+NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
+CHAIN = regex.compile(
+    # `25-year-old` and `19th-century` are a value and then words.
+    rf"(?>{NUMBER.pattern}\p{{Ll}}*)(?=[-/]\p{{Ll}})"
+    rf"|{ALPHANUMERIC}+(?:(?:[-_/]|(?<=[0-9])[.,](?=[0-9])){ALPHANUMERIC}+)*"
+)
+"""Letters and digits with the signs that join them. A chain that holds a digit is a value, or a range of two."""
+
+_RANGE = re.compile(rf"{NUMBER.pattern}[-/]{NUMBER.pattern}")
+_WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
+# A tokenizer may write `km²` as `km2`, but `10²` is never `102`.
+_SMALL_DIGITS_BY_DIGITS = regex.compile(r"(?<=\d)(?=\p{No})|(?<=\p{No})(?=\d)")
+_GROUPED_BY_SPACES = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:[.,][0-9]+)?(?![0-9])")
+_AMOUNTS = [
+    re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[0-9]+)(?:[{point}]([0-9]+))?")
+    for group, point in (",.", ".,")
+]
+
+
+def fold(text: str, uncased: bool = False) -> str:
+    """The text as the guard reads it. Each character is folded on its own, so tokens can be folded apart."""
+    folded = text if text.isascii() and text.isprintable() else "".join(map(_fold_character, text))
+    return folded.casefold() if uncased else folded
+
+
+@cache
+def _fold_character(character: str) -> str:
+    kind = unicodedata.category(character)
+    if kind == "Nd":
+        return str(unicodedata.decimal(character))
+    if character in " ，":  # The Chinese comma parts two numbers.
+        return character
+    if character.isspace() or kind == "Cc":
+        return "\n"
+    plain = unicodedata.normalize("NFKD" if kind in ("Lu", "Ll", "Lt") else "NFKC", character)
+    if plain != character and kind[0] in "NS":
+        return f"\n{plain}\n"
+    return plain.replace("‐", "-").replace("’", "'")
+
+
+def traced(text: str, uncased: bool = False, glue: re.Pattern[str] | None = None) -> tuple[str, list[int]]:
+    """The folded text without the spaces that `glue` matches, and where in `text` each of its characters is from."""
+    parts = [fold(character, uncased) for character in text]
+    folded, places = "".join(parts), [place for place, part in enumerate(parts) for _ in part]
+    if glue is None:
+        return folded, places
+    gone = {space.start() for space in glue.finditer(folded)}
+    return glue.sub("", folded), [place for at, place in enumerate(places) if at not in gone]
+
+
+def values_in(folded: str) -> Iterator[tuple[str, int]]:
+    """Each value, and where it starts."""
+    for chain in CHAIN.finditer(folded):
+        if _RANGE.fullmatch(chain[0]):
+            yield from ((number[0], chain.start() + number.start()) for number in NUMBER.finditer(chain[0]))
+        elif NUMBER.search(chain[0]):
+            yield chain[0], chain.start()
+
+
+def located(text: str, uncased: bool = False, glue: re.Pattern[str] | None = None) -> list[tuple[str, slice]]:
+    """Each value, folded, and its place in `text`."""
+    folded, places = traced(text, uncased, glue)
+    return [(value, slice(places[at], places[at + len(value) - 1] + 1)) for value, at in values_in(folded)]
+
+
+def forms(value: str, separators: bool) -> set[str]:
+    """The ways to write one value of a source."""
+    found = {value}
+    if separators and (number := NUMBER.match(value)):
+        unit = value[number.end() :]
+        if not NUMBER.search(unit):
+            found |= {spelling + unit for spelling in _respelled(number[0])}
+        if re.fullmatch(r"[0-9]+([-/.])[0-9]+\1[0-9]+", value):
+            found |= {re.sub("[-/.]", sign, value) for sign in "-/."}
+    if not NUMBER.fullmatch(value):
+        found |= {_WORDS_AT_ENDS.sub("", form) for form in found}
+    return found
+
+
+def _respelled(number: str) -> Iterator[str]:
+    for amount in filter(None, (pattern.fullmatch(number) for pattern in _AMOUNTS)):
+        whole = re.sub("[.,]", "", amount[1])
+        groups = [whole[max(0, end - 3) : end] for end in range(len(whole), 0, -3)][::-1]
+        for group, point in (",.", ".,"):
+            for written in {whole, whole if whole.startswith("0") else group.join(groups)}:
+                yield written + (point + amount[2] if amount[2] else "")
+
+
+def starting_with(ordered: list[str], start: str) -> range:
+    """Where a sorted list has the strings that begin with `start`."""
+    return range(bisect_left(ordered, start), bisect_left(ordered, start + "\U0010ffff"))
+
+
+class Values:
+    """The values that a source allows, folded."""
+
+    def __init__(
+        self, source: str, separators: bool = False, uncased: bool = False, glue: re.Pattern[str] | None = None
+    ) -> None:
+        readings = {fold(source, uncased)}
+        if not source.isascii():
+            readings.add(fold(unicodedata.normalize("NFKC", _SMALL_DIGITS_BY_DIGITS.sub("\n", source)), uncased))
+        if glue is not None:
+            readings |= {glue.sub("", reading) for reading in readings}
+        if separators:
+            readings |= {"".join(number.split()) for text in readings for number in _GROUPED_BY_SPACES.findall(text)}
+        found = {value for reading in readings for value, _ in values_in(reading)}
+        found |= {part for value in found for part in (*value.split("/"), *NUMBER.findall(value))}
+        self.allowed = {form for value in found if NUMBER.search(value) for form in forms(value, separators)}
+
+    def permit(self, chain: str) -> bool:
+        if chain in self.allowed or not NUMBER.search(chain):
+            return True
+        return bool(_RANGE.fullmatch(chain)) and self.allowed.issuperset(NUMBER.findall(chain))
+
+
+def invented_numbers(text: str, source: str) -> list[str]:
+    """The numbers of `text` that `source` lacks. Other separators alone don't make a number an invented one."""
+    numbers = NUMBER.findall(fold(text))
+    allowed = Values(source, separators=True).allowed if numbers else set()
+    return [number for number in numbers if number not in allowed]
