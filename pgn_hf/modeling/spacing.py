@@ -23,7 +23,9 @@ class Joiner:
         model = type(tokenizer.backend_tokenizer.model).__name__ if tokenizer.is_fast else None
         self.tokens_are_text = model == "WordLevel"
         self.is_bpe = model == "BPE"
-        self.adds_spaces = " " in self._to_string(["a", "b"]) and "京都" not in self._to_string(["京", "都"])
+        joins_with_spaces = " " in self._to_string(["a", "b"]) and "京都" not in self._to_string(["京", "都"])
+        # A vocabulary that cuts only at spaces gives back those that the text had.
+        self.adds_spaces = joins_with_spaces and tokenizer.init_kwargs.get("segment") != "space"
 
     def join(self, tokens: list[str], oovs: dict[int, str], clean_up: bool = False) -> str:
         """`oovs` gives the text of the tokens that are slots, by position. No decoder or clean-up may alter it."""

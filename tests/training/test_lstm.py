@@ -105,6 +105,7 @@ def test_copied_words_come_back_with_their_spacing(segment):
 
 def test_coverage_starts_late_and_only_then_is_the_best_step_chosen(tmp_path):
     flags = ["--max-steps", 8, "--eval-steps", 2, "--save-total-limit", 9, "--logging-steps", 1, *SMALL]
+    flags += ["--dropout", 0, "--word-dropout", 0]
     plain, late = train(tmp_path, EIGHT, *flags), train(tmp_path, EIGHT, *flags, "--coverage-weight", 1, name="late")
     without, with_it = ([log["loss"] for log in history(run) if "loss" in log] for run in (plain, late))
     assert with_it[:6] == without[:6]
