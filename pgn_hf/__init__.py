@@ -47,6 +47,7 @@ for _config, _model in (
 AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
 PointerGeneratorTokenizer.register_for_auto_class()
 AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
+JiebaTokenizer.register_for_auto_class()
 PIPELINE_REGISTRY.register_pipeline(
     "pointer-generator", pipeline_class=PointerGeneratorPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
 )

@@ -46,7 +46,7 @@ def _decode_transformer(
     if decoder.config._attn_implementation != ATTENTION_NAME:
         raise ValueError(
             f"The backbone's attention was switched to {decoder.config._attn_implementation!r}, which hides it from "
-            f"the pointer. Call model.backbone.set_attn_implementation({ATTENTION_NAME!r}): it is SDPA wherever it can be."
+            f"the pointer. Call model.backbone.set_attn_implementation({ATTENTION_NAME!r})."
         )
     if len(source_ids) != len(inputs["input_ids"]) and type(cache) is EncoderDecoderCache:
         cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)

@@ -24,7 +24,7 @@ class DecodingState:
 
 
 class DeadSlotLogitsProcessor(LogitsProcessor):
-    """Rules out the ids past the backbone's own that a row's source lacks. A high temperature would lift their floor."""
+    """Rules out the ids past the backbone's own that a row's source lacks. Sampling could reach their floor."""
 
     def __init__(self, state: DecodingState, vocab: int) -> None:
         self.state, self.vocab = state, vocab
@@ -62,7 +62,7 @@ class SlotLoopLogitsProcessor(LogitsProcessor):
 
 
 class CoveragePenaltyLogitsProcessor(LogitsProcessor):
-    """Takes each step's growth in excess coverage off its hypothesis. In `forward`, beam search would normalise it away."""
+    """Takes each step's growth in excess coverage off its hypothesis. In `forward`, softmax would cancel it."""
 
     def __init__(self, state: DecodingState, penalty: float) -> None:
         self.state, self.penalty = state, penalty

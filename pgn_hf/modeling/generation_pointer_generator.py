@@ -21,7 +21,7 @@ class PointerGenerationMixin(GenerationMixin):
         """Transformers' `generate`, on extended ids. These settings may also stand in the generation config.
 
         Args:
-            force_p_gen: Replaces the gate. At 1 only `<unk>`'s share is copied; at 0 only the source's tokens are written.
+            force_p_gen: Replaces the gate. At 1 only `<unk>`'s share is copied; at 0 only the source is written.
             coverage_penalty: In beam search, a hypothesis loses this much for each unit of coverage past 1.
         """
 

@@ -266,5 +266,6 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         if labels is None and self.training and torch.is_grad_enabled() and self.config.coverage_weight:
             raise ValueError(
                 f"coverage_weight is {self.config.coverage_weight}, but a training step without labels skips the "
-                "coverage loss. Trainer removes them for label smoothing: set label_smoothing_factor or coverage_weight to 0."
+                "coverage loss. Trainer removes them for label smoothing: "
+                "set label_smoothing_factor or coverage_weight to 0."
             )

@@ -68,7 +68,7 @@ class PieceFinder:
         ]
 
     def with_oovs(self, text: str, tokens: list[Piece], split_oovs: bool, lost_ids: set[int]) -> list[Piece]:
-        """Replace each stretch of `tokens` that holds one of `lost_ids`, or doesn't decode to its text, by an OOV."""
+        """Make an OOV of each stretch of `tokens` that holds one of `lost_ids`, or doesn't decode to its text."""
         if self._spells(tokens, text, lost_ids):
             return tokens
         if self.joiner.tokens_are_text and not split_oovs and (words := self._lost_words(text, tokens, lost_ids)):
@@ -102,7 +102,7 @@ class PieceFinder:
         return pieces if are_words and self.key(self.joiner.join(names, oovs)) == self.key(text) else None
 
     def _clusters(self, text: str, tokens: list[Piece]) -> Iterator[tuple[list[Piece], int, int]]:
-        """Cut the text between tokens that can be judged apart. Characters that no token claims join the cluster before."""
+        """Cut the text between tokens that can be judged apart. Unclaimed characters join the cluster before."""
         cluster: list[Piece] = []
         start = reach = 0
         names = self.tokenizer.convert_ids_to_tokens([token.id for token in tokens])
@@ -137,7 +137,7 @@ class PieceFinder:
         return [Piece(None, *part.span()) for part in regex.finditer(pattern, text, pos=piece.start, endpos=piece.end)]
 
     def _align(self, text: str, ids: list[int]) -> list[tuple[int, int]]:
-        """Spans for a tokenizer that gives none: find each token's characters in turn. The rest share what lies between."""
+        """Spans for a tokenizer that gives none: find each token in turn. The rest share what lies between."""
         keys = [self.key(character) for character in text]
         folded, owners = "".join(keys), [index for index, key in enumerate(keys) for _ in key]
         spans: list[tuple[int, int]] = []

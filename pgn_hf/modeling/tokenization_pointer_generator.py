@@ -70,7 +70,7 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
         """Encode sources, targets or both, with the arguments of any tokenizer. Sources add `source_oovs`.
 
         Targets that come without their sources need those sources' `source_oovs`. `return_truncated` adds the flags
-        `source_truncated` and `target_truncated`, and `verbose=False` leaves the warnings about lost text to the caller.
+        `source_truncated` and `target_truncated`, and `verbose=False` leaves warning of lost text to the caller.
         """
         if text_pair is not None:
             raise ValueError("A source is one text. Join the two into one string, and pass targets as text_target=.")

@@ -86,7 +86,7 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
     def _add_tokens(self, new_tokens: list[Any], special_tokens: bool = False) -> int:
         if unknown := sorted({str(token) for token in new_tokens} - self.get_vocab().keys()):
             raise ValueError(
-                f"Adding {unknown} would move first_oov_id. Add tokens to the backbone's tokenizer before add_copy_head."
+                f"Adding {unknown} would move first_oov_id. Add tokens to the stock tokenizer before add_copy_head."
             )
         return 0
 

@@ -1,4 +1,5 @@
 import copy
+from itertools import pairwise
 
 import pytest
 import tiny
@@ -27,7 +28,7 @@ def test_cached_equals_uncached_and_batched_equals_alone(model_type, beams):
     assert torch.equal(model.generate(**tiny.batch(tokenizer), **options, use_cache=False), ids)
     assert torch.equal(model.generate(**tiny.batch(tokenizer, tiny.SOURCES[1:2]), **options), ids[1:2])
     for row in ids.tolist():
-        assert len(set(zip(row, row[1:], strict=False))) == 6
+        assert len(set(pairwise(row))) == 6
 
 
 @every_type

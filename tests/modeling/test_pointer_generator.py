@@ -37,7 +37,7 @@ def test_steps_sum_to_one_and_skip_padding_and_start_tokens(model_type):
     skipped = (rows["attention_mask"] == 0) | (rows["input_ids"] == tokenizer.bos_token_id)
     assert torch.equal(output.pointer.sum(1) == 0, skipped)
     dead = output.logits[1, :, tokenizer.first_oov_id :]
-    assert ((-75 < dead) & (dead < -65)).all()
+    assert ((dead > -75) & (dead < -65)).all()
 
 
 @every_type
