@@ -31,13 +31,13 @@ def main(argv: list[str]) -> None:
 
     rows = read_rows(path, target_path=arguments.target_file, need_target=True, **reader_options(arguments))
     pairs, kept = usable_pairs(rows)
-    predictions = None
-    if arguments.predictions is not None:
+    if arguments.predictions is None:
+        pipeline = load_pipeline(arguments)
+        predictions, tokenizer = predict(pipeline, pairs, **generate_options(arguments)), pipeline.tokenizer
+    else:
         predictions = list(compress(_read_predictions(arguments, len(kept), rows.name), kept))
-    pipeline = None if arguments.model is None else load_pipeline(arguments)
-    if predictions is None:
-        predictions = predict(pipeline, pairs, **generate_options(arguments))
-    print(json.dumps(score(predictions, pairs, None if pipeline is None else pipeline.tokenizer)))
+        tokenizer = None if arguments.model is None else load_pipeline(arguments).tokenizer
+    print(json.dumps(score(predictions, pairs, tokenizer)))
 
 
 def _parser() -> argparse.ArgumentParser:

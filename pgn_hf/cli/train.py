@@ -132,7 +132,7 @@ def _trainer_parser(ours: argparse.ArgumentParser) -> argparse.ArgumentParser:
         Seq2SeqTrainingArguments, prog=ours.prog, usage=ours.usage, allow_abbrev=False, conflict_handler="resolve"
     )
     for field in fields(Seq2SeqTrainingArguments):
-        if field.type == bool | None:  # Let --gradient-checkpointing stand alone, as --bf16 does.
+        if field.type == bool | None:  # Let --activation-checkpointing stand alone, as --bf16 does.
             parser.add_argument(flag_name(field.name), type=string_to_bool, nargs="?", const=True)
     return parser
 
@@ -140,9 +140,10 @@ def _trainer_parser(ours: argparse.ArgumentParser) -> argparse.ArgumentParser:
 def _read(flags: argparse.Namespace) -> tuple[dict[str, Pairs], dict[str, Any]]:
     """Return the training and validation pairs, and for each what a card may say of where it came from."""
     splits = {"train": flags.train_split or "train", "validation": flags.validation_split}
-    pairs, facts = {}, {}
+    pairs: dict[str, Pairs] = {}
+    facts: dict[str, dict[str, Any]] = {}
     for split, hub_split in splits.items():
-        options = reader_options(flags) | {"need_target": True}
+        options: dict[str, Any] = reader_options(flags) | {"need_target": True}
         if (path := getattr(flags, f"{split}_file")) is not None:
             options |= {"dataset": None, "dataset_config": None, "target_path": getattr(flags, f"{split}_target_file")}
             facts[split] = {"file": Path(path).name}

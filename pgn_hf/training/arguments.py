@@ -80,7 +80,7 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
     if given.get("logging_nan_inf_filter"):
         raise ValueError("--logging-nan-inf-filter would hide a loss that isn't finite, which must stop the run.")
 
-    values = TRAINING_DEFAULTS | defaults | given | {"logging_nan_inf_filter": False}
+    values: dict[str, Any] = TRAINING_DEFAULTS | defaults | given | {"logging_nan_inf_filter": False}
     values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
     values |= _schedule(given, defaults)
     metric = values.pop("metric_for_best_model", "loss").removeprefix("eval_")
@@ -95,13 +95,11 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
 
 def fit_to_data(args: Seq2SeqTrainingArguments, chosen: dict[str, Any], rows: int) -> None:
     """Validate and save once an epoch, unless `chosen` says when."""
-    epoch = math.ceil(rows / rows_per_step(args))
     if not chosen.keys() & {"eval_steps", "save_steps"}:
-        args.eval_steps = args.save_steps = min(max(epoch, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+        args.eval_steps = args.save_steps = min(max(steps_per_epoch(args, rows), _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
     if "warmup_steps" not in chosen:
         # Rounded down: a warm-up starts at a learning rate of 0, which a run of a few steps can't afford.
-        steps = args.max_steps if args.max_steps > 0 else epoch * args.num_train_epochs
-        args.warmup_steps = int(_WARMUP_SHARE * steps)
+        args.warmup_steps = int(_WARMUP_SHARE * total_steps(args, rows))
 
 
 def adagrad(args: Seq2SeqTrainingArguments) -> tuple[type, dict[str, Any]] | None:
@@ -115,6 +113,14 @@ def adagrad(args: Seq2SeqTrainingArguments) -> tuple[type, dict[str, Any]] | Non
 
 def rows_per_step(args: Seq2SeqTrainingArguments) -> int:
     return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+
+
+def steps_per_epoch(args: Seq2SeqTrainingArguments, rows: int) -> int:
+    return max(1, (math.floor if args.dataloader_drop_last else math.ceil)(rows / rows_per_step(args)))
+
+
+def total_steps(args: Seq2SeqTrainingArguments, rows: int) -> int:
+    return args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * steps_per_epoch(args, rows))
 
 
 def default_learning_rate(backbone_type: str, lora: bool) -> float:

@@ -68,10 +68,12 @@ class OriginCallback(TrainerCallback):
             write_json(checkpoint / _ORIGIN_NAME, self.origin)
 
 
-def check_origin(checkpoint: Path, origin: dict[str, Any]) -> bool:
+def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> bool:
     """Refuse a checkpoint of another model or other data. Return whether it has no training left to do."""
+    state = _read_json(checkpoint / "trainer_state.json")
+    has_all_steps = state["global_step"] >= total_steps
     if not (checkpoint / _ORIGIN_NAME).is_file():  # The user's own script wrote it.
-        return False
+        return has_all_steps
     earlier = _read_json(checkpoint / _ORIGIN_NAME)
     changed = {
         part: {name: earlier[part].get(name) for name, value in values.items() if value != earlier[part].get(name)}
@@ -84,9 +86,8 @@ def check_origin(checkpoint: Path, origin: dict[str, Any]) -> bool:
         raise ValueError(f"{checkpoint} comes from a run with another model: {changed['model']}. {fix}")
     if changed["settings"]:
         warnings.warn(f"{checkpoint} comes from a run with other settings: {changed['settings']}.", stacklevel=2)
-        return False
-    control = _read_json(checkpoint / "trainer_state.json")["stateful_callbacks"]["TrainerControl"]
-    return control["args"]["should_training_stop"]
+        return has_all_steps
+    return state["stateful_callbacks"]["TrainerControl"]["args"]["should_training_stop"]
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """One training run, with the stock `Seq2SeqTrainer`: from pairs to a saved and scored checkpoint."""
 
 import copy
-import math
 import logging
 import re
 import sys
@@ -27,7 +26,16 @@ from ..inference.loading import has_head
 from ..inference.pipeline import PointerGeneratorPipeline
 from . import facts as run_facts
 from . import output_dir
-from .arguments import LSTM, RunArguments, adagrad, default_learning_rate, fit_to_data, rows_per_step
+from .arguments import (
+    LSTM,
+    RunArguments,
+    adagrad,
+    default_learning_rate,
+    fit_to_data,
+    rows_per_step,
+    steps_per_epoch,
+    total_steps,
+)
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .divergence import DivergenceCallback, DivergenceError
@@ -64,16 +72,17 @@ def train(
         )
     if "learning_rate" not in chosen:
         args.learning_rate = default_learning_rate(backbone_config(model).model_type, run.lora)
+    rows = len(pairs["train"].rows)
     if run.model == LSTM:
-        chosen = fit_lstm_to_data(args, chosen, math.ceil(len(pairs["train"].rows) / rows_per_step(args)))
-    fit_to_data(args, chosen, len(pairs["train"].rows))
+        chosen = fit_lstm_to_data(args, chosen, steps_per_epoch(args, rows))
+    fit_to_data(args, chosen, rows)
 
     origin = {
         "model": run_facts.describe_model(run, lstm, model),
         "data": {split: part.digest() for split, part in pairs.items()},
         "settings": run_facts.describe_settings(run, args, model),
     }
-    is_over = checkpoint is not None and output_dir.check_origin(checkpoint, origin)
+    is_over = checkpoint is not None and output_dir.check_origin(checkpoint, origin, total_steps(args, rows))
     if is_over:  # Trainer would take one more step. This way it only loads the weights.
         args.num_train_epochs, args.max_steps = 0, -1
 
@@ -101,7 +110,7 @@ def train(
         },
         "settings": origin["settings"],
         "steps": state.global_step,
-        "saved_step": state.best_global_step if args.load_best_model_at_end else state.global_step,
+        "saved_step": (args.load_best_model_at_end and state.best_global_step) or state.global_step,
         "epochs": round(state.epoch, 2),
         "train_seconds": trained["train_runtime"],
         "device": args.device.type,

@@ -11,8 +11,6 @@ from . import metrics
 from .encoding import tokenize
 from .pairs import Pairs
 
-QUICK_SCORES = ("rougeL", "exact_match")
-
 
 def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, *, quiet: bool = False, **options: Any) -> list[str]:
     with tqdm(desc="Generating", total=len(pairs.rows), unit="text", leave=False, delay=1, disable=quiet) as progress:

@@ -1,0 +1,93 @@
+import json
+
+import copy_task
+import pytest
+from copy_task import write_rows
+
+from pgn_hf.cli import main
+
+ROWS = [
+    {"source": "the cat met 李. a dog sat", "target": "cat met 李"},
+    {"source": "a dog", "target": ""},
+    {"source": "a dog went to 京都", "target": "dog in 京都"},
+]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return copy_task.save_backbone(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(autouse=True)
+def _in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_rows(tmp_path / "rows.jsonl", ROWS)
+
+
+def evaluate(capsys, *flags):
+    capsys.readouterr()
+    assert main(["evaluate", *map(str, flags)]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_scores_lines_of_predictions_against_their_own_rows(tmp_path, capsys, model):
+    (tmp_path / "outputs.txt").write_text("cat met 李\nskipped with its row\n\n\n", encoding="utf-8")
+    scores = evaluate(capsys, "--input", "rows.jsonl", "--predictions", "outputs.txt")
+    assert (scores["rows"], scores["exact_match"], scores["rougeL"], scores["oov_recall"]) == (2, 50, 50, None)
+    assert scores["intervals"]["exact_match"] == [0, 100]
+    assert set(scores["baselines"]) == {"source", "lead_1", "lead_3"}
+    scores = evaluate(capsys, "--input", "rows.jsonl", "--predictions", "outputs.txt", "--model", model)
+    assert (scores["target_oovs"], scores["oov_recall"], scores["baselines"]["source"]["oov_recall"]) == (2, 50, 100)
+
+
+@pytest.mark.parametrize("name", ["outputs.jsonl", "outputs.csv", "outputs.xlsx", "outputs.txt"])
+def test_a_model_scores_as_what_it_generates(capsys, model, name):
+    decoding = ["--model", str(model), "--max-new-tokens", "4", "--force-p-gen", "0", "--no-repeat-ngram-size", "1"]
+    direct = evaluate(capsys, "--input", "rows.jsonl", *decoding)
+    assert direct["rouge1"] > 0
+    assert main(["generate", "--input", "rows.jsonl", "--output", name, *decoding]) == 0
+    rows = ["--input", "rows.jsonl"] if name.endswith(".txt") else []
+    assert evaluate(capsys, "--predictions", name, "--model", model, *rows) == direct
+
+
+def test_reads_aligned_files_a_data_set_and_a_named_column(tmp_path, capsys):
+    for side in ("source", "target"):
+        (tmp_path / side).write_text("".join(row[side] + "\n" for row in ROWS), encoding="utf-8")
+    aligned = evaluate(capsys, "--input", "source", "--target-file", "target", "--predictions", "target")
+    assert aligned["exact_match"] == 100
+    (tmp_path / "set").mkdir()
+    write_rows(tmp_path / "set" / "test.jsonl", ROWS)
+    column = ["--predictions", "rows.jsonl", "--prediction-column", "target"]
+    assert evaluate(capsys, "--dataset", tmp_path / "set", "--split", "test", *column) == aligned
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--input", "missing.csv"], "missing.csv does not exist"),
+        (["--input", "rows.jsonl", "--target-column", "title"], "has no column 'title'"),
+        (
+            ["--input", "rows.jsonl", "--predictions", "short.txt"],
+            "short.txt has 2 predictions and rows.jsonl has 3 rows",
+        ),
+        (["--predictions", "rows.jsonl"], "Give one to --prediction-column"),
+    ],
+)
+def test_bad_input_is_refused_before_a_model_loads(tmp_path, capsys, flags, message):
+    (tmp_path / "short.txt").write_text("a\nb\n")
+    assert main(["evaluate", "--model", "no-such-folder/no/model", *flags]) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--input", "rows.jsonl"], "give --model or --predictions"),
+        (["--predictions", "outputs.txt"], "give --input or --dataset"),
+        (["--predictions", "rows.jsonl", "--num-beams", "2"], "--num-beams does nothing to --predictions"),
+    ],
+)
+def test_flags_must_fit_together(capsys, flags, message):
+    with pytest.raises(SystemExit):
+        main(["evaluate", *flags])
+    assert message in capsys.readouterr().err
