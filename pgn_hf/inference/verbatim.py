@@ -94,7 +94,7 @@ class VerbatimLogitsProcessor(LogitsProcessor):
         self._blocking = NoRepeatNGramLogitsProcessor(no_repeat_ngram_size) if no_repeat_ngram_size else None
         self._rows = []
         for source, oov_map in zip(sources, maps, strict=True):
-            slots = vocabulary.slots(read_map(oov_map), getattr(tokenizer, "first_oov_id", 0))
+            slots = vocabulary.slots(tokenizer, read_map(oov_map))
             values = Values(source, separators, vocabulary.uncased, self._glue if self._glue is AROUND_SIGNS else None)
             masks = ValueMasks(vocabulary, slots, source, values, self._glue)
             self._rows.append(_Row(source, masks, TermMasks(self._terms, source)))
@@ -113,18 +113,20 @@ class VerbatimLogitsProcessor(LogitsProcessor):
             into[: len(mask)], into[len(mask) :] = mask[:width], may_end
             continuing.append([id_ for id_ in going_on if id_ < width and mask[id_]])
 
-        guarded = torch.where(torch.from_numpy(allowed).to(scores.device), scores, -math.inf)
+        # A ceiling of plus or minus infinity. On a CPU, `where` and `masked_fill` take several times as long.
+        ceiling = torch.from_numpy(allowed.view(np.uint8)).to(scores.device).to(scores.dtype).sub_(0.5).mul_(math.inf)
+        guarded = torch.minimum(scores, ceiling, out=ceiling)
         if self._blocking is not None:
             guarded = self._blocking(input_ids, guarded)
             spared = [row for row, ids in enumerate(continuing) for _ in ids], [i for ids in continuing for i in ids]
             guarded[spared] = scores[spared]
-        for stuck in (guarded.amax(1) == -math.inf).nonzero().flatten().tolist():
+        for stuck in (guarded.amax(1) <= torch.finfo(scores.dtype).min).nonzero().flatten().tolist():
             guarded[stuck] = self._way_out(scores[stuck], continuing[stuck])
         return guarded
 
     def _way_out(self, scores: Tensor, continuing: list[int]) -> Tensor:
         """Scores for a row whose allowed tokens have all been ruled out by other settings."""
-        left = (scores > -math.inf).nonzero().flatten().tolist()
+        left = (scores > torch.finfo(scores.dtype).min).nonzero().flatten().tolist()
         silent = self._vocabulary.silent
         if len(left) == 1 and left[0] < len(silent) and silent[left[0]]:
             return scores  # The end token is forced at the length limit.

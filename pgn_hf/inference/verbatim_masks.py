@@ -13,6 +13,8 @@ from .verbatim_values import ALPHANUMERIC, CHAIN, NUMBER, Values, fold, starting
 _STILL_OPEN = re.compile(r"(?:[-_/]|(?<=[0-9])[.,])?\Z")
 _HALF_A_RANGE = re.compile(rf"({NUMBER.pattern})[-/]([0-9][0-9.,]*)")
 _IN_A_CHAIN = regex.compile(rf"[-_/.,]|{ALPHANUMERIC}")
+_APART = regex.compile(rf" {ALPHANUMERIC}| ?(?!{ALPHANUMERIC})[^-_/., ]")
+_FARTHEST_LOOK = 64
 _WIDE_DIGITS = "０１２３４５６７８９"
 
 
@@ -50,7 +52,7 @@ class ValueMasks:
                     self._spelled.setdefault(raw[:end], set()).add(folded)
         self._tails: dict[tuple[str, str], str | None] = {}
         self._viable: dict[State, bool] = {}
-        self._starters: dict[Table, list[int]] = {}
+        self._starters: dict[tuple[Table, bool], tuple[list[int], list[int], list[int]]] = {}
         self._choices: dict[State, Choices] = {}
 
     def tables(self, state: State) -> list[Table]:
@@ -84,7 +86,7 @@ class ValueMasks:
             if closes:
                 verdicts = tuple(not in_value or self._allows(state, sample) for sample in table.samples)
                 allowed[table.first : table.end] |= table.mask(verdicts)
-                allowed[[id_ for id_ in self._starting(table) if self._allows(state, table.tokens[id_])]] = True
+                allowed[self._with_numbers(state, table)] = True
             for id_ in self._going_on(state, table):
                 token = table.tokens[id_]
                 if self._allows(state, token):
@@ -100,7 +102,9 @@ class ValueMasks:
         return self._can_finish(after)
 
     def _can_finish(self, state: State) -> bool:
-        """Whether tokens exist that complete the value. A vocabulary of words may have `19` and no way on to `1987`."""
+        """Whether tokens can complete the value. A vocabulary of words may have `19` and no way on to `1987`."""
+        if len(state.tail) > _FARTHEST_LOOK:
+            return True
         if state not in self._viable:
             self._viable[state] = False
             if state.pending:
@@ -116,12 +120,29 @@ class ValueMasks:
         text = self._glued(state.tail + token.after(state.right))[: len(state.tail) + 1]
         return bool(state.tail and token.text and self._rests(text))
 
-    def _starting(self, table: Table) -> list[int]:
-        """The tokens whose first number begins one of the source's."""
-        if table not in self._starters:
-            starts = {number[:end] for number in self._numbers for end in range(1, min(len(number), table.longest) + 1)}
-            self._starters[table] = [id_ for start in starts for id_ in table.by_number.get(start, ())]
-        return self._starters[table]
+    def _with_numbers(self, state: State, table: Table) -> list[int]:
+        """The allowed tokens that begin a number, after a tail that may end where it is."""
+        if (table, state.right) not in self._starters:
+            self._starters[table, state.right] = self._sort_starters(table, state.right)
+        apart, joined, others = self._starters[table, state.right]
+        if state.tail[-1:].isalnum():
+            # Here a joined token can only go on with a value, and `_going_on` finds those.
+            return apart + [id_ for id_ in others if self._allows(state, table.tokens[id_])]
+        return [id_ for id_ in apart + joined + others if self._allows(state, table.tokens[id_])]
+
+    def _sort_starters(self, table: Table, right: bool) -> tuple[list[int], list[int], list[int]]:
+        """The tokens whose first number begins one of the source's, by whether they stand apart from a word before."""
+        apart: list[int] = []
+        joined: list[int] = []
+        others: list[int] = []
+        for start in {number[:end] for number in self._numbers for end in range(table.longest + 1)}:
+            for id_ in table.by_number.get(start, ()):
+                text = table.tokens[id_].after(right)
+                if _APART.match(text):
+                    apart += [id_] * self._allows(State("", right), table.tokens[id_])
+                else:
+                    (joined if text[:1].isdigit() else others).append(id_)
+        return apart, joined, others
 
     def _going_on(self, state: State, table: Table) -> Iterator[int]:
         """The tokens that may lengthen the tail towards a value, longest first."""

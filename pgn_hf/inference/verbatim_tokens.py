@@ -13,7 +13,7 @@ import regex
 from transformers import PreTrainedTokenizerBase
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from ..modeling.spacing import Joiner
+from ..modeling.pieces import PieceFinder
 from .verbatim_values import ALPHANUMERIC, NUMBER, fold
 
 # Letters that folding never leaves in a text, so they are in no source's values.
@@ -59,7 +59,7 @@ class Table:
     """Tokens by id, sorted into kinds.
 
     A token with no digit can break the rule only by how it begins, and one sample stands for all that begin alike.
-    The exceptions spell part of a source's value, and the indexes find those. So do they the tokens with digits.
+    The indexes find the rest: tokens with digits, and those that spell part of a source's value.
     """
 
     def __init__(self, tokens: dict[int, Token]) -> None:
@@ -104,19 +104,19 @@ class Vocabulary:
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         backbone = getattr(tokenizer, "backbone_tokenizer", tokenizer)
-        self.joiner = Joiner(backbone)
-        self.size = len(backbone)
-        upper, lower = backbone(["A THE", "a the"], add_special_tokens=False)["input_ids"]
-        self.uncased = upper == lower and set(lower) != {backbone.unk_token_id}
-        to_string = backbone.convert_tokens_to_string
-        self._word = next((word for word in ("▁a", "Ġa") if to_string([word, word]).strip() == "a a"), "a")
+        finder = PieceFinder(backbone)
+        self.size, self.uncased = len(backbone), finder.key("A") == "a"
+        self._adds_spaces, self._is_bpe = finder.joiner.adds_spaces, finder.joiner.is_bpe
+        to_string, ids = backbone.convert_tokens_to_string, backbone.get_vocab()
+        words = (word for word in ("▁a", "Ġa", "a</w>") if any(word.replace("a", "") in name for name in ids))
+        self._word = next((word for word in words if to_string([word, word]).strip() == "a a"), "a")
 
         skipped = set(tokenizer.all_special_ids)
         if backbone is tokenizer and tokenizer.is_fast:
             skipped |= {id_ for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
         whole: dict[int, Token] = {}
         self._bytes: dict[int, bytes] = {}
-        for name, id_ in backbone.get_vocab().items():
+        for name, id_ in ids.items():
             if id_ in skipped:
                 continue
             text = to_string([self._word, name, self._word]).strip()[1:-1]
@@ -131,7 +131,7 @@ class Vocabulary:
 
     def glue(self, clean_up: bool) -> re.Pattern[str] | None:
         # Whether the spaces of Chinese text go depends on the whole output. They are taken to go.
-        return AROUND_SIGNS if self.joiner.adds_spaces else _CLEANED_UP if clean_up and not self.joiner.is_bpe else None
+        return AROUND_SIGNS if self._adds_spaces else _CLEANED_UP if clean_up and not self._is_bpe else None
 
     def table(self, pending: bytes) -> Table:
         """The tokens that can follow these bytes of an unfinished character."""
@@ -139,9 +139,9 @@ class Vocabulary:
             self._tables[pending] = Table(self._after(pending))
         return self._tables[pending]
 
-    def slots(self, oovs: list[str], first_id: int) -> Table:
-        texts = (self.joiner.join([self._word, "", self._word], {1: oov}).strip()[1:-1] for oov in oovs)
-        return Table({id_: self._token(text) for id_, text in enumerate(texts, first_id)})
+    def slots(self, tokenizer: PreTrainedTokenizerBase, oovs: list[str]) -> Table:
+        texts = (tokenizer.finder.joiner.join([self._word, "", self._word], {1: oov}).strip()[1:-1] for oov in oovs)
+        return Table({id_: self._token(text) for id_, text in enumerate(texts, getattr(tokenizer, "first_oov_id", 0))})
 
     def _token(self, between_words: str) -> Token:
         text = between_words.removesuffix(" ") or between_words
