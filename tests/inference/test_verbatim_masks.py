@@ -17,7 +17,8 @@ from pgn_hf import PointerGeneratorTokenizer, VerbatimLogitsProcessor, build_wor
 VALUES = ["1987", "19", "3.5", "2,200.5", "A-19", "v2.13.0", "5mg", "１９８７", "８", "7", "B12", "1-2-3", "é5"]
 WORDS = ["cat", "cats", "a", "A", "dog", "the mat", "北京", "京", "Łódź"]
 TERMS = ["cat", "the mat", "北京", "B12", "a dog"]
-PIECES = "19 ▁19 87 987 ▁1987 3. .5 ▁3.5 ▁. ▁, ▁.5 -19 7- 9) (1 1-2 ,200 5m mg ▁A A- at ▁c cats ▁v2 -a -- .. 7,"CORPUS = [" ".join([*VALUES[:7], *WORDS[:6], PIECES]).replace("▁", ""), "北 京 ８ , . - 1 2 3"] * 3
+PIECES = "19 ▁19 87 987 ▁1987 3. .5 ▁3.5 ▁. ▁, ▁.5 -19 7- 9) (1 1-2 ,200 5m mg ▁A A- at ▁c cats ▁v2 -a -- .. 7,"
+CORPUS = [" ".join([*VALUES[:7], *WORDS[:6], PIECES]).replace("▁", ""), "北 京 ８ , . - 1 2 3"] * 3
 SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 
 
