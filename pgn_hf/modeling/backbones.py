@@ -89,12 +89,28 @@ class Architecture:
     shift_labels: Callable[[Any, Tensor], Tensor] = _shift_own_way
     reads_extended_ids: bool = False
     beams_share_source: bool = True
+    can_take_steps_back: bool = True
+    positions_skip_padding: bool = False
     defaults: tuple[tuple[str, Any], ...] = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
 
-    def logits(self, backbone: PreTrainedModel, states: Tensor) -> Tensor:
-        logits = backbone.get_output_embeddings()(states * self.state_scale(backbone.config))
-        bias = self.logit_bias(backbone)
-        return logits if bias is None else logits + bias.to(logits.device)[0]
+    def log_vocab(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
+        if decoded.logits is not None:
+            return decoded.logits.log_softmax(-1, dtype=torch.float32)
+        layer = backbone.get_output_embeddings()
+        logits = layer(decoded.states * self.state_scale(backbone.config))
+        if (bias := self.logit_bias(backbone)) is not None:
+            logits = logits + bias.to(logits.device)[0]
+        if torch.is_grad_enabled() or torch.compiler.is_compiling() or layer._forward_hooks:
+            return logits.log_softmax(-1, dtype=torch.float32)
+        # Nobody else holds the logits, and the fresh pages of a second tensor this wide cost more than the softmax.
+        logits = logits.float()
+        return torch.log_softmax(logits, -1, out=logits)
+
+    def output_terms(self, backbone: PreTrainedModel, states: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The input, weight and bias that give the logits, where the output layer is a plain `Linear`."""
+        layer, bias = backbone.get_output_embeddings(), self.logit_bias(backbone)
+        bias = layer.bias if bias is None else bias[0] + (0 if layer.bias is None else layer.bias)
+        return states * self.state_scale(backbone.config), layer.weight, bias
 
 
 def _t5_sizes(c: Any) -> Sizes:
@@ -134,12 +150,15 @@ ARCHITECTURES = {
     "marian": _BART,
     "blenderbot": replace(_BART, shift_labels=_shift_after_start),
     "blenderbot-small": replace(_BART, shift_labels=_shift_after_start),
-    "m2m_100": Architecture(_bart_sizes, shift_labels=_shift_after_start),
-    "encoder-decoder": Architecture(_composite_sizes, _decode_composite, beams_share_source=False),
+    "m2m_100": Architecture(_bart_sizes, shift_labels=_shift_after_start, positions_skip_padding=True),
+    "encoder-decoder": Architecture(
+        _composite_sizes, _decode_composite, beams_share_source=False, positions_skip_padding=True
+    ),
     "lstm-seq2seq": Architecture(
         lambda c: Sizes(1, 1, c.state_width, c.encoder_width, c.vocab_size),
         _decode_lstm,
         reads_extended_ids=True,
+        can_take_steps_back=False,
         defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
     ),
 }

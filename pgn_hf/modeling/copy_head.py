@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from transformers import initialization as init
+from transformers.utils.generic import maybe_autocast
 
 from .backbones import architecture_of
 from .configuration_pointer_generator import PointerGeneratorConfig
@@ -34,29 +35,36 @@ class CopyHead(nn.Module):
         init.constant_(self.gate_bias, math.log(start / (1 - start)) / self.gate_gain)
 
     def forward(
-        self, states: Tensor, attentions: Sequence[Tensor | None], encoder_states: Tensor, pointer_mask: Tensor
+        self,
+        states: Tensor,
+        attentions: Sequence[Tensor | None],
+        encoder_states: Tensor,
+        pointer_mask: Tensor,
+        memo: dict[str, Tensor] | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Return `p_gen` (batch, target, 1) and the pointer (batch, target, source), in float32.
 
         `attentions` has a (batch, heads, target, source) tensor for each pointer layer, or None where LayerDrop
-        skipped it. `encoder_states` may have one row for each run of beams.
+        skipped it. `encoder_states` may have one row for each run of beams. `memo` keeps what is the same at each
+        step of one output.
         """
-        with torch.autocast(states.device.type, enabled=False):
-            mix = (self.mix_gain * self.mix.float()).flatten().softmax(0).view_as(self.mix)
-            mixed = states.new_zeros(*states.shape[:2], pointer_mask.shape[-1], dtype=torch.float32)
-            for head_weights, attention in zip(mix, attentions, strict=True):
+        batch, target, width = states.shape
+        memo = {} if memo is None else memo
+        with maybe_autocast(states.device.type, enabled=False):
+            if not memo:
+                memo["mix"] = (self.mix_gain * self.mix.float()).flatten().softmax(0).view(len(self.mix), 1, 1, -1)
+                # w · Σ a_i h_i = Σ a_i (w · h_i), so the context vector itself is never needed.
+                memo["by_position"] = encoder_states.float() @ self.gate_weight[width:, None].float()
+            mixed = states.new_zeros(batch, 1, target * pointer_mask.shape[-1], dtype=torch.float32)
+            for head_weights, attention in zip(memo["mix"], attentions, strict=True):
                 if attention is not None:
-                    mixed = mixed + (attention.float() * head_weights[:, None, None]).sum(1)
+                    mixed = mixed.baddbmm(head_weights.expand(batch, 1, -1), attention.float().flatten(2))
             # The clamp matters only where all the attention sat on masked positions: the pointer is then uniform.
-            mixed = mixed.clamp(min=math.sqrt(FLOOR)) * pointer_mask[:, None]
+            mixed = mixed.view(batch, target, -1).clamp(min=math.sqrt(FLOOR)) * pointer_mask[:, None]
             pointer = mixed / mixed.sum(-1, keepdim=True)
 
-            # w · Σ a_i h_i = Σ a_i (w · h_i), so the context vector itself is never needed.
-            on_state, on_context = self.gate_weight.float().split([states.shape[-1], encoder_states.shape[-1]])
-            by_position = encoder_states.float() @ on_context[:, None]
-            from_context = (pointer.reshape(len(by_position), -1, pointer.shape[-1]) @ by_position).view(
-                len(states), -1
-            )
+            on_state, by_position = self.gate_weight[:width].float(), memo["by_position"]
+            from_context = (pointer.view(len(by_position), -1, pointer.shape[-1]) @ by_position).view(batch, target)
             gate = torch.sigmoid(self.gate_gain * (states.float() @ on_state + from_context + self.gate_bias.float()))
             # Squashed into range, because a clamp has no gradient once it is reached.
             return P_GEN_MARGIN + (1 - 2 * P_GEN_MARGIN) * gate[..., None], pointer

@@ -26,6 +26,14 @@ class Sharing(NamedTuple):
     threshold: float
 
 
+class Routes(NamedTuple):
+    """A label's probability is `gate · P_vocab(token) + copied`. Each is (batch, target). A slot's token is `<unk>`."""
+
+    token: Tensor
+    log_gate: Tensor
+    log_copied: Tensor
+
+
 def final_distribution(source_ids: Tensor, p_gen: Tensor, p_vocab: Tensor, attention: Tensor, num_oovs: int) -> Tensor:
     """One step of the plain formula, on probabilities. It clamps `p_gen` and masks nothing.
 
@@ -57,13 +65,20 @@ def log_mixture(
     """
     vocab = log_vocab.shape[-1]
     nothing = -math.inf if exact else math.log(FLOOR)
-    mixture = F.pad(log_vocab, (0, width - vocab), value=nothing)
-    mixture[..., :vocab] += p_gen.log()
-
-    # Only the source's own ids differ from the generated part, so all that follows is as narrow as the source.
-    group, is_first = _group_equal_ids(source_ids)
-    ids, group = source_ids[:, None].expand_as(pointer), group[:, None].expand_as(pointer)
-    weight = torch.zeros_like(pointer).scatter_add(-1, group, pointer).gather(-1, group)
+    log_gate, ids = p_gen.log(), source_ids[:, None].expand_as(pointer)
+    # Only the source's own ids differ from the generated part, so all but one pass is as narrow as the source.
+    in_place = not (torch.is_grad_enabled() or torch.compiler.is_compiling())
+    if in_place:
+        mixture = log_vocab.new_empty(*log_vocab.shape[:2], width)
+        weight = mixture.scatter_(-1, ids, 0).scatter_add_(-1, ids, pointer).gather(-1, ids)
+        torch.add(log_vocab, log_gate, out=mixture[..., :vocab])
+        mixture[..., vocab:] = nothing
+    else:
+        mixture = F.pad(log_vocab, (0, width - vocab), value=nothing)
+        mixture[..., :vocab] += log_gate
+        group, is_first = _group_equal_ids(source_ids)
+        group = group[:, None].expand_as(pointer)
+        weight = torch.zeros_like(pointer).scatter_add(-1, group, pointer).gather(-1, group)
     generated = log_vocab.gather(-1, ids.clamp(max=vocab - 1)).masked_fill(ids >= vocab, -math.inf)
     if sharing is not None:
         log_unk = log_vocab[..., sharing.unk_id, None]
@@ -72,32 +87,38 @@ def log_mixture(
         generated = torch.where(shared & (ids >= sharing.first_oov_id), log_unk + log_share, generated)
         mixture[..., sharing.unk_id, None].masked_fill_(shared, nothing)
     copied = (1 - p_gen) * weight
-    joined = torch.logaddexp(p_gen.log() + generated, copied.log() if exact else _log(copied))
-    # Each occurrence of an id writes the same value, and only one of them may take its gradient.
-    return mixture.scatter_(-1, ids, torch.where(is_first[:, None], joined, joined.detach()))
+    joined = torch.logaddexp(log_gate + generated, copied.log() if exact else _log(copied))
+    if not in_place:
+        # Each occurrence of an id writes the same value, and only one of them may take its gradient.
+        joined = torch.where(is_first[:, None], joined, joined.detach())
+    return mixture.scatter_(-1, ids, joined)
 
 
-def gold_log_probs(
-    log_gold: Tensor,
-    log_unk: Tensor,
+def gold_routes(
     p_gen: Tensor,
     pointer: Tensor,
     source_ids: Tensor,
     labels: Tensor,
+    vocab: int,
     unk_id: int,
     sharing: Sharing | None = None,
-) -> Tensor:
-    """The mixture's log-probability of each label, without the wide tensor: (batch, target).
+) -> Routes:
+    """All that the mixture's probability of each label depends on, but for the vocabulary's softmax.
 
-    `log_gold` and `log_unk` are the backbone's log-probabilities of the label (-inf for a slot) and of `<unk>`.
     A label that is `<unk>` stands for a piece that the source lacks, so it scores the generated part before sharing.
     """
-    labels, log_gold, log_unk = labels[..., None], log_gold[..., None], log_unk[..., None]
+    labels = labels.clamp(min=0)[..., None]
     weight = (pointer * ((source_ids[:, None] == labels) & (labels != unk_id))).sum(-1, keepdim=True)
+    log_gate = p_gen.log().masked_fill(labels >= vocab, -math.inf)
     if sharing is not None:
         shared, log_share = _share(pointer, source_ids, weight, sharing)
-        log_gold = torch.where(shared & (labels >= sharing.first_oov_id), log_unk + log_share, log_gold)
-    return torch.logaddexp(p_gen.log() + log_gold, _log((1 - p_gen) * weight))[..., 0]
+        log_gate = torch.where(shared & (labels >= sharing.first_oov_id), p_gen.log() + log_share, log_gate)
+    return Routes(labels.where(labels < vocab, unk_id)[..., 0], log_gate[..., 0], _log((1 - p_gen) * weight)[..., 0])
+
+
+def gold_log_probs(log_vocab: Tensor, routes: Routes) -> Tensor:
+    """The mixture's log-probability of each label, without a tensor as wide as the extended vocabulary."""
+    return torch.logaddexp(routes.log_gate + log_vocab.gather(-1, routes.token[..., None])[..., 0], routes.log_copied)
 
 
 def coverage_loss(pointer: Tensor) -> Tensor:

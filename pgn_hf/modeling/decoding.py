@@ -14,11 +14,13 @@ from .copy_math import excess_coverage
 class DecodingState:
     """Belongs to one call, so that calls on the same model can't disturb each other.
 
-    `forward` leaves each step's `source_ids` (rows, source) and `pointer` (rows, steps, source) here.
+    `forward` leaves each step's `source_ids` (rows, source) and `pointer` (rows, steps, source) here. The head
+    keeps in `memo` what it works out once for all steps.
     """
 
     sources: int
     force_p_gen: float | None = None
+    memo: dict[str, Tensor] = field(default_factory=dict)
     source_ids: Tensor = field(init=False)
     pointer: Tensor = field(init=False)
 

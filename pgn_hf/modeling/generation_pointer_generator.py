@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
 
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
+from .drafting import drafting_options
 
 
 class PointerGenerationMixin(GenerationMixin):
@@ -23,6 +24,8 @@ class PointerGenerationMixin(GenerationMixin):
         Args:
             force_p_gen: Replaces the gate. At 1 only `<unk>`'s share is copied; at 0 only the source is written.
             coverage_penalty: In beam search, a hypothesis loses this much for each unit of coverage past 1.
+            num_draft_tokens: In greedy decoding, guess up to this many tokens from the source and check them in one
+                pass. The output is the same. Where that can't be done, the setting is ignored.
         """
 
         def setting(name: str) -> Any:
@@ -48,11 +51,17 @@ class PointerGenerationMixin(GenerationMixin):
 
         state = DecodingState(len(source_ids), force_p_gen)
         processors = LogitsProcessorList([DeadSlotLogitsProcessor(state, self.sizes.vocab)])
-        if self.config.share_unk and self.config.max_oovs and force_p_gen != 0 and self._head_is_untrained():
+        has_slots = (source_ids >= self.config.first_oov_id).any()
+        if self.config.share_unk and has_slots and force_p_gen != 0 and self._head_is_untrained():
             processors.append(SlotLoopLogitsProcessor(state, self.config.first_oov_id))
         processors.extend(logits_processor or [])
         if coverage_penalty:
             processors.append(CoveragePenaltyLogitsProcessor(state, coverage_penalty))
+        draft_tokens = setting("num_draft_tokens")
+        if len(args) <= 2:  # After the stopping criteria and `prefix_allowed_tokens_fn` come those that need a look.
+            kwargs |= drafting_options(
+                self, source_ids, draft_tokens, kwargs | {"generation_config": generation_config}
+            )
         return super().generate(inputs, generation_config, processors, *args, decoding_state=state, **kwargs)
 
     def _head_is_untrained(self) -> bool:

@@ -1,31 +1,24 @@
 """An encoder-decoder with a copy head."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import Cache, PreTrainedModel
-from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
+from transformers.modeling_outputs import Seq2SeqLMOutput
 from transformers.utils import can_return_tuple
 
 from .backbones import Architecture, architecture_of, build_backbone, embeddable
+from .chunked_loss import can_chunk, chunked_loss
 from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_head import CopyHead
-from .copy_math import Sharing, coverage_loss, gold_log_probs, log_mixture
+from .copy_math import Sharing, coverage_loss, gold_log_probs, gold_routes, log_mixture
 from .decoding import DecodingState
 from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config, check_p_gen
 from .pointer_attention import ATTENTION_NAME
 from .shipping import SelfContainedModel
-
-
-@dataclass
-class SourceEncoding(BaseModelOutput):
-    """The encoder's output, with what the pointer needs of the source. `generate` repeats these for its beams."""
-
-    source_ids: Tensor | None = None
-    pointer_mask: Tensor | None = None
+from .source_encoder import SourceEncoder, SourceEncoding
 
 
 @dataclass
@@ -38,50 +31,6 @@ class PointerGeneratorOutput(Seq2SeqLMOutput):
     p_gen: Tensor | None = None
     pointer: Tensor | None = None
     coverage_loss: Tensor | None = None
-
-
-class SourceEncoder(nn.Module):
-    """The backbone's encoder, for extended ids."""
-
-    main_input_name = "input_ids"
-
-    def __init__(self, model: "PointerGeneratorForConditionalGeneration") -> None:
-        super().__init__()
-        self.encoder, self.config = model.backbone.get_encoder(), model.config
-        self.backbone_ids, self.limit = model.backbone_ids, model.sizes.source_positions
-
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        output_attentions: bool | None = None,
-        output_hidden_states: bool | None = None,
-        return_dict: bool = True,
-    ) -> SourceEncoding:
-        if not 0 < input_ids.shape[1] <= (self.limit or math.inf):
-            raise ValueError(
-                f"The source has {input_ids.shape[1]} tokens, and this backbone reads at most {self.limit}. "
-                f"Tokenize with truncation=True, max_length={self.limit}."
-                if input_ids.shape[1]
-                else "The source has no tokens. Tokenize with add_special_tokens=True, or leave empty texts out."
-            )
-        output = self.encoder(
-            input_ids=self.backbone_ids(input_ids),
-            attention_mask=attention_mask,
-            output_attentions=output_attentions,
-            output_hidden_states=output_hidden_states,
-        )
-        present = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
-        mask = present & ~torch.isin(input_ids, input_ids.new_tensor(self.config.unpointable_ids))
-        # The pointer has to sum to 1, even over a source with nothing in it.
-        mask = mask | ~mask.any(-1, keepdim=True)
-        return SourceEncoding(
-            last_hidden_state=output.last_hidden_state,
-            hidden_states=output.get("hidden_states"),
-            attentions=output.get("attentions"),
-            source_ids=input_ids.masked_fill(~present, self.config.unk_token_id),
-            pointer_mask=mask,
-        )
 
 
 class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenerationMixin):
@@ -211,32 +160,35 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             use_cache=labels is None and not self.training if use_cache is None else use_cache,
             **extras,
         )
+        memo = None if decoding_state is None else decoding_state.memo
         p_gen, pointer = self.copy_head(
-            decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"]
+            decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"], memo
         )
         if force_p_gen is not None:
             p_gen = torch.full_like(p_gen, check_p_gen(force_p_gen))
         if decoding_state is not None:
             decoding_state.source_ids, decoding_state.pointer = source_ids, pointer
 
-        logits = self.architecture.logits(self.backbone, decoded.states) if decoded.logits is None else decoded.logits
-        log_vocab = logits.log_softmax(-1, dtype=torch.float32)
+        wants_logits = labels is None or return_logits or not self.training
+        log_vocab = None
+        if wants_logits or decoded.logits is not None or not can_chunk(self.get_output_embeddings()):
+            log_vocab = self.architecture.log_vocab(self.backbone, decoded)
         sharing = (
             Sharing(config.unk_token_id, config.first_oov_id, config.share_threshold) if config.share_unk else None
         )
         loss = coverage = mixture = None
         if labels is not None:
-            scored, gold = labels != -100, labels.clamp(min=0)
-            wanted = torch.stack([gold.clamp(max=self.sizes.vocab - 1), torch.full_like(gold, config.unk_token_id)], -1)
-            log_gold, log_unk = log_vocab.gather(-1, wanted).unbind(-1)
-            log_gold = log_gold.masked_fill(gold >= self.sizes.vocab, -math.inf)
-            log_probs = gold_log_probs(
-                log_gold, log_unk, p_gen, pointer, source_ids, gold, config.unk_token_id, sharing
-            )
-            count = scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch
-            coverage = coverage_loss(pointer).where(scored, 0).sum() / count
-            loss = -log_probs.where(scored, 0).sum() / count + config.coverage_weight * coverage
-        if labels is None or return_logits or not self.training:
+            scored = labels != -100
+            share = scored / (scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch)
+            routes = gold_routes(p_gen, pointer, source_ids, labels, self.sizes.vocab, config.unk_token_id, sharing)
+            if log_vocab is None:
+                loss = chunked_loss(*self.architecture.output_terms(self.backbone, decoded.states), routes, share)
+            else:
+                loss = -(gold_log_probs(log_vocab, routes).where(scored, 0) * share).sum()
+            coverage = (coverage_loss(pointer) * share).sum()
+            if config.coverage_weight:
+                loss = loss + config.coverage_weight * coverage
+        if wants_logits and log_vocab is not None:
             exact = force_p_gen is not None
             mixture = log_mixture(log_vocab, p_gen, pointer, source_ids, config.vocab_size, sharing, exact)
 

@@ -1,12 +1,10 @@
-import math
-
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pgn_hf import final_distribution
-from pgn_hf.modeling.copy_math import Sharing, coverage_loss, excess_coverage, gold_log_probs, log_mixture
+from pgn_hf.modeling.copy_math import Sharing, coverage_loss, excess_coverage, gold_log_probs, gold_routes, log_mixture
 
 VOCAB, WIDTH, UNK = 6, 10, 2
 SHARING = Sharing(UNK, first_oov_id=7, threshold=0.3)
@@ -65,6 +63,8 @@ def test_log_mixture_is_the_plain_formula(seed, sharing):
     leaves, inputs, source_ids = random_step(seed)
     mixture = log_mixture(*inputs, source_ids, WIDTH, sharing)
     assert mixture.isfinite().all()
+    with torch.no_grad():
+        torch.testing.assert_close(log_mixture(*inputs, source_ids, WIDTH, sharing), mixture)
     torch.testing.assert_close(mixture.exp().sum(-1), torch.ones(3, 4, dtype=torch.float64))
     assert_same_values_and_gradients(mixture.exp(), reference(*inputs, source_ids, sharing), leaves)
 
@@ -73,8 +73,7 @@ def test_log_mixture_is_the_plain_formula(seed, sharing):
 def test_gold_terms_are_the_plain_formula_but_for_unk(seed, sharing):
     leaves, (log_vocab, p_gen, pointer), source_ids = random_step(seed)
     labels = torch.cat([source_ids[:, :2], torch.randint(VOCAB, (3, 2))], 1)
-    log_gold = torch.nn.functional.pad(log_vocab, (0, 4), value=-math.inf).gather(-1, labels[..., None])[..., 0]
-    ours = gold_log_probs(log_gold, log_vocab[..., UNK], p_gen, pointer, source_ids, labels, UNK, sharing)
+    ours = gold_log_probs(log_vocab, gold_routes(p_gen, pointer, source_ids, labels, VOCAB, UNK, sharing))
     mixed = reference(log_vocab, p_gen, pointer, source_ids, sharing).gather(-1, labels[..., None])[..., 0]
     expected = torch.where(labels == UNK, p_gen[..., 0] * log_vocab[..., UNK].exp(), mixed)
     assert_same_values_and_gradients(ours, expected.log(), leaves)

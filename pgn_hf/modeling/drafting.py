@@ -1,0 +1,163 @@
+"""Greedy decoding that guesses its next tokens from the source, and checks a whole guess in one decoder pass."""
+
+import copy
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import (
+    DynamicCache,
+    EncoderDecoderCache,
+    GenerationConfig,
+    LogitsProcessorList,
+    PreTrainedModel,
+    StoppingCriteriaList,
+)
+from transformers.generation import GenerateEncoderDecoderOutput, GenerationMode
+
+from .backbones import architecture_of
+from .decoding import DecodingState
+
+_LONGEST_MATCH = 4
+_FOR_THE_STOCK_LOOP = (
+    *("assistant_model", "custom_generate", "synced_gpus", "stop_strings", "token_healing", "penalty_alpha"),
+    *("cache", "past_key_values", "cache_implementation", "prefill_chunk_size", "decoder_attention_mask"),
+    *("output_attentions", "output_hidden_states", "is_assistant"),
+)
+
+
+def drafting_options(
+    model: PreTrainedModel, source_ids: Tensor, num_draft_tokens: int | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """What to add to a call of `generate` with these `options` so that it drafts. Nothing, if it can't."""
+    if num_draft_tokens is None:
+        return {}
+    if not isinstance(num_draft_tokens, int) or num_draft_tokens < 0:
+        raise ValueError(f"num_draft_tokens is {num_draft_tokens!r}, but must be a whole number, 0 or more.")
+    backbone_config = getattr(model.config, "backbone_config", model.config)
+    architecture = architecture_of(backbone_config)
+    settings = copy.copy(model.generation_config)
+    for given in vars(options.get("generation_config") or settings), options:
+        vars(settings).update({name: value for name, value in given.items() if value is not None})
+    if (
+        not (num_draft_tokens and architecture.can_take_steps_back)
+        or settings.use_cache is False
+        or any(
+            vars(settings).get(name) is not None and vars(settings)[name] is not False for name in _FOR_THE_STOCK_LOOP
+        )
+        or settings.get_generation_mode() != GenerationMode.GREEDY_SEARCH
+        or model.training
+        # Sharded models keep their processes in step through the stock loop.
+        or (torch.distributed.is_available() and torch.distributed.is_initialized())
+    ):
+        return {}
+    sizes = architecture.sizes(backbone_config)
+    vocab = sizes.vocab if backbone_config is model.config else model.config.vocab_size
+    pad = settings.pad_token_id
+    drafters = [Drafter([id_ for id_ in row if id_ < vocab], pad, num_draft_tokens) for row in source_ids.tolist()]
+    if architecture.positions_skip_padding:
+        # Such a decoder would number a draft wrongly after padding in its prompt.
+        prompts = options.get("decoder_input_ids"), settings.decoder_start_token_id
+        if any(ids is not None and (torch.as_tensor(ids) == pad).any() for ids in prompts if pad is not None):
+            return {}
+    loop = partial(_decode, drafters, sizes.target_positions, options.get("streamer"))
+    # `generate` would make the same cache, after copying the config three times.
+    return {"custom_generate": loop, "cache": EncoderDecoderCache(DynamicCache(), DynamicCache())}
+
+
+class Drafter:
+    """Guesses how one row goes on: as the source does, after its best match with the last tokens written."""
+
+    def __init__(self, source: list[int], pad: int | None, length: int) -> None:
+        self.source, self.pad, self.length = source, pad, length
+        self.places = defaultdict(list)
+        for place, token in enumerate(source[:-1]):
+            self.places[token].append(place)
+
+    def __call__(self, written: list[int], pointer: Tensor | None, first: bool) -> list[int]:
+        """`pointer` (source,) is the one that the last token was written with. It decides between equal matches."""
+        if first:
+            return self._from(0, self.length)
+        if written[-1] == self.pad:
+            return []
+        places = self.places.get(written[-1])
+        if not places:
+            # The token may stand for the one pointed at, as a word does for the same word with a capital.
+            return [] if pointer is None else self._from(int(pointer.argmax()) + 1, self.length // 2)
+        weights = [0.0] * len(self.source) if pointer is None else pointer.tolist()
+        best = max(places, key=lambda place: (self._match(written, place), weights[place]))
+        return self._from(best + 1, self.length)
+
+    def _match(self, written: list[int], place: int) -> int:
+        most = min(_LONGEST_MATCH, len(written), place + 1)
+        return next((n for n in range(1, most) if self.source[place - n] != written[-1 - n]), most)
+
+    def _from(self, start: int, length: int) -> list[int]:
+        # Some decoders leave padding out when they number a pass's positions, so no draft holds or follows it.
+        draft = self.source[start : start + length]
+        return draft[: draft.index(self.pad)] if self.pad in draft else draft
+
+
+def _decode(
+    drafters: list[Drafter],
+    positions: int | None,
+    streamer: Any,
+    model: PreTrainedModel,
+    input_ids: Tensor,
+    logits_processor: LogitsProcessorList,
+    stopping_criteria: StoppingCriteriaList,
+    generation_config: GenerationConfig,
+    **inputs: Any,
+) -> Tensor | GenerateEncoderDecoderOutput:
+    """Processors, criteria and the streamer get the calls that the stock loop makes: one a token, none for a guess."""
+    config, pad = generation_config, generation_config.pad_token_id
+    pads_finished_rows = any(hasattr(criterion, "eos_token_id") for criterion in stopping_criteria)
+    if pad is None and pads_finished_rows:
+        pad = int(torch.tensor(config.eos_token_id).flatten()[0])
+    scores: Any = () if config.return_dict_in_generate and config.output_scores else None
+    raw_logits: Any = () if config.return_dict_in_generate and config.output_logits else None
+    state: DecodingState | None = inputs.get("decoding_state")
+    cache, device = inputs.pop("cache"), model.device
+    inputs = {name: value.to(device) if isinstance(value, Tensor) else value for name, value in inputs.items()}
+    limit = min(config.max_length - 1, positions or config.max_length)
+    finished = torch.zeros(len(input_ids), dtype=torch.bool, device=input_ids.device)
+    done, first = [False] * len(input_ids), True
+
+    while not all(done):
+        pointers = [None] * len(done) if first or state is None else state.pointer[:, -1]
+        rows = zip(drafters, input_ids[:, -_LONGEST_MATCH:].tolist(), pointers, done, strict=True)
+        drafts = [None if is_done else drafter(written, pointer, first) for drafter, written, pointer, is_done in rows]
+        length = max(0, min(limit - input_ids.shape[1], *(len(draft) for draft in drafts if draft is not None)))
+        draft = input_ids.new_tensor([[pad or 0] * length if row is None else row[:length] for row in drafts])
+        fed = torch.cat([input_ids if first else input_ids[:, -1:], draft], dim=1)
+        output = model(decoder_input_ids=fed.to(device), cache=cache, **inputs, return_dict=True)
+        cache, pointer, first = output.cache, output.get("pointer"), False
+
+        # Rows move together, so a pass is used up once any of them has left its draft.
+        for rest, guess in zip(range(length, -1, -1), [*draft.T.tolist(), None], strict=True):
+            end = fed.shape[1] - rest
+            if state is not None:
+                state.pointer = pointer[:, :end] if rest == length else pointer[:, end - 1 : end]
+            logits = output.logits[:, end - 1].to(input_ids.device, torch.float32, copy=True)
+            step_scores = logits_processor(input_ids, logits)
+            scores = None if scores is None else (*scores, step_scores)
+            raw_logits = None if raw_logits is None else (*raw_logits, logits)
+            tokens = step_scores.argmax(-1)
+            if pads_finished_rows and any(done):
+                tokens = tokens.masked_fill(finished, pad)
+            input_ids = torch.cat([input_ids, tokens[:, None]], dim=1)
+            finished = finished | stopping_criteria(input_ids, scores)
+            if streamer is not None:
+                streamer.put(tokens.cpu())
+            done = finished.tolist()
+            if all(done) or tokens.tolist() != guess:
+                cache.crop(-rest)
+                break
+
+    if streamer is not None:
+        streamer.end()
+    if not config.return_dict_in_generate:
+        return input_ids
+    return GenerateEncoderDecoderOutput(sequences=input_ids, scores=scores, logits=raw_logits, cache=cache)
