@@ -13,6 +13,7 @@ VERBS = {
     "generate": "write an output for each text",
     "train": "train a model on sources and targets, and score it",
     "evaluate": "score a model or a file of predictions",
+    "explain": "write a page that shows what each output copied",
     "hull": "find convex hulls with a Pointer Network",
 }
 

@@ -21,16 +21,22 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--overwrite", action="store_true", help="replace --output if it exists")
     parser.add_argument("--json", action="store_true", help="write objects with source and generated_text")
+    parser.add_argument("--trace", action="store_true", help="add what each token copied, and from where (as --json)")
     add_generate_flags(parser)
     arguments = parser.parse_intermixed_args(argv)
 
     table, sources = read_texts(arguments)
     with open_results(
-        arguments.output, as_json=arguments.json, overwrite=arguments.overwrite, inputs=[arguments.input or "-"]
+        arguments.output,
+        as_json=arguments.json or arguments.trace,
+        overwrite=arguments.overwrite,
+        inputs=[arguments.input or "-"],
     ) as results:
         pipeline = load_pipeline(arguments)
         with tqdm(total=len(sources), unit="text", leave=False, delay=1) as progress:
-            outputs = pipeline.stream(sources, on_batch=progress.update, **generate_options(arguments))
+            outputs = pipeline.stream(
+                sources, on_batch=progress.update, trace=arguments.trace, **generate_options(arguments)
+            )
             # The outputs go first, so that they run to their end and give their warnings.
             for output, row, source in zip(outputs, table, sources, strict=True):
                 if arguments.output is None and sys.stdout.isatty():

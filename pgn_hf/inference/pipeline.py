@@ -9,6 +9,7 @@ from typing import Any
 from transformers import BatchEncoding, Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from .loading import has_head, prepare
+from .trace import Tracer
 from .verbatim import VerbatimLogitsProcessor, take_settings
 
 DEFAULT_BATCH_SIZE = 8
@@ -23,7 +24,7 @@ class PointerGeneratorPipeline(Pipeline):
 
     A call takes `batch_size`, `prefix`, `max_source_length`, the guard's `verbatim`, `verbatim_terms` and
     `verbatim_separators`, and the arguments of `generate`. With several sequences per text, each text gets a list.
-    An empty text gives an empty output.
+    An empty text gives an empty output. `trace=True` adds each output's copy trace.
     """
 
     _load_tokenizer = True
@@ -54,10 +55,11 @@ class PointerGeneratorPipeline(Pipeline):
         reading, decoding = self._preprocess_params | reading, self._forward_params | decoding
         verbatim = take_settings(decoding)
         sequences = self._setting("num_return_sequences", decoding) or 1
+        tracer = self._tracer(reading, decoding) if reading.get("trace") else None
         losses: Counter[str] = Counter()
         numbered, total = (_checked(number, text) for number, text in enumerate(texts, 1)), 0
         while window := list(islice(numbered, batch_size * _BATCHES_SORTED_TOGETHER)):
-            results: list[list[Result]] = [[{"generated_text": ""} for _ in range(sequences)] for _ in window]
+            results = [[_empty_result(bool(tracer)) for _ in range(sequences)] for _ in window]
             order = sorted((row for row, text in enumerate(window) if text.strip()), key=lambda row: -len(window[row]))
             if on_batch:
                 on_batch(len(window) - len(order))
@@ -66,7 +68,8 @@ class PointerGeneratorPipeline(Pipeline):
                 sources = [window[row] for row in rows]
                 batch = self.preprocess(sources, **reading)
                 outputs = self.forward(batch, **decoding, guard=self._guard(sources, batch, verbatim, decoding))
-                written = iter(self.postprocess(outputs))
+                plain = self.postprocess(outputs)
+                written = iter(tracer(sources, outputs, plain) if tracer else plain)
                 losses += self._losses(outputs, reading)
                 for row in rows:
                     results[row] = list(islice(written, sequences))
@@ -78,10 +81,12 @@ class PointerGeneratorPipeline(Pipeline):
             warnings.warn(f"{count} of {total} {message}", stacklevel=2)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        reading = {key: kwargs.pop(key, None) for key in ("prefix", "max_source_length")}
+        reading = {key: kwargs.pop(key, None) for key in ("prefix", "max_source_length", "trace")}
         return {key: value for key, value in reading.items() if value is not None}, kwargs, {}
 
-    def preprocess(self, texts: list[str], prefix: str | None = None, max_source_length: int | None = None) -> Any:
+    def preprocess(
+        self, texts: list[str], prefix: str | None = None, max_source_length: int | None = None, trace: bool = False
+    ) -> Any:
         config = self.model.config
         return self.tokenizer(
             [(config.prefix if prefix is None else prefix) + text for text in texts],
@@ -90,6 +95,7 @@ class PointerGeneratorPipeline(Pipeline):
             max_length=config.max_source_length if max_source_length is None else max_source_length,
             return_tensors="pt",
             return_truncated=True,
+            return_offsets_mapping=trace,
             verbose=False,
         )
 
@@ -130,6 +136,10 @@ class PointerGeneratorPipeline(Pipeline):
         given = options.get(name, getattr(options.get("generation_config"), name, None))
         return getattr(self.model.generation_config, name, None) if given is None else given
 
+    def _tracer(self, reading: dict[str, Any], decoding: dict[str, Any]) -> Tracer:
+        settings = (self._setting(name, decoding) for name in ("eos_token_id", "force_p_gen"))
+        return Tracer(self.model, self.tokenizer, reading.get("prefix", self.model.config.prefix), *settings)
+
     def _losses(self, outputs: dict[str, Any], reading: dict[str, Any]) -> Counter[str]:
         """How many of a batch's texts lost something, by the end of the sentence that says so."""
         tokenizer, sequences = self.tokenizer, outputs["sequences"]
@@ -149,6 +159,10 @@ class PointerGeneratorPipeline(Pipeline):
 
 def _lost_characters(before: str, after: str) -> bool:
     return len("".join(after.split())) < len("".join(before.split()))
+
+
+def _empty_result(trace: bool) -> Result:
+    return {"generated_text": "", "trace": []} if trace else {"generated_text": ""}
 
 
 def _checked(number: int, text: Any) -> str:
