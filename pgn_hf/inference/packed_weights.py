@@ -19,12 +19,12 @@ _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 
 def can_pack(layer: nn.Module) -> bool:
     """Subclasses of `Linear` and of `Parameter` are left alone: they are how quantisation and sharding work."""
+    weight = layer._parameters.get("weight") if type(layer) is nn.Linear else None
     return (
-        type(layer) is nn.Linear
-        and type(layer.weight) is nn.Parameter
-        and layer.weight.is_cpu
-        and layer.weight.dtype == torch.float32
-        and layer.weight.numel() >= MIN_ELEMENTS
+        type(weight) is nn.Parameter
+        and weight.is_cpu
+        and weight.dtype == torch.float32
+        and weight.numel() >= MIN_ELEMENTS
     )
 
 

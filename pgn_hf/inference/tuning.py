@@ -3,11 +3,27 @@
 from operator import is_
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ..modeling.drafting import drafting_options
 from .lean_t5 import LeanT5Decoder, LeanT5Encoder, is_stock_t5_stack
+from .loading import has_head
 from .packed_weights import PackedLinear, PackedProduct, can_pack, packing_works
+
+DRAFT_TOKENS = 11
+"""With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
+
+
+def with_drafting(
+    model: PreTrainedModel, source_ids: Tensor, is_twin: bool, asked: int | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """`generate`'s options. Unasked, only a twin drafts, and for one source: elsewhere it may not pay."""
+    count = DRAFT_TOKENS if asked is None and is_twin and len(source_ids) == 1 else asked
+    if has_head(model.config):
+        return options | {"num_draft_tokens": count}
+    options = {name: value for name, value in options.items() if name != "num_draft_tokens"}
+    return options | drafting_options(model, source_ids, count, options)
 
 
 class Tuner:

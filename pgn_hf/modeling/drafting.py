@@ -21,6 +21,8 @@ from .backbones import architecture_of
 from .decoding import DecodingState
 
 _LONGEST_MATCH = 4
+_FREE_MISSES = 2
+_SHORTEST_DRAFT = 2
 _FOR_THE_STOCK_LOOP = (
     *("assistant_model", "custom_generate", "synced_gpus", "stop_strings", "token_healing", "penalty_alpha"),
     *("cache", "past_key_values", "cache_implementation", "prefill_chunk_size", "decoder_attention_mask"),
@@ -72,6 +74,7 @@ class Drafter:
 
     def __init__(self, source: list[int], pad: int | None, length: int) -> None:
         self.source, self.pad, self.length = source, pad, length
+        self.misses = 0
         self.places = defaultdict(list)
         for place, token in enumerate(source[:-1]):
             self.places[token].append(place)
@@ -82,13 +85,15 @@ class Drafter:
             return self._from(0, self.length)
         if written[-1] == self.pad:
             return []
+        # Where the output doesn't follow the source, as in a translation, long drafts would only cost time.
+        wary = min(self.length, max(_SHORTEST_DRAFT, self.length >> max(0, self.misses - _FREE_MISSES)))
         places = self.places.get(written[-1])
         if not places:
             # The token may stand for the one pointed at, as a word does for the same word with a capital.
-            return [] if pointer is None else self._from(int(pointer.argmax()) + 1, self.length // 2)
+            return [] if pointer is None else self._from(int(pointer.argmax()) + 1, min(wary, self.length // 2))
         weights = [0.0] * len(self.source) if pointer is None else pointer.tolist()
         best = max(places, key=lambda place: (self._match(written, place), weights[place]))
-        return self._from(best + 1, self.length)
+        return self._from(best + 1, self.length if self._match(written, best) > 1 else wary)
 
     def _match(self, written: list[int], place: int) -> int:
         most = min(_LONGEST_MATCH, len(written), place + 1)
@@ -154,6 +159,8 @@ def _decode(
             done = finished.tolist()
             if all(done) or tokens.tolist() != guess:
                 cache.crop(-rest)
+                for drafter in drafters:
+                    drafter.misses = drafter.misses + 1 if rest == length else 0
                 break
 
     if streamer is not None:

@@ -162,6 +162,16 @@ def test_the_setting_may_be_stored_and_must_be_a_count():
             model.generate(**rows, num_draft_tokens=bad)
 
 
+def test_drafts_shrink_while_they_fail_and_recover_with_a_longer_match(pair):
+    model, tokenizer = pair
+    rows, fed = tiny.batch(tokenizer, ["the a cat dog sat on mat and met in went to from is was of copy name"]), []
+    ids = rows["input_ids"][0].tolist()
+    with model.register_forward_hook(lambda _model, _inputs, output: fed.append(output.logits.shape[1])):
+        run(model, rows, [ids[7::-1] + ids[1:]], num_draft_tokens=8)
+    assert fed[:8] == [9, 9, 9, 5, 3, 3, 3, 3]
+    assert 9 in fed[8:]
+
+
 def test_the_longest_match_wins_and_then_the_pointer():
     drafter = Drafter([5, 7, 8, 6, 7, 9, 4, 1, 0], pad=0, length=4)
     at_one, at_four = torch.eye(9)[[1, 4]]
