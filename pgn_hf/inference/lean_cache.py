@@ -17,12 +17,13 @@ class LeanCache(Cache):
     is_compileable = False
     is_croppable = True
 
-    def __init__(self, cross: list[Tensor], cross_bias: Tensor | None, beams: int) -> None:
+    def __init__(self, cross: list[tuple[Tensor, Tensor]], cross_bias: Tensor | None, beams: int) -> None:
         super().__init__(layers=[])
-        _, sources, heads, _, width = cross[0].shape
-        self.cross, self.cross_bias = cross, cross_bias  # for each layer, (2, sources, heads, source, width)
+        sources, heads, width, _ = cross[0][0].shape
+        # For each layer, keys (sources, heads, width, source) and values (sources, heads, source, width).
+        self.cross, self.cross_bias = cross, cross_bias
         self.beams, self.length = beams, 0
-        self.states = [layer.new_empty(2, sources, heads, _FIRST_CAPACITY, beams, width) for layer in cross]
+        self.states = [key.new_empty(2, sources, heads, _FIRST_CAPACITY, beams, width) for key, _ in cross]
         self.ancestors = torch.zeros(sources * beams, 0, dtype=torch.long)
 
     def get_seq_length(self, layer_idx: int = 0) -> int:

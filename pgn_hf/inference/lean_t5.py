@@ -40,8 +40,15 @@ def is_stock_t5_stack(stack: nn.Module) -> bool:
 
 
 def _norm(module: Any) -> Callable[[Tensor], Tensor]:
-    weight, epsilon = module.weight, module.variance_epsilon
-    return lambda states: torch.rms_norm(states, weight.shape, weight, epsilon)
+    """Root mean square normalisation, in half the time of `torch.rms_norm` on a CPU."""
+    weight, root = module.weight, math.sqrt(len(module.weight))
+    floor, zero = torch.tensor(root * math.sqrt(module.variance_epsilon), device="cpu"), weight.new_zeros(())
+
+    def norm(states: Tensor) -> Tensor:
+        length = torch.linalg.vector_norm(states, dim=-1, keepdim=True).hypot_(floor)
+        return torch.addcmul(zero, states / length, weight, value=root)
+
+    return norm
 
 
 class _Block:
@@ -87,24 +94,28 @@ class _LeanStack(nn.Module):
 
 
 class LeanT5Encoder(_LeanStack):
+    """It spends nothing on padding, whose states are zero."""
+
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **options: Any) -> Any:
-        if not self.is_ordinary(options):
+        mask = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
+        runs = mask[:, 0] + (mask[:, 1:] > mask[:, :-1]).sum(1)
+        if not (self.is_ordinary(options) and (runs == 1).all()):
             return self.stock(input_ids=input_ids, attention_mask=attention_mask, **options)
-        return BaseModelOutput(last_hidden_state=self._encode(input_ids, attention_mask))
+        return BaseModelOutput(last_hidden_state=self._encode(input_ids, mask))
 
     @torch.inference_mode()
-    def _encode(self, input_ids: Tensor, mask: Tensor | None) -> Tensor:
-        batch, source = input_ids.shape
-        bias = self.position_bias(source, source).contiguous()
-        if (padding := _padding_bias(mask)) is not None:
-            bias = bias + padding
-        states = self.stock.embed_tokens(input_ids.flatten())
+    def _encode(self, input_ids: Tensor, mask: Tensor) -> Tensor:
+        lengths = mask.sum(1).tolist()
+        bias = self.position_bias(max(lengths), max(lengths)).contiguous()
+        states = self.stock.embed_tokens(input_ids[mask])
         for block in self.blocks:
-            qkv = block.self_qkv(block.self_norm(states)).view(batch, source, 3, self.heads, self.width)
-            query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind()
-            read = F.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
-            states = block.feed_forward(block.self_out(_join_heads(read), add=states))
-        return self.final_norm(states).view(batch, source, -1)
+            qkv = block.self_qkv(block.self_norm(states)).view(1, -1, 3, self.heads, self.width).permute(2, 0, 3, 1, 4)
+            reads = [
+                _join_heads(F.scaled_dot_product_attention(row[0], row[1], row[2], bias[..., :n, :n], scale=1.0))
+                for row, n in zip(qkv.split(lengths, dim=3), lengths, strict=True)
+            ]
+            states = block.feed_forward(block.self_out(torch.cat(reads), add=states))
+        return states.new_zeros(*mask.shape, states.shape[1]).index_put_((mask,), self.final_norm(states))
 
 
 class LeanT5Decoder(_LeanStack):
@@ -133,7 +144,8 @@ class LeanT5Decoder(_LeanStack):
         if attention_mask is not None or rows > MAX_BEAMS * len(memory):
             return None
         shape, flat = (*memory.shape[:2], 2, self.heads, self.width), memory.flatten(0, 1).contiguous()
-        cross = [block.cross_kv(flat).view(shape).permute(2, 0, 3, 1, 4).contiguous() for block in self.blocks]
+        projected = (block.cross_kv(flat).view(shape).unbind(2) for block in self.blocks)
+        cross = [(key.permute(0, 2, 3, 1).contiguous(), value.transpose(1, 2).contiguous()) for key, value in projected]
         return LeanCache(cross, _padding_bias(mask), beams=rows // len(memory))
 
     @torch.inference_mode()
@@ -153,15 +165,12 @@ class LeanT5Decoder(_LeanStack):
             states = block.self_out(_join_heads(read), add=states)
 
             query = block.cross_q(block.cross_norm(states)).view(sources, -1, heads, width).transpose(1, 2)
-            key, value = cache.cross[layer].unbind()
+            key, value = cache.cross[layer]
+            scores = query @ key
+            weights = (scores if cache.cross_bias is None else scores.add_(cache.cross_bias)).softmax(-1)
             if tap is not None and layer in tap.layers:
-                scores = query @ key.mT
-                weights = (scores if cache.cross_bias is None else scores.add_(cache.cross_bias)).softmax(-1)
                 tap.weights[layer] = weights.unflatten(2, (beams, steps)).transpose(1, 2).flatten(0, 1)
-                read = weights @ value
-            else:
-                read = F.scaled_dot_product_attention(query, key, value, cache.cross_bias, scale=1.0)
-            states = block.feed_forward(block.cross_out(_join_heads(read), add=states))
+            states = block.feed_forward(block.cross_out(_join_heads(weights @ value), add=states))
         return self.final_norm(states).view(rows, steps, -1)
 
 

@@ -63,6 +63,13 @@ def test_the_lean_t5_or_its_fallback_serves_each_search(options, lean):
     assert isinstance(output.cache, LeanCache) == lean
 
 
+@pytest.mark.parametrize("mask", [[0, 0, 1, 1, 1], [1, 0, 1, 1, 0]])
+def test_padding_may_stand_anywhere(mask):
+    model = tiny.wrapped()[0]
+    rows = {"input_ids": torch.randint(4, 20, (2, 5)), "attention_mask": torch.tensor([mask, [1] * 5])}
+    assert_same_output(Tuner().twin(model), model, rows)
+
+
 @pytest.mark.parametrize("sources", [["a dog", "the cat sat"], ["a dog", "a dog"], ["a dog", "a dog", "the"]])
 def test_a_bare_backbone_shares_its_source_and_drafts_too(sources):
     model = tiny.backbone()
