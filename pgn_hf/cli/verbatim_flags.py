@@ -1,6 +1,7 @@
 """The verbatim guard's flags, and the column that says what an output lacks."""
 
 import argparse
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,16 @@ def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_terms(path: str) -> tuple[str, ...]:
+    if Path(path).suffix.lower() in _TABLE_SUFFIXES:
+        raise argparse.ArgumentTypeError(f"{path} is a table. Save the terms as a .txt file, one a line.")
     try:
-        if Path(path).suffix.lower() in _TABLE_SUFFIXES:
-            raise ValueError(f"{path} is a table. Save the terms as a .txt file, one a line.")
-        terms = tuple(term for line in read_lines(path) if (term := line.strip()))
-    except (OSError, ValueError) as error:
-        # This file is read before --encoding is known.
-        message = str(error).replace("Name the file's encoding with --encoding", "Save it as UTF-8")
-        raise argparse.ArgumentTypeError(message) from None
+        # A short list tells little of its encoding, and misread terms would guard nothing.
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            terms = tuple(term for line in read_lines(path) if (term := line.strip()))
+    except OSError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    except (UserWarning, ValueError):
+        raise argparse.ArgumentTypeError(f"Can't read {path} for certain. Save it as UTF-8, a term a line.") from None
     if not terms:
         raise argparse.ArgumentTypeError(f"{path} has no terms. Write one a line.")
     return terms

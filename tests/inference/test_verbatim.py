@@ -260,10 +260,12 @@ def test_evaluate_counts_with_and_without_the_guard(folder, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("none.txt", "does not exist"), ("blank.txt", "has no terms"), ("terms.csv", "is a table")]
+    ("name", "message"),
+    [("none.txt", "does not exist"), ("blank.txt", "has no terms"), ("terms.csv", "is a table"), ("gbk.txt", "UTF-8")],
 )
 def test_bad_terms_files(tmp_path, capsys, name, message):
     (tmp_path / "blank.txt").write_text(" \n")
+    (tmp_path / "gbk.txt").write_text("阿司匹林\r\n布洛芬\r\n肝素", encoding="gbk")
     with pytest.raises(SystemExit):
         cli.main(["generate", "--model", "unread", "a", "--verbatim-terms", str(tmp_path / name)])
     assert message in capsys.readouterr().err
