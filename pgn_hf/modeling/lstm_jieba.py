@@ -58,7 +58,7 @@ class _JiebaStep:
     def pre_tokenize(self, text: PreTokenizedString) -> None:
         text.split(self._cut)
 
-    def _cut(self, _index: int, piece: NormalizedString) -> list[NormalizedString]:
+    def _cut(self, _index: int, piece: Any) -> list[NormalizedString]:
         if not regex.fullmatch(r"\p{Han}{2,}", piece.normalized):
             return [piece]
         return [piece[start:end] for _, start, end in self.tokenize(piece.normalized)]

@@ -69,6 +69,12 @@ class LstmSeq2SeqForConditionalGeneration(SelfContainedModel, GenerationMixin):
         shifted = functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == -100, self.config.pad_token_id)
 
+    def _expand_inputs_for_generation(
+        self, input_ids: Tensor, expand_size: int = 1, is_encoder_decoder: bool = True, **model_kwargs: Any
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """Repeat only the decoder's ids for beams. It reads one row per source, so the source's tensors are shared."""
+        return input_ids.repeat_interleave(expand_size, dim=0), model_kwargs
+
     def forward(
         self,
         input_ids: Tensor | None = None,

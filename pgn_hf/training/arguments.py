@@ -127,6 +127,8 @@ def default_learning_rate(backbone_type: str, lora: bool) -> float:
     """T5 and its relatives have large weights, and need larger steps than BART and its."""
     if lora:
         return 5e-4
+    if backbone_type == "lstm-seq2seq":  # One that goes on from a checkpoint. A new one has its own defaults.
+        return 1e-3
     return 3e-4 if "t5" in backbone_type else 5e-5
 
 

@@ -68,6 +68,7 @@ def test_the_state_follows_its_beam(settings):
     model = lively(**settings)
     options = {"num_beams": 3, "num_return_sequences": 3, "min_new_tokens": 6, "max_new_tokens": 6, "length_penalty": 0}
     found = model.generate(SOURCES, attention_mask=MASK, return_dict_in_generate=True, output_scores=True, **options)
+    assert len(found.cache.keys) == len(SOURCES)
     written = found.sequences[:, 1:]
     forced = model(SOURCES.repeat_interleave(3, 0), MASK.repeat_interleave(3, 0), labels=written)
     scores = forced.logits.log_softmax(-1).gather(-1, written[..., None]).sum((1, 2))
