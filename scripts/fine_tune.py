@@ -2,7 +2,7 @@
 
     python scripts/fine_tune.py TRAIN_FILE VALIDATION_FILE OUTPUT_DIR --max-steps 300 --bf16
 
-Any other flag goes to `pgn-hf train`. With t5-small, 300 steps on one CPU core take 4 to 8 minutes a model.
+Any other flag goes to `pgn-hf train`. With t5-small on short texts, a step takes one CPU core a second or two.
 The models end up in OUTPUT_DIR/copy and OUTPUT_DIR/no-copy. An interrupted run goes on when it is started again.
 """
 

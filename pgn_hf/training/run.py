@@ -112,7 +112,7 @@ def train(
         "steps": state.global_step,
         "saved_step": (args.load_best_model_at_end and state.best_global_step) or state.global_step,
         "epochs": round(state.epoch, 2),
-        "train_seconds": trained["train_runtime"],
+        "train_seconds": None if checkpoint else trained["train_runtime"],  # Trainer times only the last part.
         "device": args.device.type,
         "versions": run_facts.versions(),
         "scores": None,

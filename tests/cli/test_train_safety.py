@@ -13,6 +13,8 @@ import torch
 from copy_task import facts, train, train_flags, weights, write_rows
 
 from pgn_hf import PointerGeneratorForConditionalGeneration
+from pgn_hf.cli import main
+from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.training import run
 
 quick = copy_task.quick
@@ -160,3 +162,20 @@ def test_two_processes_give_the_result_of_one(tmp_path, out):
     torch.testing.assert_close(weights(out), weights(tmp_path / "one"))
     assert json.loads(done.stdout)["chrf"] == facts(tmp_path / "one")["scores"]["chrf"]
     assert facts(out)["log_history"][-2]["eval_rougeL"] == facts(tmp_path / "one")["log_history"][-2]["eval_rougeL"]
+
+
+def test_an_interrupted_generate_keeps_what_it_had(backbone, file, tmp_path, monkeypatch):
+    flags = ["generate", "--model", str(backbone), "--input", str(file), "--batch-size", "1", "--max-new-tokens", "2"]
+    assert main([*flags, "--output", str(tmp_path / "whole.jsonl")]) == 0
+    output, on_disk, postprocess = tmp_path / "part.jsonl", [], PointerGeneratorPipeline.postprocess
+
+    def interrupt_row_40(*arguments, **options):
+        on_disk.append(output.read_bytes().splitlines())
+        if len(on_disk) == 40:
+            raise KeyboardInterrupt
+        return postprocess(*arguments, **options)
+
+    monkeypatch.setattr(PointerGeneratorPipeline, "postprocess", interrupt_row_40)
+    assert main([*flags, "--output", str(output)]) == 130
+    # Read before the interruption, so a killed run would have them too.
+    assert on_disk[-1] == (tmp_path / "whole.jsonl").read_bytes().splitlines()[:32] == output.read_bytes().splitlines()
