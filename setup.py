@@ -39,7 +39,18 @@ setup(
     extras_require={
         "peft": ["peft>=0.22,<1"],
         "jieba": ["jieba>=0.42,<1"],
-        "test": ["hypothesis", "jieba", "mypy", "peft", "pytest", "pytest-xdist", "ruff", "sacremoses"],
+        "test": [
+            "hypothesis",
+            "jieba",
+            "markdown-it-py",
+            "mypy",
+            "peft",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "sacremoses",
+        ],
     },
     entry_points={"console_scripts": ["pgn-hf = pgn_hf.cli:main"]},
 )

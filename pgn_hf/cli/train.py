@@ -16,9 +16,11 @@ from transformers.utils import logging
 from ..data.reader import read_rows
 from ..training import lstm
 from ..training.arguments import LSTM, RunArguments, check_at_least, flag_name, training_arguments
+from ..training.card import CardArguments
 from ..training.facts import public_name
+from ..training.hub import take_destination
 from ..training.models import check_installed
-from ..training.output_dir import check_output_dir
+from ..training.output_dir import FACTS_NAME, check_output_dir
 from ..training.pairs import Pairs, hold_out, usable_pairs
 from ..training.run import train
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
@@ -28,8 +30,9 @@ _HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall")
 
 
 def main(argv: list[str]) -> None:
-    flags, run, lstm_arguments, given = _parse(argv)
+    flags, run, lstm_arguments, card, given = _parse(argv)
     check_installed(run)
+    destination = take_destination(given)
     defaults = lstm.TRAINING_DEFAULTS if run.model == LSTM else {}
     args = training_arguments(given, defaults)
     checkpoint = check_output_dir(
@@ -50,23 +53,30 @@ def main(argv: list[str]) -> None:
             print(f"{split}: {len(part.rows):,} rows of {part.name}", file=sys.stderr)
         if run.resume or checkpoint:
             print(f"Resuming from {checkpoint}." if checkpoint else "No checkpoint to resume from.", file=sys.stderr)
-    facts = train(run, lstm_arguments, args, defaults | given, pairs, data_facts, checkpoint)
+        if destination:
+            destination.create()
+    facts = train(run, lstm_arguments, args, defaults | given, pairs, data_facts, checkpoint, card, destination)
     if facts is not None:
         scores = facts["scores"]
         print(json.dumps(scores))
         shown = [f"{name} {scores[name]}" for name in _HEADLINE_SCORES if scores[name] is not None]
         print(f"Saved step {facts['saved_step']:,} in {args.output_dir}: {', '.join(shown)}.", file=sys.stderr)
+        if destination and not args.process_index:
+            destination.upload(Path(args.output_dir), [*facts["files"], FACTS_NAME])
+            print(f"Uploaded to {destination.repo_id}.", file=sys.stderr)
 
 
-def _parse(argv: list[str]) -> tuple[argparse.Namespace, RunArguments, lstm.LstmArguments, dict[str, Any]]:
-    """Return the data flags, our settings, the LSTM's, and those of Trainer's that were given."""
+def _parse(
+    argv: list[str],
+) -> tuple[argparse.Namespace, RunArguments, lstm.LstmArguments, CardArguments, dict[str, Any]]:
+    """Return the data flags, our settings, the LSTM's, the card's, and those of Trainer's that were given."""
     parser = _parser()
-    kinds = RunArguments, lstm.LstmArguments, Seq2SeqTrainingArguments
+    kinds = RunArguments, lstm.LstmArguments, CardArguments, Seq2SeqTrainingArguments
     # argparse leaves alone what the namespace has already, which tells a flag that was given from its default.
     unset = argparse.Namespace(**{field.name: _NOT_GIVEN for kind in kinds for field in fields(kind)})
     flags, rest = parser.parse_known_args(argv, unset)
     _trainer_parser(parser).parse_args(rest, flags)
-    of_run, of_lstm, of_trainer = (
+    of_run, of_lstm, of_card, of_trainer = (
         {
             field.name: getattr(flags, field.name)
             for field in fields(kind)
@@ -96,17 +106,17 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, RunArguments, lstm.Lstm
         raise ValueError(
             "Label smoothing would skip the coverage loss. Drop --label-smoothing-factor or --coverage-weight."
         )
-    return flags, RunArguments(**of_run), lstm.LstmArguments(**of_lstm), of_trainer
+    return flags, RunArguments(**of_run), lstm.LstmArguments(**of_lstm), CardArguments(**of_card), of_trainer
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = HfArgumentParser(
-        [RunArguments, lstm.LstmArguments],
+        [RunArguments, lstm.LstmArguments, CardArguments],
         prog="pgn-hf train",
         usage="%(prog)s --model MODEL|lstm (--train-file FILE | --dataset NAME) --output-dir DIR [flags]",
         description="Train a model to write each row's target from its source, save it, and print its scores.",
         epilog="Any flag of Seq2SeqTrainingArguments works too, such as --learning-rate, --num-train-epochs, "
-        "--max-steps, --per-device-train-batch-size, --gradient-accumulation-steps, --bf16 and --seed.",
+        "--max-steps, --per-device-train-batch-size, --gradient-accumulation-steps, --bf16, --seed and --push-to-hub.",
         formatter_class=argparse.HelpFormatter,
         allow_abbrev=False,
     )

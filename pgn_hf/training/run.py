@@ -38,8 +38,10 @@ from .arguments import (
 )
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
+from .card import CARD_NAME, CardArguments, build_card
 from .divergence import DivergenceCallback, DivergenceError
 from .encoding import Encoded, encode
+from .hub import Destination
 from .late_coverage import LateCoverageCallback
 from .lstm import LstmArguments, fit_lstm_to_data
 from .models import backbone_config, set_decoding, starting_model, with_lora
@@ -58,10 +60,13 @@ def train(
     pairs: dict[str, Pairs],
     data_facts: dict[str, Any],
     checkpoint: Path | None,
+    card: CardArguments,
+    destination: Destination | None,
 ) -> dict[str, Any] | None:
     """Train on `pairs["train"]`, save, and score on `pairs["validation"]`. The main process returns the run's facts.
 
-    `chosen` has the Trainer settings that are not to be fitted to the model and the data.
+    `chosen` has the Trainer settings that are not to be fitted to the model and the data. `destination` is the repo
+    that the card's example loads.
     """
     folder = Path(args.output_dir)
     set_seed(args.seed)
@@ -103,7 +108,7 @@ def train(
     model.generation_config, model.config.use_cache = generation_config, use_cache
     pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
     state = trainer.state
-    facts = origin["model"] | {
+    facts: dict[str, Any] = origin["model"] | {
         "data": {
             split: data_facts[split] | {"rows": len(part.rows), "truncated": part.truncated}
             for split, part in encoded.items()
@@ -124,6 +129,8 @@ def train(
         plot_curves(state.log_history, staging / PLOT_NAME)
     predictions = predict(pipe, pairs["validation"], quiet=args.disable_tqdm, batch_size=args.eval_batch_size)
     facts["scores"] = score(predictions, pairs["validation"], pipe.tokenizer)
+    build_card(folder.resolve().name, facts, pipe, pairs["validation"], card, destination).save(folder / CARD_NAME)
+    facts["files"].append(CARD_NAME)
     output_dir.write_json(folder / output_dir.FACTS_NAME, facts)
     return facts
 

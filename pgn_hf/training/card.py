@@ -1,0 +1,153 @@
+"""A run's model card, filled from its facts. The prose is in card.md.jinja."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+from ..inference.pipeline import PointerGeneratorPipeline
+from .hub import Destination
+from .pairs import Pairs
+
+CARD_NAME = "README.md"
+METRIC_NAMES = {
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+    "rougeL": "ROUGE-L",
+    "rougeLsum": "ROUGE-Lsum",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "exact_match": "Exact match",
+    "oov_recall": "OOV recall",
+}
+_EXAMPLE_ROWS, _EXAMPLE_CHARACTERS = 200, 400
+
+
+@dataclass
+class CardArguments:
+    _argument_group_name = "model card"
+
+    card_example: str | None = field(
+        default=None, metadata={"help": "the source in the card's usage example (default: a validation row's)"}
+    )
+    card_data_name: str | None = field(
+        default=None, metadata={"help": "what the card calls the data, with its credit (default: its file or Hub name)"}
+    )
+
+    def __post_init__(self) -> None:
+        for name, text in vars(self).items():
+            if text is not None and not text.strip():
+                raise ValueError(f"--{name.replace('_', '-')} is empty. Give it a text, or leave it out.")
+
+
+def _choose_example(pairs: Pairs, tokenizer: Any) -> str:
+    """A short source, if possible one whose target needs an OOV of it. What the model makes of it plays no part."""
+
+    def rank(row: dict[str, str]) -> tuple[int, bool]:
+        needs_copying = any(oov in row["source"] for oov in tokenizer.find_oovs(row["target"]))
+        return max(len(row["source"]), _EXAMPLE_CHARACTERS), not needs_copying
+
+    return min(pairs.first(_EXAMPLE_ROWS).rows, key=rank)["source"]
+
+
+def build_card(
+    name: str,
+    facts: dict[str, Any],
+    pipe: PointerGeneratorPipeline,
+    rows: Pairs,
+    arguments: CardArguments,
+    destination: Destination | None = None,
+) -> ModelCard:
+    """The card of the model in `pipe`, which is run on an example. `facts` are those of training_run.json."""
+    data_name = arguments.card_data_name
+    name = _one_line(name if destination is None else destination.repo_id.rpartition("/")[2])
+    scores, validation = facts["scores"], facts["data"]["validation"]
+    metrics = {metric: title for metric, title in METRIC_NAMES.items() if scores[metric] is not None}
+    on_hub = [split["dataset"] for split in facts["data"].values() if split.get("on_hub")]
+    results = [
+        EvalResult(
+            task_type="text2text-generation",
+            # The Hub wants an id here, which a user's own file doesn't have.
+            dataset_type=validation["dataset"] if validation.get("on_hub") else "custom",
+            dataset_name=_one_line(data_name or validation.get("dataset") or validation["file"]),
+            dataset_config=validation.get("config"),
+            dataset_split="held-out" if validation.get("held_out") else validation.get("split", "validation"),
+            metric_type=metric,
+            metric_name=title,
+            metric_value=scores[metric],
+        )
+        for metric, title in metrics.items()
+    ]
+    metadata = ModelCardData(
+        library_name="transformers",
+        base_model=facts["base_model"] if facts["base_model_on_hub"] else None,
+        datasets=list(dict.fromkeys(on_hub)) or None,
+        tags=["text2text-generation", "pgn_hf", *(["pointer-generator"] if facts["copy_head"] else [])],
+        model_name=name,
+        eval_results=results,
+    )
+    backbone_tokenizer, generation = pipe.tokenizer.backbone_tokenizer, pipe.model.generation_config
+    packages = {
+        "jieba": type(backbone_tokenizer).__name__ == "JiebaTokenizer",
+        "sentencepiece": hasattr(backbone_tokenizer, "sp_model") or hasattr(backbone_tokenizer, "spm_source"),
+    }
+    source = facts["settings"]["prefix"] + (arguments.card_example or _choose_example(rows, pipe.tokenizer))
+    return ModelCard.from_template(
+        metadata,
+        template_path=str(Path(__file__).with_name("card.md.jinja")),
+        run=facts,
+        title=re.sub(r"[\\`*_\[\]<>&#{}~$]", r"\\\g<0>", name),
+        data_name=data_name,
+        metric_names=metrics,
+        settings=_settings(facts),
+        beams=generation.num_beams or 1,
+        samples=bool(generation.do_sample),
+        output_limit=generation.max_new_tokens or generation.max_length,
+        packages=[package for package, is_needed in packages.items() if is_needed],
+        destination=destination,
+        source=source,
+        output=_run_example(pipe, source, facts),
+        code=_code_span,
+        fenced=_fenced,
+        literal=repr,
+    )
+
+
+def _run_example(pipe: PointerGeneratorPipeline, source: str, facts: dict[str, Any]) -> str:
+    """The calls of the template's example, which does without the pipeline."""
+    tokenizer = pipe.tokenizer if facts["copy_head"] else pipe.tokenizer.backbone_tokenizer
+    limit = facts["settings"]["max_source_length"]
+    batch = tokenizer(source, truncation=True, max_length=limit, return_tensors="pt", verbose=False).to(pipe.device)
+    ids = pipe.model.generate(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], do_sample=False)
+    slots = {"source_oovs": batch["source_oovs"]} if facts["copy_head"] else {}
+    return tokenizer.decode(ids[0], skip_special_tokens=True, **slots)
+
+
+def _settings(facts: dict[str, Any]) -> dict[str, Any]:
+    """Those that had a value and a say."""
+    settings = facts["settings"] | {"lora_rank": facts["lora_rank"]} | facts.get("lstm", {})
+    settings.pop("num_train_epochs" if settings["max_steps"] > 0 else "max_steps")
+    return {name: value for name, value in settings.items() if value not in (None, "")}
+
+
+def _one_line(text: str) -> str:
+    """So that no `---` can stand on a line of its own, where it would end the metadata or start a heading."""
+    return " ".join(text.splitlines())
+
+
+def _backticks(text: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code_span(value: object, in_table: bool = False) -> str:
+    text = _one_line(str(value))
+    # Markdown takes one space off each end, if both have one.
+    ticks, padding = _backticks(text, 1), " " * (text.startswith(("`", " ")) or text.endswith("`"))
+    return ticks + padding + (text.replace("|", r"\|") if in_table else text) + padding + ticks
+
+
+def _fenced(language: str, text: str) -> str:
+    ticks = _backticks(text, 3)
+    return f"{ticks}{language}\n{text}\n{ticks}"

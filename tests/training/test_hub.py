@@ -1,0 +1,142 @@
+"""The real client, against a stand-in Hub."""
+
+import os
+import re
+import subprocess
+import sys
+
+import copy_task
+import pytest
+import stand_in_hub
+import tiny
+import torch
+from huggingface_hub import HfApi, ModelCard
+from stand_in_hub import TOKEN, USER
+from transformers import AutoModel, AutoTokenizer
+
+from pgn_hf import PointerGeneratorCallback
+
+REPO = f"{USER}/names"
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with stand_in_hub.serving(tmp_path / "home") as hub:
+        yield hub
+
+
+@pytest.fixture
+def train(tmp_path):
+    backbone = copy_task.save_backbone(tmp_path / "tiny-t5")
+    file = copy_task.write_rows(tmp_path / "rows.jsonl", copy_task.pairs(20))
+    return lambda *flags: copy_task.train(backbone, file, tmp_path / "names", *flags)
+
+
+def check_nothing_private(hub, folder):
+    assert not any(TOKEN.encode() in body for body in hub.bodies)
+    for files in hub.commits[REPO]:
+        for path, data in files.items():
+            # torch.save writes a zip file, and a bare pickle starts with its protocol.
+            assert path.endswith(".safetensors") or not data.startswith((b"PK", b"\x80")), path
+            assert TOKEN.encode() not in data and str(folder).encode() not in data, path
+
+
+def check_loads_as(name, model, tokenizer):
+    loaded, its_tokenizer = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    rows = tiny.batch(tokenizer, targets=tiny.TARGETS)
+    torch.testing.assert_close(
+        loaded(**tiny.batch(its_tokenizer, targets=tiny.TARGETS)).logits, model.eval()(**rows).logits
+    )
+
+
+def reloaded(folder):
+    """A model and tokenizer that know a local path."""
+    for part in tiny.wrapped():
+        part.save_pretrained(folder)
+    return AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("while_saving", [False, True])
+def test_model_and_tokenizer(hub, tmp_path, while_saving):
+    parts = reloaded(tmp_path / "start")
+    for part in parts:
+        if while_saving:
+            part.save_pretrained(tmp_path / "names", push_to_hub=True, token=TOKEN)
+        else:
+            part.push_to_hub("names", token=TOKEN)
+    check_nothing_private(hub, tmp_path)
+    assert {"modeling_pointer_generator.py", "tokenization_pointer_generator.py"} < hub.files(REPO).keys()
+    check_loads_as(REPO, *parts)
+
+
+@pytest.mark.filterwarnings("ignore:Pushed checkpoints leave out")
+@pytest.mark.parametrize("strategy", ["every_save", "checkpoint"])
+def test_trainer_with_the_callback(hub, tmp_path, strategy):
+    model, tokenizer = reloaded(tmp_path / "start")
+    folder = tmp_path / "names"
+    folder.mkdir()
+    (folder / ".gitignore").write_text("notes.txt")
+    (folder / "notes.txt").write_text("mine")
+    settings = {"push_to_hub": True, "hub_token": TOKEN, "hub_strategy": strategy, "save_strategy": "steps"}
+    trainer = copy_task.trainer(
+        model, tokenizer, folder, copy_task.pairs(8), callbacks=[PointerGeneratorCallback()], **settings
+    )
+    trainer.train()
+    trainer.push_to_hub()
+
+    assert TOKEN.encode() in (folder / "training_args.bin").read_bytes()
+    check_nothing_private(hub, tmp_path)
+    assert "notes.txt" not in hub.files(REPO)
+    in_mid_run = hub.commits[REPO][1]
+    assert "README.md" not in in_mid_run
+    assert {path.name for path in (tmp_path / "start").iterdir()} <= in_mid_run.keys()
+    check_loads_as(REPO, model, tokenizer)
+
+
+def test_the_command_uploads_a_model_whose_card_runs_without_pgn_hf(hub, train, tmp_path):
+    folder = tmp_path / "names"
+    folder.mkdir()
+    (folder / "notes.txt").write_text("mine")
+    flags = ["--hub-token", TOKEN, "--hub-private-repo", "true", "--hub-revision", "v1", "--overwrite-output-dir"]
+    assert train("--push-to-hub", "--prefix", "copy: ", *flags) == 0
+
+    assert hub.private[REPO] and hub.revisions == ["v1"]
+    local = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != "notes.txt"}
+    assert hub.files(REPO) == local
+    check_nothing_private(hub, tmp_path)
+    assert not any(TOKEN.encode() in path.read_bytes() for path in folder.glob("checkpoint-*/*"))
+
+    card = ModelCard.load(REPO).text
+    usage, printed = re.findall(r"```\w+\n(.*?)```", card, re.DOTALL)
+    assert f"name = '{REPO}'" in usage and "revision='v1'" in usage
+    script = "import sys; sys.modules['pgn_hf'] = None\n" + usage
+    environment = os.environ | hub.environment | {"PYTHONIOENCODING": "utf-8"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, encoding="utf-8")
+    assert done.stdout == printed, done.stderr
+
+
+def test_a_failed_upload_keeps_the_model_and_can_be_repeated(hub, train, tmp_path, capsys):
+    hub.refuses_commits = True
+    assert train("--push-to-hub") == 1
+    assert "repeat the command with --resume" in capsys.readouterr().err
+    weights = (tmp_path / "names/model.safetensors").read_bytes()
+    hub.refuses_commits = False
+    assert train("--push-to-hub", "--resume") == 0
+    assert hub.files(REPO)["model.safetensors"] == weights
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--push-to-hub", "--hub-token", "hf_wrong"], "hf auth login"),
+        (["--push-to-hub", "--hub-model-id", "a/b/c"], "a/b/c"),
+        (["--push-to-hub", "--hub-private-repo", "true"], "exists and is public"),
+        (["--push-to-hub", "--hub-strategy", "checkpoint"], "uploads once, at the end"),
+        (["--hub-model-id", "names"], "--hub-model-id goes with --push-to-hub"),
+    ],
+)
+def test_what_would_fail_is_refused_before_training(hub, train, tmp_path, capsys, flags, message):
+    HfApi().create_repo(REPO)
+    assert train(*flags) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "names").exists()
