@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from pgn_hf import add_copy_head
 
-WORDS = "the a cat dog sat on mat and met in went to from is was of copy name".split()
+WORDS = "the a cat dog sat on mat and met in went to from is was of copy name".split()  # noqa: SIM905
 SOURCES = ["the cat met 李 in Łódź and 李 sat", "a dog", "京都 is on the mat, to {name}"]
 TARGETS = ["李 sat in Łódź", "the dog sat", "京都 and ☃"]
 MODEL_TYPES = [

@@ -33,6 +33,7 @@ _DECODING = {
     "repetition_penalty": (_number(float, 0.01), "above 1, tokens already written get less likely"),
     "coverage_penalty": (_number(float, 0), "with beams, the cost of pointing at the same place again"),
     "force_p_gen": (_number(float, 0, 1), "replace the gate: 0 only copies, 1 only generates"),
+    "num_draft_tokens": (_number(int, 0), "greedy: check N source tokens a pass (default: on where it is faster)"),
     "temperature": (_number(float, 0.01), "for --do-sample"),
     "top_k": (_number(int, 0), "for --do-sample"),
     "top_p": (_number(float, 0, 1), "for --do-sample"),
@@ -51,6 +52,9 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
     model.add_argument(
         "--batch-size", type=_number(int, 1), metavar="N", help=f"texts at a time (default: {DEFAULT_BATCH_SIZE})"
+    )
+    model.add_argument(
+        "--tuned", action=argparse.BooleanOptionalAction, help="on a CPU, trade memory for speed (default: yes)"
     )
     decoding = parser.add_argument_group("decoding (default: the model's generation config)")
     for name, (kind, summary) in _DECODING.items():
@@ -83,5 +87,7 @@ def _check_device(name: str | None) -> None:
 
 def generate_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as keyword arguments for the pipeline."""
-    given = {name: getattr(arguments, name) for name in (*_DECODING, *VERBATIM_OPTIONS, "do_sample", "batch_size")}
+    given = {
+        name: getattr(arguments, name) for name in (*_DECODING, *VERBATIM_OPTIONS, "do_sample", "batch_size", "tuned")
+    }
     return {name: value for name, value in given.items() if value is not None}

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+import torch
 from transformers import BatchEncoding, Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from .loading import has_head, prepare
 from .trace import Tracer
+from .tuning import Tuner, with_drafting
 from .verbatim import VerbatimLogitsProcessor, take_settings
 
 DEFAULT_BATCH_SIZE = 8
@@ -24,7 +26,8 @@ class PointerGeneratorPipeline(Pipeline):
 
     A call takes `batch_size`, `prefix`, `max_source_length`, the guard's `verbatim`, `verbatim_terms` and
     `verbatim_separators`, and the arguments of `generate`. With several sequences per text, each text gets a list.
-    An empty text gives an empty output. `trace=True` adds each output's copy trace.
+    An empty text gives an empty output. `trace=True` adds each output's copy trace. `tuned=False` does without
+    the tuned CPU path, and without its second copy of the weights.
     """
 
     _load_tokenizer = True
@@ -32,6 +35,7 @@ class PointerGeneratorPipeline(Pipeline):
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **kwargs: Any) -> None:
         super().__init__(*prepare(model, tokenizer), **kwargs)
+        self._tuner = Tuner()
 
     def __call__(self, inputs: str | Iterable[str], **kwargs: Any) -> Any:
         if isinstance(inputs, str):
@@ -53,7 +57,7 @@ class PointerGeneratorPipeline(Pipeline):
             raise ValueError(f"batch_size is {batch_size}, but must be 1 or more.")
         reading, decoding, _ = self._sanitize_parameters(**kwargs)
         reading, decoding = self._preprocess_params | reading, self._forward_params | decoding
-        verbatim = take_settings(decoding)
+        verbatim, tuned = take_settings(decoding), decoding.pop("tuned", True)
         sequences = self._setting("num_return_sequences", decoding) or 1
         tracer = self._tracer(reading, decoding) if reading.get("trace") else None
         losses: Counter[str] = Counter()
@@ -63,11 +67,13 @@ class PointerGeneratorPipeline(Pipeline):
             order = sorted((row for row, text in enumerate(window) if text.strip()), key=lambda row: -len(window[row]))
             if on_batch:
                 on_batch(len(window) - len(order))
+            twin = self._tuner.twin(self.model) if tuned else None
             for start in range(0, len(order), batch_size):
                 rows = order[start : start + batch_size]
                 sources = [window[row] for row in rows]
                 batch = self.preprocess(sources, **reading)
-                outputs = self.forward(batch, **decoding, guard=self._guard(sources, batch, verbatim, decoding))
+                guard = self._guard(sources, batch, verbatim, decoding)
+                outputs = self.forward(batch, **decoding, guard=guard, twin=twin)
                 plain = self.postprocess(outputs)
                 written = iter(tracer(sources, outputs, plain) if tracer else plain)
                 losses += self._losses(outputs, reading)
@@ -105,7 +111,7 @@ class PointerGeneratorPipeline(Pipeline):
             self.tokenizer, sources, source_oovs=batch["source_oovs"], no_repeat_ngram_size=blocking, **settings
         )
 
-    def _forward(self, batch: BatchEncoding, guard: Any = None, **options: Any) -> dict[str, Any]:
+    def _forward(self, batch: BatchEncoding, guard: Any = None, twin: Any = None, **options: Any) -> dict[str, Any]:
         if guard:  # It blocks n-grams itself, and spares those inside a value.
             options |= {
                 "logits_processor": [*(options.get("logits_processor") or []), guard],
@@ -114,7 +120,9 @@ class PointerGeneratorPipeline(Pipeline):
         if "max_length" in options:
             options.setdefault("max_new_tokens", None)
         inputs = {key: batch[key] for key in ("input_ids", "attention_mask")}
-        output = self.model.generate(**inputs, **options | {"return_dict_in_generate": True})
+        model, asked = self.model if twin is None else twin, self._setting("num_draft_tokens", options)
+        options = with_drafting(model, batch["input_ids"], model is not self.model, asked, options)
+        output = model.generate(**inputs, **options | {"return_dict_in_generate": True})
         return {**batch, "sequences": output.sequences, "guard": guard}
 
     def postprocess(self, outputs: dict[str, Any]) -> list[Result]:
@@ -145,8 +153,8 @@ class PointerGeneratorPipeline(Pipeline):
         tokenizer, sequences = self.tokenizer, outputs["sequences"]
         limit = reading.get("max_source_length", self.model.config.max_source_length)
         ends = self.model.generation_config.eos_token_id
-        ended = sum(sequences[:, 1:] == end for end in (ends if isinstance(ends, list) else [ends or -1]))
-        unfinished = ~ended.bool().any(1).view(len(outputs["input_ids"]), -1)
+        ended = torch.isin(sequences[:, 1:], sequences.new_tensor([] if ends is None else ends))
+        unfinished = ~ended.any(1).view(len(outputs["input_ids"]), -1)
         overflowing = (outputs["input_ids"] == tokenizer.unk_token_id).any(1) & bool(tokenizer.max_oovs)
         rows = {
             f"sources were cut to {limit} tokens (max_source_length).": outputs["source_truncated"],

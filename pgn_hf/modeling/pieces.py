@@ -94,7 +94,7 @@ class PieceFinder:
         return lost_ids.isdisjoint(ids) and self.key(self._text(ids)) == self.key(text)
 
     def _lost_words(self, text: str, tokens: list[Piece], lost_ids: set[int]) -> list[Piece] | None:
-        """A word vocabulary has OOVs in most texts, and they are whole tokens: one comparison can vouch for them all."""
+        """A word vocabulary has OOVs in most texts, and they are whole tokens: one comparison vouches for all."""
         pieces = [token._replace(id=None) if token.id in lost_ids else token for token in tokens]
         names = self.tokenizer.convert_ids_to_tokens([token.id for token in tokens])
         oovs = {at: text[piece.start : piece.end] for at, piece in enumerate(pieces) if piece.id is None}
@@ -102,7 +102,7 @@ class PieceFinder:
         return pieces if are_words and self.key(self.joiner.join(names, oovs)) == self.key(text) else None
 
     def _clusters(self, text: str, tokens: list[Piece]) -> Iterator[tuple[list[Piece], int, int]]:
-        """Cut the text between tokens that can be judged apart. Unclaimed characters join the cluster before."""
+        """Cut the text between tokens that can be judged apart. Unclaimed characters join the last cluster."""
         cluster: list[Piece] = []
         start = reach = 0
         names = self.tokenizer.convert_ids_to_tokens([token.id for token in tokens])

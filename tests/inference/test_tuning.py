@@ -6,9 +6,12 @@ import tiny
 import torch
 from torch.testing import assert_close
 
+from pgn_hf.cli import main
 from pgn_hf.inference import lean_cache, lean_t5, packed_weights
 from pgn_hf.inference.lean_cache import LeanCache
-from pgn_hf.inference.tuning import Tuner
+from pgn_hf.inference.loading import load, without_copy_head
+from pgn_hf.inference.pipeline import PointerGeneratorPipeline
+from pgn_hf.inference.tuning import DRAFT_TOKENS, Tuner
 from pgn_hf.modeling.drafting import drafting_options
 
 pytestmark = pytest.mark.skipif(not packed_weights.packing_works(), reason="needs oneDNN on x86")
@@ -149,3 +152,68 @@ def test_where_packing_cannot_work_the_model_itself_runs(monkeypatch):
     assert tuner.twin(model.bfloat16()) is model
     monkeypatch.setattr(packed_weights, "_OPERATORS", ["_renamed_since"])
     assert tuner.twin(model.float()) is model
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of tokens that each lean decoder pass reads for a row."""
+    steps, extend = [], LeanCache.extend
+    monkeypatch.setattr(LeanCache, "extend", lambda self, bias: steps.append(bias.shape[2]) or extend(self, bias))
+    return steps
+
+
+@pytest.mark.filterwarnings("ignore:.*outputs were cut")
+@pytest.mark.parametrize("head", [True, False])
+@pytest.mark.parametrize(
+    ("options", "longest_pass"),
+    [
+        ({"batch_size": 1}, 8),
+        ({"batch_size": 1, "verbatim": True, "no_repeat_ngram_size": 2}, 8),
+        ({"batch_size": 1, "num_draft_tokens": 0}, 1),
+        ({"batch_size": 1, "num_beams": 2}, 1),
+        ({}, 1),
+        ({"num_draft_tokens": 2}, 3),
+        ({"tuned": False}, 0),
+    ],
+)
+def test_the_pipeline_tunes_and_drafts_where_it_pays(passes, head, options, longest_pass):
+    pair = tiny.wrapped() if head else without_copy_head(tiny.backbone(), tiny.unigram_tokenizer())
+    pipe = PointerGeneratorPipeline(*pair, device="cpu", max_new_tokens=8)
+    results = pipe(tiny.SOURCES, **options)
+    assert max(passes, default=0) == longest_pass
+    assert results == pipe(tiny.SOURCES, **options | {"tuned": False, "num_draft_tokens": 0})
+    assert pipe.model is pair[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*outputs were cut")
+def test_a_pipeline_follows_its_model_through_training():
+    model, tokenizer = tiny.wrapped()
+    pipe = PointerGeneratorPipeline(model, tokenizer, device="cpu", max_new_tokens=5)
+    before = pipe(tiny.SOURCES)
+    fused_step(model, tiny.batch(tokenizer))
+    assert before != pipe(tiny.SOURCES) == pipe(tiny.SOURCES, tuned=False)
+
+
+@pytest.mark.filterwarnings("ignore:.*outputs were cut")
+def test_the_command_has_both_switches(tmp_path, capsys, passes):
+    for part in tiny.wrapped():
+        part.save_pretrained(tmp_path)
+    printed = set()
+    for flags, longest_pass in ([], 8), (["--num-draft-tokens", "2"], 3), (["--no-tuned"], 0):
+        passes.clear()
+        main(
+            ["generate", "--model", str(tmp_path), "--device", "cpu", "--max-new-tokens", "8", *flags, tiny.SOURCES[0]]
+        )
+        printed.add(capsys.readouterr().out)
+        assert max(passes, default=0) == longest_pass
+    assert len(printed) == 1
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
+def test_a_real_model_writes_the_same_text(name, passes):
+    pipe = PointerGeneratorPipeline(*load(name), device="cpu", prefix="translate English to German: ")
+    texts = ["Anna Kowalska moved from Łódź to New York in 2019.", "Thank you."]
+    for options in {"batch_size": 1}, {"num_beams": 2}:
+        assert pipe(texts, **options) == pipe(texts, **options, tuned=False)
+    assert max(passes) == 1 + DRAFT_TOKENS
