@@ -1,0 +1,98 @@
+"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about 10 minutes on 2 cores.
+
+    python scripts/benchmark greedy beam --paragraphs wikides.jsonl --ctranslate2 ct2-env/bin/python
+
+Each contestant has a process of its own. They take turns on one batch after another, the first of which is not timed.
+A row without its data is skipped, and so is a contestant without its Python. docs/speed.md has the set-up.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from rows import ROWS, Contestant, Row
+
+
+def start(contestant: Contestant, threads: int) -> subprocess.Popen[str]:
+    worker = Path(__file__).with_name("worker.py")
+    command = [contestant.python, worker, contestant.function, json.dumps(contestant.settings | {"threads": threads})]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def answer(name: str, worker: Any) -> dict[str, Any]:
+    if not (line := worker.stdout.readline()):
+        raise SystemExit(f"The contestant {name!r} failed. Its error is above.")
+    return json.loads(line)
+
+
+def race(row: Row, rounds: int, threads: int) -> dict[str, list[dict[str, Any]]]:
+    """Each contestant's results, a round each."""
+    with ExitStack() as stack:
+        entered = {name: contestant for name, contestant in row.contestants.items() if contestant.python}
+        workers: dict[str, Any] = {name: stack.enter_context(start(c, threads)) for name, c in entered.items()}
+        results: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
+        for name, worker in workers.items():
+            answer(name, worker)
+        for number in range(rounds + 1):
+            batch = json.dumps(row.batch(number))
+            for name in list(workers)[:: -1 if number % 2 else 1]:
+                print(batch, file=workers[name].stdin, flush=True)
+                results[name].append(answer(name, workers[name]))
+    return {name: timed for name, (_warm_up, *timed) in results.items()}
+
+
+def ratio(above: Sequence[dict[str, Any]], below: Sequence[dict[str, Any]]) -> str:
+    """Of the total times, then the lowest and highest of any round."""
+    rounds = [a["seconds"] / b["seconds"] for a, b in zip(above, below, strict=True)]
+    total = sum(a["seconds"] for a in above) / sum(b["seconds"] for b in below)
+    return f"{total:.2f} ({min(rounds):.2f} to {max(rounds):.2f})"
+
+
+def report(row: Row, results: dict[str, list[dict[str, Any]]]) -> None:
+    baseline = next(iter(results.values()))
+    expected = [text for result in baseline for text in result["texts"]]
+    print(f"\n{row.title}, {len(baseline)} rounds\n")
+    print("| contestant | seconds a round | times as fast | peak MiB | same text |\n| --- | --- | --- | --- | --- |")
+    for name, rounds in results.items():
+        texts = [text for result in rounds for text in result["texts"]]
+        same = f"{sum(a == b for a, b in zip(texts, expected, strict=True))} of {len(texts)}" if texts else ""
+        seconds = statistics.mean(result["seconds"] for result in rounds)
+        print(f"| {name} | {seconds:.3f} | {ratio(baseline, rounds)} | {rounds[-1]['peak_mib']} | {same} |")
+    for above, below in row.comparisons:
+        if above in results and below in results:
+            memory = results[above][-1]["peak_mib"] / results[below][-1]["peak_mib"]
+            print(f"\n{above} / {below}: time {ratio(results[above], results[below])}, memory {memory:.2f}")
+    sys.stdout.flush()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
+    parser.add_argument("--model", default="google-t5/t5-small", help="a stock T5")
+    parser.add_argument("--paragraphs", metavar="FILE", help="JSON Lines whose `source` is to be summarised")
+    parser.add_argument("--fine-tuned", metavar="DIR", help="a T5 that pgn-hf train wrote")
+    parser.add_argument("--sentences", metavar="FILE", help="JSON Lines with a `source` for --fine-tuned")
+    parser.add_argument("--ctranslate2", metavar="PYTHON", help="the Python of an environment with CTranslate2")
+    parser.add_argument("--opennmt", metavar="PYTHON", help="the Python of an environment with OpenNMT-py 2.3.0")
+    parser.add_argument("--rounds", type=int, help="in place of each row's own number")
+    parser.add_argument("--threads", type=int, default=2)
+    arguments = parser.parse_args()
+    if unknown := sorted(set(arguments.rows) - ROWS.keys()):
+        parser.error(f"There is no row {unknown[0]!r}. Choose from {', '.join(ROWS)}.")
+    for name in arguments.rows or ROWS:
+        build, needs = ROWS[name]
+        if missing := [f"--{need.replace('_', '-')}" for need in needs if getattr(arguments, need) is None]:
+            print(f"Skipped {name}, which needs {' and '.join(missing)}.", file=sys.stderr)
+            continue
+        row = build(arguments)
+        report(row, race(row, arguments.rounds or row.rounds, arguments.threads))
+
+
+if __name__ == "__main__":
+    main()

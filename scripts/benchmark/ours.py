@@ -1,0 +1,105 @@
+"""The contestants that run on Transformers: pgn_hf, and stock models."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from rows import LSTM_TARGET, LSTM_VOCAB
+from stock import load_stock
+from torch import Tensor
+
+import pgn_hf
+from pgn_hf.inference.loading import load
+from pgn_hf.inference.pipeline import PointerGeneratorPipeline
+from pgn_hf.inference.tuning import Tuner
+from pgn_hf.modeling.backbones import architecture_of
+from pgn_hf.modeling.chunked_loss import chunked_loss
+from pgn_hf.modeling.configuration_pointer_generator import PointerGeneratorConfig
+from pgn_hf.modeling.copy_math import Routes
+
+Prepare = Callable[[Any], Callable[[], list[str] | None]]
+
+
+def _in_batches(write: Callable[[list[str]], list[str]], size: int) -> Prepare:
+    return lambda texts: lambda: [text for at in range(0, len(texts), size) for text in write(texts[at : at + size])]
+
+
+def stock_generate(name: str, prefix: str, batch_size: int, **options: Any) -> Prepare:
+    model, tokenizer = load_stock(name)
+
+    def write(texts: list[str]) -> list[str]:
+        batch = tokenizer([prefix + text for text in texts], padding=True, truncation=True, return_tensors="pt")
+        return [text.strip() for text in tokenizer.decode(model.generate(**batch, **options), skip_special_tokens=True)]
+
+    return _in_batches(write, batch_size)
+
+
+def pipeline(name: str, batch_size: int, no_copy: bool = False, **options: Any) -> Prepare:
+    """Each batch is a call of its own, and pays the pipeline's check for changed weights."""
+    pipe = PointerGeneratorPipeline(*load(name, no_copy=no_copy), device="cpu", batch_size=batch_size, **options)
+    return _in_batches(lambda texts: [result["generated_text"] for result in pipe(texts)], batch_size)
+
+
+def _beams(model: Any, input_ids: Tensor, length: int) -> None:
+    mask = torch.ones_like(input_ids)
+    ids = model.generate(input_ids, attention_mask=mask, num_beams=4, min_new_tokens=length, max_new_tokens=length)
+    assert ids.shape == (len(input_ids), 1 + length)
+
+
+def tuned_beams(name: str, no_copy: bool, source: int) -> Prepare:
+    model, tuner = load(name, no_copy=no_copy)[0], Tuner()
+    return lambda batch: lambda: _beams(tuner.twin(model), torch.tensor(batch["input_ids"])[:, :source], 64)
+
+
+def _step(loss: Callable[..., Tensor], optimizer: torch.optim.Optimizer, **batch: Tensor) -> None:
+    loss(**batch).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def train_t5(name: str, loss: str, source: int | None = None) -> Prepare:
+    model = (load(name) if loss == "copy" else load_stock(name))[0].train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+
+    def chunked(input_ids: Tensor, labels: Tensor) -> Tensor:
+        """The backbone's own loss, by the routine that the head's goes through."""
+        memory = model.encoder(input_ids).last_hidden_state
+        shifted = model.prepare_decoder_input_ids_from_labels(labels)
+        states = model.decoder(shifted, encoder_hidden_states=memory, use_cache=False).last_hidden_state
+        zeros = torch.zeros(labels.shape)
+        never_copied = Routes(labels, log_gate=zeros, log_copied=zeros.log())
+        terms = architecture_of(model.config).output_terms(model, states)
+        return chunked_loss(*terms, never_copied, share=zeros + 1 / labels.numel())
+
+    def prepare(batch: dict[str, Any]) -> Callable[[], None]:
+        ids = {"input_ids": torch.tensor(batch["input_ids"])[:, :source], "labels": torch.tensor(batch["labels"])}
+        return partial(_step, chunked if loss == "chunked" else lambda **ids: model(**ids).loss, optimizer, **ids)
+
+    return prepare
+
+
+def _lstm() -> Any:
+    torch.manual_seed(0)
+    config = PointerGeneratorConfig(backbone_config=pgn_hf.LstmSeq2SeqConfig(vocab_size=LSTM_VOCAB))
+    return pgn_hf.PointerGeneratorForConditionalGeneration(config)
+
+
+def _with_slots(batch: dict[str, Any]) -> dict[str, Tensor]:
+    slots = [list(dict.fromkeys(id_ for id_ in row if id_ >= LSTM_VOCAB)) for row in batch["input_ids"]]
+
+    def extended(row: list[int], oovs: list[int]) -> list[int]:
+        return [id_ if id_ < LSTM_VOCAB else LSTM_VOCAB + oovs.index(id_) for id_ in row]
+
+    return {key: torch.tensor(list(map(extended, rows, slots))) for key, rows in batch.items()}
+
+
+def train_lstm() -> Prepare:
+    model = _lstm().train()
+    optimizer = torch.optim.Adagrad(model.parameters(), lr=0.15, initial_accumulator_value=0.1, fused=True)
+    return lambda batch: partial(_step, lambda **ids: model(**ids).loss, optimizer, **_with_slots(batch))
+
+
+def beam_lstm() -> Prepare:
+    model = _lstm().eval()
+    return lambda batch: partial(_beams, model, _with_slots(batch)["input_ids"], LSTM_TARGET)

@@ -1,0 +1,140 @@
+"""What is timed: each row's batches and contestants. The first contestant is the baseline."""
+
+import json
+import random
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+LSTM_VOCAB = 50_000
+LSTM_TARGET = 100
+_OURS = "pgn_hf"
+
+
+class Contestant(NamedTuple):
+    function: str
+    settings: dict[str, Any]
+    python: str | None = sys.executable
+
+
+class Row(NamedTuple):
+    title: str
+    rounds: int
+    batch: Callable[[int], Any]
+    contestants: dict[str, Contestant]
+    comparisons: Sequence[tuple[str, str]] = ()
+
+
+def _texts(path: str, size: int) -> Callable[[int], list[str]]:
+    """The file's sources in order, so that no round meets a length that an earlier one has warmed up for it."""
+    with Path(path).open(encoding="utf-8-sig") as lines:
+        texts = [json.loads(line)["source"] for line in lines if line.strip()]
+    return lambda number: [texts[index % len(texts)] for index in range(number * size, (number + 1) * size)]
+
+
+def _random_ids(rows: int, source: int, target: int, vocab: int) -> Callable[[int], dict[str, list[list[int]]]]:
+    """Sources follow Zipf's law, and targets are drawn from their source. Ids 0 to 3 are left to special tokens."""
+    weights = list(accumulate(1 / rank for rank in range(1, vocab - 3)))
+
+    def batch(number: int) -> dict[str, list[list[int]]]:
+        draw = random.Random(number).choices
+        sources = [draw(range(4, vocab), cum_weights=weights, k=source) for _ in range(rows)]
+        return {"input_ids": sources, "labels": [draw(row, k=target) for row in sources]}
+
+    return batch
+
+
+def _one_at_a_time(title: str, batch: Callable[[int], Any], ctranslate2: str | None, **settings: Any) -> Row:
+    settings |= {"batch_size": 1, "max_new_tokens": 64}
+    contestants = {
+        "stock `generate`": Contestant("ours.stock_generate", settings),
+        "`prompt_lookup_num_tokens=11`": Contestant("ours.stock_generate", settings | {"prompt_lookup_num_tokens": 11}),
+        "drafting alone": Contestant("ours.pipeline", settings | {"tuned": False, "num_draft_tokens": 11}),
+        "tuning alone": Contestant("ours.pipeline", settings | {"num_draft_tokens": 0}),
+        "the pipeline": Contestant("ours.pipeline", settings),
+        "CTranslate2": Contestant("rival_ctranslate2.translate", settings, ctranslate2),
+    }
+    return Row(title, 6, batch, contestants, [("CTranslate2", "the pipeline")])
+
+
+def greedy(a: Namespace) -> Row:
+    title = "Greedy summaries, 6 a round, one at a time"
+    return _one_at_a_time(title, _texts(a.paragraphs, 6), a.ctranslate2, name=a.model, prefix="summarize: ")
+
+
+def fine_tuned(a: Namespace) -> Row:
+    title = "The fine-tuned model, greedy, 16 sentences a round, one at a time"
+    prefix = json.loads(Path(a.fine_tuned, "config.json").read_text(encoding="utf-8"))["prefix"]
+    return _one_at_a_time(title, _texts(a.sentences, 16), a.ctranslate2, name=a.fine_tuned, prefix=prefix)
+
+
+def beam(a: Namespace) -> Row:
+    settings = {"name": a.model, "prefix": "summarize: ", "batch_size": 8, "num_beams": 4}
+    settings |= {"min_new_tokens": 64, "max_new_tokens": 64}
+    contestants = {
+        "stock `generate`": Contestant("ours.stock_generate", settings),
+        "the pipeline, `tuned=False`": Contestant("ours.pipeline", settings | {"tuned": False}),
+        "the pipeline": Contestant("ours.pipeline", settings),
+        "the pipeline, no copy head": Contestant("ours.pipeline", settings | {"no_copy": True}),
+        "CTranslate2": Contestant("rival_ctranslate2.translate", settings, a.ctranslate2),
+    }
+    comparisons = [("the pipeline", "the pipeline, no copy head"), ("CTranslate2", "the pipeline")]
+    return Row("Summaries of 64 tokens, beam 4, a batch of 8", 5, _texts(a.paragraphs, 8), contestants, comparisons)
+
+
+def train(a: Namespace) -> Row:
+    contestants = {
+        "stock": Contestant("ours.train_t5", {"name": a.model, "loss": "stock"}),
+        "chunked softmax": Contestant("ours.train_t5", {"name": a.model, "loss": "chunked"}),
+        "with the head": Contestant("ours.train_t5", {"name": a.model, "loss": "copy"}),
+    }
+    title = "A training step with fused AdamW: batch 8, 128 source and 64 target tokens"
+    comparisons = [("with the head", "chunked softmax"), ("with the head", "stock")]
+    return Row(title, 6, _random_ids(8, 128, 64, 32_000), contestants, comparisons)
+
+
+def _long(title: str, function: str, rows: int, bare: dict[str, Any], copying: dict[str, Any]) -> Row:
+    contestants, comparisons = {}, []
+    for name, settings in ("backbone", bare), ("with the head", copying):
+        names = [f"{name}, {length} tokens" for length in (1000, 100)]
+        contestants |= {names[1]: Contestant(function, settings | {"source": 100})}
+        contestants |= {names[0]: Contestant(function, settings | {"source": 1000})}
+        comparisons.append((names[0], names[1]))
+    return Row(title, 4, _random_ids(rows, 1000, 64, 32_000), contestants, comparisons)
+
+
+def long_beam(a: Namespace) -> Row:
+    title = "Ten times the source: 64 tokens with beam 4 on the tuned path, batch 2"
+    return _long(title, "ours.tuned_beams", 2, {"name": a.model, "no_copy": True}, {"name": a.model, "no_copy": False})
+
+
+def long_train(a: Namespace) -> Row:
+    title = "Ten times the source: a training step, batch 1, 64 target tokens"
+    return _long(title, "ours.train_t5", 1, {"name": a.model, "loss": "chunked"}, {"name": a.model, "loss": "copy"})
+
+
+def _lstm(title: str, rounds: int, work: str, opennmt: str | None) -> Row:
+    contestants = {
+        "OpenNMT-py": Contestant(f"rival_opennmt.{work}", {}, opennmt),
+        _OURS: Contestant(f"ours.{work}_lstm", {}),
+    }
+    # The last 2,000 ids are outside the vocabulary.
+    batch = _random_ids(16, 400, LSTM_TARGET, LSTM_VOCAB + 2000)
+    return Row(
+        f"{title}: batch 16, 400 source and 100 target tokens", rounds, batch, contestants, [(_OURS, "OpenNMT-py")]
+    )
+
+
+ROWS: dict[str, tuple[Callable[[Namespace], Row], Sequence[str]]] = {
+    "greedy": (greedy, ["paragraphs"]),
+    "fine-tuned": (fine_tuned, ["fine_tuned", "sentences"]),
+    "beam": (beam, ["paragraphs"]),
+    "train": (train, []),
+    "long-beam": (long_beam, []),
+    "long-train": (long_train, []),
+    "lstm-train": (lambda a: _lstm("An LSTM training step with fused Adagrad", 4, "train", a.opennmt), []),
+    "lstm-beam": (lambda a: _lstm("The LSTM, beam 4", 2, "beam", a.opennmt), []),
+}
