@@ -1,0 +1,23 @@
+"""Every release must open the checkpoints of every earlier one. Never edit them, or their expected outputs."""
+
+import json
+from pathlib import Path
+
+import pytest
+from stored.store import EXPECTED, outputs
+
+from pgn_hf.modeling.format_version import FORMAT_VERSION
+
+FOLDERS = sorted(Path(__file__).parent.glob("v*/*"))
+
+
+@pytest.mark.filterwarnings("ignore:.*outputs were cut")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_a_stored_checkpoint_gives_its_stored_outputs(folder):
+    stored = json.loads((folder / EXPECTED).read_text(encoding="utf-8"))
+    expected = stored["outputs"] | {"losses": pytest.approx(stored["outputs"]["losses"], rel=1e-4)}
+    assert outputs(folder, stored["inputs"]) == expected
+
+
+def test_each_format_version_is_stored():
+    assert {folder.parent.name for folder in FOLDERS} == {f"v{number + 1}" for number in range(FORMAT_VERSION)}
