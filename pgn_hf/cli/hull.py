@@ -53,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = actions.add_parser("evaluate", help="score a model against SciPy, as one JSON object")
     evaluate.set_defaults(run=_evaluate)
     for action in (solver, evaluate):
-        action.add_argument("--model", metavar="DIR", help="a folder that `hull train` wrote (the shipped model)")
+        action.add_argument(
+            "--model", metavar="DIR", help="what `hull train` wrote, or its Hub name (the shipped model)"
+        )
         action.add_argument(
             "--input", required=action is solver, metavar="FILE", help="one set a line: x1 y1 x2 y2 ...; - is stdin"
         )

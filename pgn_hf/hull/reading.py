@@ -10,8 +10,7 @@ import numpy as np
 from pgn_hf.data.text import display_name, read_lines
 from pgn_hf.hull.geometry import first_occurrences, on_one_line
 
-# Six or more words such as `0,25` are either that many points or half as many with decimal commas.
-MAYBE_DECIMAL_COMMAS = re.compile(r"(\s*-?\d+,\d+\s+-?\d+,\d+(?!\S)){3,}\s*")
+_ONE_NUMBER_WITH_COMMAS = re.compile(r"[-+]?\d+(,\d+)*(\.\d+)?")
 
 
 def read_sets(path: str, max_points: int, encoding: str | None = None) -> list[np.ndarray]:
@@ -24,24 +23,34 @@ def read_sets(path: str, max_points: int, encoding: str | None = None) -> list[n
             sets.append(parse_set(line, max_points))
         except ValueError as error:
             raise ValueError(f"{display_name(path)}, line {number}: {error}") from None
-        if MAYBE_DECIMAL_COMMAS.fullmatch(line):
+        if _commas_may_be_inside_numbers(line):
             ambiguous.append(number)
     if not sets:
         raise ValueError(f"{display_name(path)} holds no points. Write one set a line: x1 y1 x2 y2 ...")
     if ambiguous:
         warnings.warn(
             f"{display_name(path)}, line {ambiguous[0]} ({len(ambiguous)} in all): each comma is read as parting "
-            "x from y. If they are decimal commas, write decimal points instead.",
+            "two numbers. If they are decimal commas, write points instead; if they group thousands, leave them out.",
             stacklevel=2,
         )
     return sets
 
 
+def _commas_may_be_inside_numbers(line: str) -> bool:
+    """Whether the line is also a set if each word, such as `0,25` or `1,000`, is one number."""
+    words = line.partition("output")[0].split()
+    return (
+        "," in line and len(words) >= 6 and len(words) % 2 == 0 and all(map(_ONE_NUMBER_WITH_COMMAS.fullmatch, words))
+    )
+
+
 def parse_set(line: str, max_points: int) -> np.ndarray:
     # A Chinese input method types full-width commas and digits. A spreadsheet pads short rows with commas.
-    text = unicodedata.normalize("NFKC", line).replace("−", "-").partition("output")[0]
-    if "," not in text:  # Beside semicolons, a comma may be a decimal comma.
-        text = text.replace(";", ",")
+    text = re.sub("[！-～]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), line)
+    text = text.replace("−", "-").partition("output")[0]
+    if "," in text and ";" in text:
+        raise ValueError("it has both commas and semicolons. Part numbers by one of them, and write decimal points.")
+    text = text.replace(";", ",")
     text = ",".join(field.strip() for field in text.split(",")).rstrip(",")
     values = [_number(word) for word in re.split(r",|\s+", text)] if text else []
     if len(values) % 2:

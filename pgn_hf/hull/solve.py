@@ -20,10 +20,15 @@ SETS_PER_BATCH = 64
 
 def load_model(folder: str | Path | None = None) -> PointerNetworkModel:
     """A hull model, by default the shipped one. It runs in float64: in large sets, rival directions are very close."""
-    folder = SHIPPED_WEIGHTS if folder is None else Path(folder)
-    if not (folder / "config.json").is_file():
-        raise FileNotFoundError(f"{folder} has no config.json. Name a folder that `pgn-hf hull train` wrote.")
-    settings, _ = PointerNetworkConfig.get_config_dict(folder)
+    folder = SHIPPED_WEIGHTS if folder is None else folder
+    try:
+        settings, _ = PointerNetworkConfig.get_config_dict(folder)
+    except OSError:
+        settings = {}
+    if not settings:
+        raise FileNotFoundError(
+            f"Found no config.json at {folder}. Name a folder that `pgn-hf hull train` wrote, or its repo on the Hub."
+        )
     for name, needed in {"model_type": PointerNetworkConfig.model_type, "input_size": 2, "constraint": "ring"}.items():
         if settings.get(name) != needed:
             raise ValueError(f"{folder} is not a hull model: its {name} is {settings.get(name)!r}, not {needed!r}.")

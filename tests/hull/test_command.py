@@ -78,7 +78,7 @@ def test_the_command_on_a_card_trains_the_same_weights_and_its_figures_hold(hull
         ("train --output-dir new --learning-rate nan", "learning rate is nan"),
         ("train --output-dir new --max-points 10001", "past the limit"),
         ("solve --input missing.txt", "missing.txt does not exist"),
-        ("solve --input sets.txt --model nowhere", "nowhere has no config.json"),
+        ("solve --input sets.txt --model ./nowhere", "no config.json at ./nowhere"),
         ("solve --input sets.txt --model .", "its model_type is 't5'"),
         ("evaluate --points 10001", "past this model's limit"),
         ("evaluate --scale 0", "leave no hull"),

@@ -41,7 +41,8 @@ def test_windows_files_and_blank_lines(encoding, tmp_path):
         ("0 0 1 1 2 0 3", "7 numbers, an odd count"),
         ("0 0 1 NaN 2 0", "'NaN' is not a finite number"),
         ("0 0 1 1e999 2 0", "'1e999' is not a finite number"),
-        ("0;0;1,5;1;2;0", "is not a number"),
+        ("0;0;1,5;1;2;0", "both commas and semicolons"),
+        ("0 0 10² 1 2 0", "'10²' is not a number"),
         ('"0,5","0","1,5","1","2","0"', "is not a number"),
         ("0,0,1,,2,0,,3", "a number is missing"),
         ("0 0 1 1 2 2", "one line"),
@@ -62,10 +63,14 @@ def test_an_empty_file_is_refused(tmp_path):
         read_sets(str(path), 4)
 
 
-def test_what_may_be_decimal_commas_gets_a_warning(tmp_path):
-    (path := tmp_path / "sets.txt").write_text("0,5 0,25 1,5 1,75 2,5 0,5\n")
+@pytest.mark.parametrize(
+    ("line", "points"),
+    [("0,5 0,25 1,5 1,75 2,5 0,5", 6), ("0,5\t0\t0\t4,5\t1\t1\t4\t0", 5), ("1,000 2,000 3 500 700 900", 4)],
+)
+def test_commas_that_may_be_inside_numbers_get_a_warning(line, points, tmp_path):
+    (path := tmp_path / "sets.txt").write_text(line)
     with pytest.warns(UserWarning, match="line 1 .*decimal commas"):
-        assert len(read_sets(str(path), 10)[0]) == 6
+        assert len(read_sets(str(path), 10)[0]) == points
 
 
 @given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(-1e6, 1e6)), max_size=5), st.sampled_from([" ", ",", ", "]))
