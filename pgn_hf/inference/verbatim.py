@@ -15,7 +15,7 @@ from ..modeling.oov_maps import read_map
 from .verbatim_masks import State, ValueMasks
 from .verbatim_terms import Progress, TermMasks, terms_of
 from .verbatim_tokens import ANY_UPPER, AROUND_SIGNS, vocabulary_of
-from .verbatim_values import Values, forms, located
+from .verbatim_values import Values, comma_lists, forms, located
 
 _LEFT_OF_A_CUT = re.compile("[-_/.,．\ufffd]*")
 
@@ -174,6 +174,7 @@ class VerbatimLogitsProcessor(LogitsProcessor):
 def missing(source: str, output: str, *, terms: Iterable[str] = (), separators: bool = False) -> list[str]:
     """The source's numbers and identifiers that the output lacks, as the source spells them, and then its terms."""
     written = Values(output, separators, uncased=True).allowed
+    written |= {part for value, parts in comma_lists(source, True).items() if value in written for part in parts}
     lacking: dict[str, str] = {}
     for value, place in located(source):
         if written.isdisjoint(forms(value.casefold(), separators=False) if value.islower() else [value.casefold()]):
@@ -190,5 +191,4 @@ def take_settings(options: dict[str, Any]) -> dict[str, Any] | None:
         on = terms is not None or separators
     if not on:
         return None
-    terms = () if terms is None else terms if isinstance(terms, str) else tuple(terms)
-    return {"terms": terms, "separators": bool(separators)}
+    return {"terms": () if terms is None else terms, "separators": bool(separators)}

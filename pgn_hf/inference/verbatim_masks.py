@@ -108,8 +108,9 @@ class ValueMasks:
         if state not in self._viable:
             self._viable[state] = False
             if state.pending:
-                characters = (likely_character(state.pending), *self._spelled.get(state.pending, ()))
-                tokens: Iterable[Token] = (Token(False, text, state.right) for text in characters if text != "0")
+                # A likely "0" stands for any digit. Only those that are spelled can be had.
+                characters = {likely_character(state.pending)} - {"0"} | self._spelled.get(state.pending, set())
+                tokens: Iterable[Token] = (Token(False, text, state.right) for text in sorted(characters))
             else:
                 tokens = (table.tokens[id_] for table in self.tables(state) for id_ in self._going_on(state, table))
             may_end = not state.pending and self._closes(state.tail)

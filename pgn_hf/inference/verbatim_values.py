@@ -103,6 +103,14 @@ def starting_with(ordered: list[str], start: str) -> range:
     return range(bisect_left(ordered, start), bisect_left(ordered, start + "\U0010ffff"))
 
 
+def comma_lists(source: str, uncased: bool) -> dict[str, list[str]]:
+    """Most tokenizers turn `12，15` into `12,15`. Each such spelling, which has no other forms, and its parts."""
+    folded = fold(source, uncased)
+    joined = values_in(folded.replace("，", ",")) if "，" in folded else ()
+    parted = {value: folded[at : at + len(value)].split("，") for value, at in joined}
+    return {value: parts for value, parts in parted.items() if len(parts) > 1}
+
+
 class Values:
     """The values that a source allows, folded."""
 
@@ -111,7 +119,8 @@ class Values:
     ) -> None:
         readings = {fold(source, uncased)}
         if not source.isascii():
-            readings.add(fold(unicodedata.normalize("NFKC", _SMALL_DIGITS_BY_DIGITS.sub("\n", source)), uncased))
+            apart = _SMALL_DIGITS_BY_DIGITS.sub(";", source).replace("，", ";")
+            readings.add(fold(unicodedata.normalize("NFKC", apart), uncased))
         if glue is not None:
             readings |= {glue.sub("", reading) for reading in readings}
         if separators:
@@ -119,6 +128,7 @@ class Values:
         found = {value for reading in readings for value, _ in values_in(reading)}
         found |= {part for value in found for part in (*value.split("/"), *NUMBER.findall(value))}
         self.allowed = {form for value in found if NUMBER.search(value) for form in forms(value, separators)}
+        self.allowed |= comma_lists(source, uncased).keys()
 
     def permit(self, chain: str) -> bool:
         if chain in self.allowed or not NUMBER.search(chain):

@@ -153,6 +153,16 @@ def test_terms_and_separators_turn_the_guard_on(pipe):
     assert written(pipe, "2,200.5", "2.200,5 9", verbatim_separators=True) == "2.200,5"
 
 
+def test_terms_from_a_generator_guard_every_call(pipe):
+    guarded = PointerGeneratorPipeline(pipe.model, pipe.tokenizer, verbatim_terms=iter(["cat"]))
+    assert [written(guarded, "a dog", "a cat") for _ in range(2)] == ["a", "a"]
+
+
+def test_a_chinese_comma_is_no_thousands_mark():
+    assert invented_numbers("100200 100.200 100,200 100 200", "编号100，200") == ["100200", "100.200"]
+    assert missing("编号是12，15。", "12,15") == []
+
+
 def test_rows_may_come_in_any_order_of_steps(pipe):
     ids = torch.tensor([[0, *pipe.tokenizer("in 1987 3.5")["input_ids"]]])
     scores = torch.zeros(1, pipe.model.config.vocab_size)
