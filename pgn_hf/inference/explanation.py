@@ -9,6 +9,8 @@ import hashlib
 import html
 import json
 import os
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -104,11 +106,20 @@ def _example(source: str, result: dict[str, Any], special_ids: Collection[int]) 
     details = json.dumps([list(map(_details, steps)) for steps in groups], ensure_ascii=False, separators=(",", ":"))
     return {
         "source": source.translate(_KEPT_IN_PLACE),
+        "source_direction": _direction(source),
+        "output_direction": _direction(output),
+        "was_cut": result.get("source_truncated", False),
         "words": words,
         "tokens": len(visible),
         "copied": sum(step["copy_share"] >= COPIED_FROM for step in visible),
         "details": base64.b64encode(gzip.compress(details.encode(errors="replace"), mtime=0)).decode(),
     }
+
+
+def _direction(text: str) -> str:
+    """That of most letters. HTML's `auto` goes by the first, which may belong to a copied name."""
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
 
 
 def _group_into_words(trace: Sequence[Step], output: str, special_ids: Collection[int]) -> list[list[Step]]:

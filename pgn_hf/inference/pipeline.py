@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -41,6 +41,8 @@ class PointerGeneratorPipeline(Pipeline):
         if isinstance(inputs, str):
             (result,) = self.stream([inputs], **kwargs)
             return result if isinstance(result, list) else [result]
+        if isinstance(inputs, Mapping):
+            raise ValueError(f"Got a mapping with the keys {list(inputs)}. Pass a text, or a list of texts.")
         results = self.stream(inputs, **kwargs)
         return results if isinstance(inputs, Iterator) else list(results)
 
@@ -76,9 +78,10 @@ class PointerGeneratorPipeline(Pipeline):
                 outputs = self.forward(batch, **decoding, guard=guard, twin=twin)
                 plain = self.postprocess(outputs)
                 written = iter(tracer(sources, outputs, plain) if tracer else plain)
-                losses += self._losses(outputs, reading)
-                for row in rows:
-                    results[row] = list(islice(written, sequences))
+                losses += self._losses(outputs, reading, decoding)
+                for row, was_cut in zip(rows, batch["source_truncated"].tolist(), strict=True):
+                    note = {"source_truncated": True} if tracer and was_cut else {}
+                    results[row] = [result | note for result in islice(written, sequences)]
                 if on_batch:
                     on_batch(len(rows))
             total += len(window)
@@ -88,6 +91,8 @@ class PointerGeneratorPipeline(Pipeline):
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         reading = {key: kwargs.pop(key, None) for key in ("prefix", "max_source_length", "trace")}
+        if isinstance(kwargs.get("verbatim_terms"), Iterator):  # The first call would use it up.
+            kwargs["verbatim_terms"] = tuple(kwargs["verbatim_terms"])
         return {key: value for key, value in reading.items() if value is not None}, kwargs, {}
 
     def preprocess(
@@ -119,6 +124,8 @@ class PointerGeneratorPipeline(Pipeline):
             }
         if "max_length" in options:
             options.setdefault("max_new_tokens", None)
+        if self._setting("stop_strings", options):
+            options.setdefault("tokenizer", self.tokenizer.backbone_tokenizer)
         inputs = {key: batch[key] for key in ("input_ids", "attention_mask")}
         model, asked = self.model if twin is None else twin, self._setting("num_draft_tokens", options)
         options = with_drafting(model, batch["input_ids"], model is not self.model, asked, options)
@@ -148,21 +155,34 @@ class PointerGeneratorPipeline(Pipeline):
         settings = (self._setting(name, decoding) for name in ("eos_token_id", "force_p_gen"))
         return Tracer(self.model, self.tokenizer, reading.get("prefix", self.model.config.prefix), *settings)
 
-    def _losses(self, outputs: dict[str, Any], reading: dict[str, Any]) -> Counter[str]:
+    def _losses(self, outputs: dict[str, Any], reading: dict[str, Any], decoding: dict[str, Any]) -> Counter[str]:
         """How many of a batch's texts lost something, by the end of the sentence that says so."""
         tokenizer, sequences = self.tokenizer, outputs["sequences"]
         limit = reading.get("max_source_length", self.model.config.max_source_length)
-        ends = self.model.generation_config.eos_token_id
-        ended = torch.isin(sequences[:, 1:], sequences.new_tensor([] if ends is None else ends))
-        unfinished = ~ended.any(1).view(len(outputs["input_ids"]), -1)
+        by_text = sequences[:, 1:].unflatten(0, (len(outputs["input_ids"]), -1))
         overflowing = (outputs["input_ids"] == tokenizer.unk_token_id).any(1) & bool(tokenizer.max_oovs)
+        unspelled = (by_text == tokenizer.unk_token_id).flatten(1).any(1)
         rows = {
             f"sources were cut to {limit} tokens (max_source_length).": outputs["source_truncated"],
             f"sources have more than {tokenizer.max_oovs} OOVs (max_oovs), and the rest can't be copied.": overflowing,
-            "outputs were cut at the length limit. Raise max_new_tokens for more.": unfinished.any(1),
+            "outputs were cut at the length limit. Raise max_new_tokens for more.": self._hit_limit(by_text, decoding),
+            "outputs lack a piece that the model could neither spell nor copy (<unk>).": unspelled,
         }
         shortened = {"outputs stopped inside a value, which the verbatim guard removed.": outputs.get("shortened", 0)}
         return Counter({message: int(hit.sum()) for message, hit in rows.items()} | shortened)
+
+    def _hit_limit(self, written: torch.Tensor, decoding: dict[str, Any]) -> torch.Tensor:
+        """(texts, sequences, tokens) -> (texts,)"""
+        limit = decoding.get("max_new_tokens")
+        if limit is None and "max_length" not in decoding:
+            limit = self._setting("max_new_tokens", decoding)
+        limit = limit or (self._setting("max_length", decoding) or 1) - 1
+        if written.shape[2] < limit and self._setting("max_time", decoding) is None:
+            return written.new_zeros(len(written), dtype=torch.bool)
+        if self._setting("forced_eos_token_id", decoding) is not None:  # A last end token says nothing then.
+            written = written[..., :-1]
+        ends = self._setting("eos_token_id", decoding)
+        return ~torch.isin(written, written.new_tensor([] if ends is None else ends)).any(2).all(1)
 
 
 def _lost_characters(before: str, after: str) -> bool:

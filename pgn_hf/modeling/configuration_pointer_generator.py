@@ -92,9 +92,10 @@ class PointerGeneratorConfig(PreTrainedConfig):
     def check(self) -> None:
         """Refuse settings that can't work. `from_pretrained` can change them, so the model asks again."""
         sizes = architecture_of(self.backbone_config).sizes(self.backbone_config)
-        layers = self.pointer_layers
+        layers = self.pointer_layers if isinstance(self.pointer_layers, list | tuple) else []
         rules = {
             "first_oov_id": (self.first_oov_id >= sizes.vocab, f"at least the backbone's {sizes.vocab} tokens"),
+            "prefix": (isinstance(self.prefix, str), "a string"),
             "max_oovs": (self.max_oovs >= 0, "0 or more"),
             "unk_token_id": (self.unk_token_id in range(sizes.vocab), "the id of the tokenizer's unknown token"),
             "share_threshold": (0 <= self.share_threshold <= 1, "from 0 to 1"),

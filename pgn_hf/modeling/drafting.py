@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ def drafting_options(
     """What to add to a call of `generate` with these `options` so that it drafts. Nothing, if it can't."""
     if num_draft_tokens is None:
         return {}
-    if not isinstance(num_draft_tokens, int) or num_draft_tokens < 0:
+    if not isinstance(num_draft_tokens, Integral) or num_draft_tokens < 0:
         raise ValueError(f"num_draft_tokens is {num_draft_tokens!r}, but must be a whole number, 0 or more.")
     backbone_config = getattr(model.config, "backbone_config", model.config)
     architecture = architecture_of(backbone_config)

@@ -1,5 +1,6 @@
 """A backbone's tokenizer, extended by each source's own unknown pieces."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from .pieces import Piece
 from .tokenizer_wrapper import TokenizerWrapper
 
 Texts = str | Sequence[str]
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class PointerGeneratorTokenizer(TokenizerWrapper):
@@ -159,6 +161,7 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
         **kwargs: Any,
     ) -> Any:
         """Decode one row with its source's map, or with the source itself."""
+        source = kwargs.get("sources", source)
         ids = to_py_obj(token_ids)
         ids = [ids] if isinstance(ids, int) else ids
         batched = bool(ids) and isinstance(ids[0], list)
@@ -179,6 +182,7 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
         **kwargs: Any,
     ) -> list[str]:
         """Decode rows with one map, or one text, per source. Without either, a slot shows as `<oov-0>`."""
+        sources = kwargs.get("source", sources)
         rows = [[row] if isinstance(row, int) else row for row in to_py_obj(sequences)]
         if source_oovs is None and sources is not None:
             source_oovs = self(sources, verbose=False)["source_oovs"]
@@ -289,4 +293,6 @@ def _as_list(texts: Texts, side: str) -> list[str]:
             raise ValueError(
                 f"The {side} in row {number} is {text!r}, which is not a string. Fill it in or drop the row."
             )
+        if _SURROGATE.search(text):
+            raise ValueError(f"The {side} {text[:40]!a} holds bytes that are not text. Convert it to UTF-8.")
     return rows

@@ -77,6 +77,9 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
     def convert_tokens_to_ids(self, tokens: Any) -> Any:
         return self.backbone_tokenizer.convert_tokens_to_ids(tokens)
 
+    def _convert_id_to_token(self, index: int) -> str:
+        return self.convert_ids_to_tokens(index)
+
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         return self.finder.joiner.join(tokens, {})
 

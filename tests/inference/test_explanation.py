@@ -117,6 +117,13 @@ def test_a_clicked_word_is_back_when_the_mouse_reaches_the_panel(show):
     expect(page.locator("#panel h3")).to_have_text("Sie")
 
 
+def test_most_letters_set_the_direction_and_a_cut_source_is_marked(show):
+    source, result = example("ليلى is my friend", "ليلى is a friend", ["ليلى", "is", "a", "friend"])
+    page = show(render([(source, result), (source, result | {"source_truncated": True})], [END]).html)
+    expect(page.locator("p:dir(rtl)")).to_have_count(0)
+    expect(page.locator(".reads h2")).to_have_text(["Source 1", "Source 2 too long: the model read only part of it"])
+
+
 def test_the_keyboard_follows_the_reading_direction(show):
     page = show(render(EXAMPLES, [END]).html)
     for key, tokens in [

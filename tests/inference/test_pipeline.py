@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import pytest
 import tiny
@@ -39,14 +40,54 @@ def test_each_loss_is_one_warning_with_its_count(pipe):
     texts = ["cat " * 100, "cat " * 50, "a", "一 二 三 四 五 六 七 八 九"]
     with pytest.warns(UserWarning) as caught:
         pipe(texts, batch_size=1, min_new_tokens=6)
-    assert sorted(str(warning.message)[:38] for warning in caught) == [
+    assert sorted(str(warning.message)[:38] for warning in caught if "<unk>" not in str(warning.message)) == [
         "1 of 4 sources have more than 8 OOVs (",
         "2 of 4 sources were cut to 30 tokens (",
         "4 of 4 outputs were cut at the length ",
     ]
 
 
+def test_a_trace_says_that_its_source_was_cut(pipe):
+    with pytest.warns(UserWarning):
+        results = pipe(["a", "cat " * 100], trace=True)
+    assert [result.get("source_truncated") for result in results] == [None, True]
+
+
+class Writes:
+    def __init__(self, id_):
+        self.id = id_
+
+    def __call__(self, input_ids, scores):
+        scores[:, self.id] += 1000
+        return scores
+
+
+def losses(pipe, token, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pipe("a dog", logits_processor=[Writes(pipe.tokenizer.convert_tokens_to_ids(token))], **options)
+    return [str(warning.message)[7:27] for warning in caught]
+
+
+def test_only_an_output_that_lost_something_gets_a_warning(pipe):
+    cut = "outputs were cut at "
+    assert losses(pipe, "▁cat", forced_eos_token_id=1) == losses(pipe, "▁cat", max_length=3) == [cut]
+    assert losses(pipe, "<unk>") == [cut, "outputs lack a piece"]
+    assert losses(pipe, "</s>") == losses(pipe, "▁cat", stop_strings=["cat"]) == []
+    assert losses(pipe, "▁cat", eos_token_id=pipe.tokenizer.convert_tokens_to_ids("▁cat")) == []
+
+
+def test_stop_strings_take_the_wrapped_tokenizer(pipe):
+    cat, rows = pipe.tokenizer.convert_tokens_to_ids("▁cat"), tiny.batch(pipe.tokenizer, ["李"])
+    ids = pipe.model.generate(**rows, logits_processor=[Writes(cat)], stop_strings="cat cat", tokenizer=pipe.tokenizer)
+    assert ids[0, 1:].tolist() == [cat, cat]
+
+
 def test_bad_input(pipe):
+    with pytest.raises(ValueError, match="keys \\['text'\\]"):
+        pipe({"text": "a dog"})
+    with pytest.raises(ValueError, match=r"udce4.*not text"):
+        pipe(["a", "b \udce4"])
     with pytest.raises(ValueError, match="Text 2 is None"):
         pipe(["a", None])
     with pytest.raises(ValueError, match="1,000,001 characters"):
