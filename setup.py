@@ -26,6 +26,7 @@ setup(
         "openpyxl>=3.1,<4",
         "protobuf>=5",
         "pyarrow>=21",
+        "pyyaml>=6",
         "regex>=2025.10.22",
         "rouge-score>=0.1.2,<0.2",
         "sacrebleu>=2.6,<3",

@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import warnings
 from itertools import compress
 from pathlib import Path
 
-from ..data.reader import _TABLE_SUFFIXES, read_rows
+from ..data.reader import TABLE_SUFFIXES, Rows, read_rows
 from ..data.text import read_lines
 from ..training.arguments import flag_name
 from ..training.pairs import usable_pairs
@@ -35,7 +36,7 @@ def main(argv: list[str]) -> None:
         pipeline = load_pipeline(arguments)
         predictions, tokenizer = predict(pipeline, pairs, **generate_options(arguments)), pipeline.tokenizer
     else:
-        predictions = list(compress(_read_predictions(arguments, len(kept), rows.name), kept))
+        predictions = list(compress(_read_predictions(arguments, rows), kept))
         tokenizer = None if arguments.model is None else load_pipeline(arguments).tokenizer
     print(json.dumps(score(predictions, pairs, tokenizer)))
 
@@ -62,16 +63,20 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _is_table(arguments: argparse.Namespace) -> bool:
-    return arguments.prediction_column is not None or Path(arguments.predictions).suffix.lower() in _TABLE_SUFFIXES
+    return arguments.prediction_column is not None or Path(arguments.predictions).suffix.lower() in TABLE_SUFFIXES
 
 
-def _read_predictions(arguments: argparse.Namespace, count: int, input_name: str) -> list[str]:
+def _read_predictions(arguments: argparse.Namespace, inputs: Rows) -> list[str]:
+    count, input_name = len(inputs.table), inputs.name
     path, column = arguments.predictions, arguments.prediction_column or "generated_text"
     if _is_table(arguments):
         try:
             rows = read_rows(path, source_columns=[column], encoding=arguments.encoding)
         except ValueError as error:
             raise ValueError(str(error).replace("--source-column", "--prediction-column")) from None
+        if arguments.prediction_column is None and f"{column}_2" in rows.table.column_names:
+            raise ValueError(f"{path} has both {column} and {column}_2. Name one with --prediction-column.")
+        _check_order(rows, inputs)
         predictions = rows.pairs()[:]["source"]
     else:
         predictions = list(read_lines(path, arguments.encoding))
@@ -83,3 +88,18 @@ def _read_predictions(arguments: argparse.Namespace, count: int, input_name: str
             "Give one for each row, in order, even if it is empty."
         )
     return predictions
+
+
+def _check_order(predictions: Rows, inputs: Rows) -> None:
+    """A table that `generate` wrote has its sources, which show whether it has been sorted since."""
+    if len(predictions.table) != len(inputs.table):
+        return
+    for column in set(inputs.source_columns) & set(predictions.table.column_names):
+        for number, (its, wanted) in enumerate(zip(predictions.table[column], inputs.table[column], strict=True), 1):
+            if its.split() != wanted.split():
+                warnings.warn(
+                    f"{predictions.name} and {inputs.name} differ in {column!r}, first in data row {number:,}. "
+                    "Predictions are matched by position. Leave out --input to score the table's own rows.",
+                    stacklevel=2,
+                )
+                return

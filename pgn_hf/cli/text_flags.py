@@ -1,7 +1,9 @@
 """Where the verbs that need no targets get their texts: arguments, a file, a data set or standard input."""
 
 import argparse
+import os
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.reader import read_rows
@@ -22,6 +24,8 @@ def read_texts(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, obj
     if arguments.texts:
         if path or arguments.dataset:
             raise ValueError(f"Got both the text {arguments.texts[0]!r} and an input to read. Give one of them.")
+        if file := next(filter(os.path.isfile, arguments.texts), None):
+            warnings.warn(f"Taking {file!r} as a text. To read the file of that name, use --input.", stacklevel=2)
         return [{}] * len(arguments.texts), arguments.texts
     if not path and not arguments.dataset:
         if sys.stdin.isatty():

@@ -37,10 +37,13 @@ def main(argv: list[str]) -> None:
     args = training_arguments(given, defaults)
     checkpoint = check_output_dir(
         Path(args.output_dir),
+        model=run.model,
         overwrite=run.overwrite_output_dir,
         resume=run.resume,
         checkpoint=args.resume_from_checkpoint and Path(args.resume_from_checkpoint),
     )
+    if checkpoint:
+        card.go_on_from(Path(args.output_dir))
     logging.disable_progress_bar()
     if args.disable_tqdm or args.process_index:
         datasets.disable_progress_bars()
@@ -50,11 +53,16 @@ def main(argv: list[str]) -> None:
     pairs, data_facts = _read(flags)
     if not args.process_index:
         for split, part in pairs.items():
-            print(f"{split}: {len(part.rows):,} rows of {part.name}", file=sys.stderr)
+            columns = f"{' + '.join(data_facts[split]['source_columns'])} -> {data_facts[split]['target_column']}"
+            print(f"{split}: {len(part.rows):,} rows of {part.name}, {columns}", file=sys.stderr)
         if run.resume or checkpoint:
             print(f"Resuming from {checkpoint}." if checkpoint else "No checkpoint to resume from.", file=sys.stderr)
         if destination:
             destination.create()
+            quote = (
+                "" if card.card_example else " Its card will quote a validation row, unless you give --card-example."
+            )
+            print(f"The model will go to {destination.repo_id}.{quote}", file=sys.stderr)
     facts = train(run, lstm_arguments, args, defaults | given, pairs, data_facts, checkpoint, card, destination)
     if facts is not None:
         scores = facts["scores"]
@@ -100,6 +108,8 @@ def _parse(
         parser.error("give either --validation-file or --validation-split")
     if of_lstm and flags.model != LSTM:
         parser.error(f"{flag_name(next(iter(of_lstm)))} goes with --model {LSTM}")
+    if "lora_rank" in of_run and not of_run.get("lora"):
+        parser.error("--lora-rank goes with --lora")
     for name in ("max_train_samples", "max_eval_samples"):
         check_at_least(name, getattr(flags, name), 1)
     if of_trainer.get("label_smoothing_factor") and of_run.get("coverage_weight"):
@@ -171,7 +181,9 @@ def _read(flags: argparse.Namespace) -> tuple[dict[str, Pairs], dict[str, Any]]:
             pairs["train"], pairs[split] = hold_out(pairs["train"])
             facts[split] = facts["train"] | {"skipped": 0, "held_out": True}
             continue
-        pairs[split], kept = usable_pairs(read_rows(path, **options))
+        rows = read_rows(path, **options)
+        pairs[split], kept = usable_pairs(rows)
+        facts[split] |= {"source_columns": list(rows.source_columns), "target_column": rows.target_column}
         facts[split]["skipped"] = len(kept) - len(pairs[split].rows)
     limits = {"train": flags.max_train_samples, "validation": flags.max_eval_samples}
     return {split: part.first(limits[split]) for split, part in pairs.items()}, facts

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ..data.reader import _TABLE_SUFFIXES
+from ..data.reader import TABLE_SUFFIXES
 from ..data.text import read_lines
 from ..inference.verbatim import missing, take_settings
 
@@ -26,7 +26,7 @@ def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_terms(path: str) -> tuple[str, ...]:
-    if Path(path).suffix.lower() in _TABLE_SUFFIXES:
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
         raise argparse.ArgumentTypeError(f"{path} is a table. Save the terms as a .txt file, one a line.")
     try:
         # A short list tells little of its encoding, and misread terms would guard nothing.

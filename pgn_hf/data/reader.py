@@ -18,7 +18,7 @@ from .json_rows import read_json
 from .store import store_batches, store_records
 from .text import FilePath, display_name, read_lines, read_pieces
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
 _UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".arrow", ".zip", ".gz", ".bz2", ".xz", ".zst")
 
 
@@ -135,7 +135,7 @@ def _read_text(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Reco
 
 def _read_aligned(path: FilePath, target_path: FilePath, encoding: str | None) -> Iterator[Record]:
     for file in (path, target_path):
-        if Path(file).suffix.lower() in _TABLE_SUFFIXES + _UNREAD_SUFFIXES:
+        if Path(file).suffix.lower() in TABLE_SUFFIXES + _UNREAD_SUFFIXES:
             raise ValueError(f"{file} is not plain text. A separate file of targets needs two line-aligned text files.")
     name = display_name(path)
     sources = targets = 0

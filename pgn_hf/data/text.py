@@ -104,6 +104,8 @@ def _detect_encoding(file: BinaryIO, name: str) -> str:
     encoding = guess["encoding"]
     if encoding is None:
         raise ValueError(f"{name} does not look like text. If it is, name its encoding with --encoding.")
-    if guess["confidence"] < chardet.MINIMUM_THRESHOLD and not sample.isascii():
+    # In mostly English text, the confidence comes from the English, whatever its few other characters are.
+    is_thin = not encoding.startswith("utf") and sum(byte > 127 for byte in sample) < len(sample) / 10
+    if (is_thin or guess["confidence"] < chardet.MINIMUM_THRESHOLD) and not sample.isascii():
         warnings.warn(f"Reading {name} as {encoding}, which is a guess. If it is wrong, pass --encoding.", stacklevel=2)
     return encoding

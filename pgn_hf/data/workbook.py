@@ -88,7 +88,7 @@ def _text(value: object, number_format: str | None) -> str:
 
 def _number(value: float, number_format: str) -> str:
     """Keep the zeros and the percent sign that the cell's format shows (0042, 3.10, 15%), but never round."""
-    shape = re.fullmatch(r"(0+)(?:\.(0+))?(%?)(?:_.)?", number_format)
+    shape = re.fullmatch(r"[^0;]*(0+)(?:\.(0+))?(%?)[^0;]*", number_format.partition(";")[0])
     digits, decimals, percent = shape.groups("") if shape else ("", "", "")
     value = value * 100 if percent else value
     text = str(value) if isinstance(value, int) else f"{value:.15g}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from transformers import Seq2SeqTrainingArguments, Trainer
+from transformers.integrations import get_available_reporting_integrations
 from transformers.utils import is_torch_xla_available
 
 LSTM = "lstm"
@@ -74,6 +75,10 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
     """Fill in what the user left unsaid so that it agrees with what they said."""
     for name in ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps"):
         check_at_least(name, given.get(name), 1)
+    for name, minimum in ("generation_num_beams", 1), ("generation_max_length", 1), ("dataloader_num_workers", 0):
+        check_at_least(name, given.get(name), minimum)
+    if given.get("max_steps") == 0:
+        raise ValueError("--max-steps must be at least 1, not 0.")
     check_at_least("learning_rate", given.get("learning_rate"), 0)
     if given.get("max_steps", -1) <= 0 and not 0 < given.get("num_train_epochs", 1) < math.inf:
         raise ValueError(f"--num-train-epochs must be above 0, not {given['num_train_epochs']}.")
@@ -90,7 +95,10 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
         values["metric_for_best_model"] = metric
         if metric != "loss":
             values["predict_with_generate"] = True
-    return Seq2SeqTrainingArguments(**values)
+    args = Seq2SeqTrainingArguments(**values)
+    if absent := set(args.report_to) - set(get_available_reporting_integrations()):
+        raise ValueError(f"--report-to {min(absent)} is not installed. Install its package, or drop the flag.")
+    return args
 
 
 def fit_to_data(args: Seq2SeqTrainingArguments, chosen: dict[str, Any], rows: int) -> None:

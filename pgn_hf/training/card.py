@@ -1,14 +1,18 @@
 """A run's model card, filled from its facts. The prose is in card.md.jinja."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from yaml import YAMLError
 
 from ..inference.pipeline import PointerGeneratorPipeline
 from .hub import Destination
+from .models import backbone_config
+from .output_dir import FACTS_NAME
 from .pairs import Pairs
 
 CARD_NAME = "README.md"
@@ -36,10 +40,25 @@ class CardArguments:
         default=None, metadata={"help": "what the card calls the data, with its credit (default: its file or Hub name)"}
     )
 
+    metadata: dict[str, Any] = field(default_factory=dict, init=False)
+
     def __post_init__(self) -> None:
-        for name, text in vars(self).items():
-            if text is not None and not text.strip():
+        for name, text in self.flags().items():
+            if not text.strip():
                 raise ValueError(f"--{name.replace('_', '-')} is empty. Give it a text, or leave it out.")
+
+    def flags(self) -> dict[str, str]:
+        return {name: text for name, text in vars(self).items() if isinstance(text, str)}
+
+    def go_on_from(self, folder: Path) -> None:
+        """Keep a resumed run's example, which may stand in for private rows, and the metadata that its user added."""
+        if (folder / FACTS_NAME).is_file():
+            vars(self).update(json.loads((folder / FACTS_NAME).read_bytes()).get("card", {}) | self.flags())
+        if (folder / CARD_NAME).is_file():
+            try:
+                self.metadata = ModelCard.load(folder / CARD_NAME).data.to_dict()
+            except (ValueError, YAMLError) as error:
+                raise ValueError(f"Cannot read the metadata of {folder / CARD_NAME}. Fix it: {error}") from None
 
 
 def _choose_example(pairs: Pairs, tokenizer: Any) -> str:
@@ -88,6 +107,9 @@ def build_card(
         model_name=name,
         eval_results=results,
     )
+    for key, value in arguments.metadata.items():
+        if key != "model-index" and (metadata.get(key) is None or key == "tags"):
+            metadata[key] = value
     backbone_tokenizer, generation = pipe.tokenizer.backbone_tokenizer, pipe.model.generation_config
     packages = {
         "jieba": type(backbone_tokenizer).__name__ == "JiebaTokenizer",
@@ -101,7 +123,7 @@ def build_card(
         title=re.sub(r"[\\`*_\[\]<>&#{}~$]", r"\\\g<0>", name),
         data_name=data_name,
         metric_names=metrics,
-        settings=_settings(facts),
+        settings=_settings(facts, pipe),
         beams=generation.num_beams or 1,
         samples=bool(generation.do_sample),
         output_limit=generation.max_new_tokens or generation.max_length,
@@ -125,9 +147,13 @@ def _run_example(pipe: PointerGeneratorPipeline, source: str, facts: dict[str, A
     return tokenizer.decode(ids[0], skip_special_tokens=True, **slots)
 
 
-def _settings(facts: dict[str, Any]) -> dict[str, Any]:
+def _settings(facts: dict[str, Any], pipe: PointerGeneratorPipeline) -> dict[str, Any]:
     """Those that had a value and a say."""
     settings = facts["settings"] | {"lora_rank": facts["lora_rank"]} | facts.get("lstm", {})
+    if "lstm" in facts:  # These are fitted to the data where no flag sets them.
+        sizes = ("vocab_size", "embedding_size", "decoder_hidden_size")
+        settings |= {name: getattr(backbone_config(pipe.model), name) for name in sizes}
+        settings["segment"] = pipe.tokenizer.backbone_tokenizer.init_kwargs["segment"]
     settings.pop("num_train_epochs" if settings["max_steps"] > 0 else "max_steps")
     return {name: value for name, value in settings.items() if value not in (None, "")}
 

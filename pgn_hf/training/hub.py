@@ -1,6 +1,7 @@
 """Uploads to the Hub that carry no token, local path or pickle."""
 
 import shutil
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi
+from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import httpx
 
 # `training_args.bin` is a pickle with `hub_token` in it. Trainer's state and TensorBoard's logs hold local paths.
@@ -37,6 +39,12 @@ class Destination:
                 )
             if self.revision is not None:
                 api.create_branch(self.repo_id, branch=self.revision, exist_ok=True)
+            if api.file_exists(self.repo_id, "config.json", revision=self.revision):
+                warnings.warn(
+                    f"{self.repo_id} holds a model already. This run will replace it, and the repo's history keep it. "
+                    "To push elsewhere, stop now and give --hub-model-id.",
+                    stacklevel=2,
+                )
 
     def upload(self, folder: Path, files: Iterable[str]) -> None:
         """Only the named files go: the folder also has checkpoints, and whatever the user keeps there."""
@@ -85,5 +93,5 @@ def prepare_trainer_push(folder: Path, step: int) -> None:
 def _explained(message: str) -> Iterator[None]:
     try:
         yield
-    except (httpx.HTTPError, OSError) as error:
+    except (httpx.HTTPError, HFValidationError, OSError) as error:
         raise OSError(f"{message} ({' '.join(str(error).split())})") from error

@@ -1,11 +1,18 @@
 """The model that a run starts from."""
 
+import copy
 import importlib.util
 import warnings
 from typing import Any
 
 import datasets
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, Seq2SeqTrainer, Seq2SeqTrainingArguments
+from transformers import (
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    Seq2SeqTrainer,
+    Seq2SeqTrainingArguments,
+    TrainerCallback,
+)
 
 from ..inference.languages import set_languages
 from ..inference.loading import has_head, load, prepare
@@ -71,6 +78,16 @@ def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortes
         )
         generation.min_length = None
     args.generation_config = args.generation_num_beams = args.generation_max_length = None
+
+
+class KeepDecodingCallback(TrainerCallback):
+    """Each time that it decodes, Trainer writes its defaults into the generation config. A length of 20 is one."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.model, self.kept = model, copy.deepcopy(model.generation_config)
+
+    def on_prediction_step(self, *_args: Any, **_kwargs: Any) -> None:
+        self.model.generation_config = copy.deepcopy(self.kept)
 
 
 def with_lora(model: PreTrainedModel, rank: int) -> Any:

@@ -16,10 +16,19 @@ FACTS_NAME = "training_run.json"
 # Written into a checkpoint last, so it also shows that the checkpoint is whole.
 _ORIGIN_NAME = "origin.json"
 _STAGING_NAME = ".saving"
+# Any other would be ignored, as a learning rate is, or would describe a model that was not trained that way.
+_MAY_CHANGE_ON_RESUMING = {
+    *("num_train_epochs", "max_steps", "warmup_steps", "patience", "bf16", "fp16"),
+    *("processes", "per_device_train_batch_size", "gradient_accumulation_steps"),
+}
 
 
-def check_output_dir(folder: Path, *, overwrite: bool, resume: bool, checkpoint: Path | None) -> Path | None:
+def check_output_dir(
+    folder: Path, *, model: str, overwrite: bool, resume: bool, checkpoint: Path | None
+) -> Path | None:
     """Refuse a folder that can't or mustn't be written to, and return the checkpoint to go on from, if any."""
+    if Path(model).resolve() in map(Path.resolve, _checkpoints(folder)):
+        raise ValueError(f"A new run in {folder} would delete {model}, its --model. Choose another --output-dir.")
     if checkpoint is not None and not (checkpoint / "trainer_state.json").is_file():
         raise ValueError(f"{checkpoint} is not a whole checkpoint. --resume finds the last one in --output-dir.")
     try:
@@ -69,7 +78,10 @@ class OriginCallback(TrainerCallback):
 
 
 def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> bool:
-    """Refuse a checkpoint of another model or other data. Return whether it has no training left to do."""
+    """Refuse a checkpoint of another model or other data. Return whether it has no training left to do.
+
+    If it has none, `origin` gets the settings that it was trained with.
+    """
     state = _read_json(checkpoint / "trainer_state.json")
     has_all_steps = state["global_step"] >= total_steps
     if not (checkpoint / _ORIGIN_NAME).is_file():  # The user's own script wrote it.
@@ -79,13 +91,18 @@ def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> 
         part: {name: earlier[part].get(name) for name, value in values.items() if value != earlier[part].get(name)}
         for part, values in origin.items()
     }
-    fix = f"Repeat that run's flags, or start a new run from its weights with --model {checkpoint}."
+    fix = f"Repeat that run's flags, or start a new run from its weights with --model {checkpoint} elsewhere."
     if changed["data"]:
         raise ValueError(f"{checkpoint} comes from a run with other {' and '.join(changed['data'])} rows. {fix}")
     if changed["model"]:
         raise ValueError(f"{checkpoint} comes from a run with another model: {changed['model']}. {fix}")
+    if fixed := {name: value for name, value in changed["settings"].items() if name not in _MAY_CHANGE_ON_RESUMING}:
+        raise ValueError(f"{checkpoint} comes from a run with other settings: {fixed}. {fix}")
     if changed["settings"]:
-        warnings.warn(f"{checkpoint} comes from a run with other settings: {changed['settings']}.", stacklevel=2)
+        rest = " It has all its steps, so nothing is trained." if has_all_steps else ""
+        warnings.warn(f"{checkpoint} comes from a run with other settings: {changed['settings']}.{rest}", stacklevel=2)
+        if has_all_steps:
+            origin["settings"] = earlier["settings"]
         return has_all_steps
     return state["stateful_callbacks"]["TrainerControl"]["args"]["should_training_stop"]
 

@@ -1,6 +1,5 @@
 """One training run, with the stock `Seq2SeqTrainer`: from pairs to a saved and scored checkpoint."""
 
-import copy
 import logging
 import re
 import sys
@@ -24,6 +23,7 @@ from transformers.integrations import get_reporting_integration_callbacks
 
 from ..inference.loading import has_head
 from ..inference.pipeline import PointerGeneratorPipeline
+from ..modeling.configuration_lstm import LstmSeq2SeqConfig
 from . import facts as run_facts
 from . import output_dir
 from .arguments import (
@@ -44,7 +44,7 @@ from .encoding import Encoded, encode
 from .hub import Destination
 from .late_coverage import LateCoverageCallback
 from .lstm import LstmArguments, fit_lstm_to_data
-from .models import backbone_config, set_decoding, starting_model, with_lora
+from .models import KeepDecodingCallback, backbone_config, set_decoding, starting_model, with_lora
 from .pairs import Pairs
 from .plot import plot_curves
 from .scoring import predict, quick_scorer, score
@@ -75,6 +75,11 @@ def train(
         raise ValueError(
             f"{run.model} trains with coverage, which label smoothing would skip. Add --coverage-weight 0."
         )
+    if args.activation_checkpointing and backbone_config(model).model_type == LstmSeq2SeqConfig.model_type:
+        raise ValueError(
+            "The LSTM has no layers to recompute, so drop --activation-checkpointing. "
+            "To save memory, use a smaller batch and --gradient-accumulation-steps."
+        )
     if "learning_rate" not in chosen:
         args.learning_rate = default_learning_rate(backbone_config(model).model_type, run.lora)
     rows = len(pairs["train"].rows)
@@ -93,8 +98,7 @@ def train(
 
     encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
     set_decoding(model, args, encoded["train"].shortest_target)
-    # Trainer writes its own defaults into both.
-    generation_config, use_cache = copy.deepcopy(model.generation_config), getattr(model.config, "use_cache", True)
+    use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
     trainer = _trainer(run, args, model, tokenizer, encoded, pairs["validation"])
     trainer.add_callback(output_dir.OriginCallback(origin))
     if args.should_save:
@@ -105,7 +109,7 @@ def train(
 
     model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False, keep_torch_compile=False)
     model = model.merge_and_unload() if run.lora else model
-    model.generation_config, model.config.use_cache = generation_config, use_cache
+    model.config.use_cache = use_cache
     pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
     state = trainer.state
     facts: dict[str, Any] = origin["model"] | {
@@ -120,6 +124,7 @@ def train(
         "train_seconds": None if checkpoint else trained["train_runtime"],  # Trainer times only the last part.
         "device": args.device.type,
         "versions": run_facts.versions(),
+        "card": card.flags(),
         "scores": None,
         "log_history": state.log_history,
     }
@@ -148,7 +153,7 @@ def _trainer(
         seed = args.seed if args.data_seed is None else args.data_seed
         rows = LengthGroupedRows(rows, encoded["train"].source_lengths, rows_per_step(args), seed)
         args.train_sampling_strategy = "sequential"
-    callbacks: list[TrainerCallback] = [DivergenceCallback()]
+    callbacks: list[TrainerCallback] = [DivergenceCallback(), KeepDecodingCallback(model)]
     if has_head(model.config):
         callbacks.append(PointerGeneratorCallback())
     if run.coverage_start:
@@ -179,6 +184,7 @@ def _fit(trainer: Seq2SeqTrainer, checkpoint: Path | None) -> dict[str, float]:
         with redirect_stdout(sys.stderr), _quiet_about_tied_weights(trainer.model):
             return trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
     except DivergenceError as error:
+        print(file=sys.stderr)  # Ends the progress bar's line.
         last = output_dir.last_checkpoint(Path(trainer.args.output_dir))
         kept = "No checkpoint had been saved." if last is None else f"The last good checkpoint is {last}."
         fix = "--bf16 in place of --fp16" if trainer.args.fp16 else "a lower --learning-rate"

@@ -50,6 +50,18 @@ def test_a_model_scores_as_what_it_generates(capsys, model, name):
     assert evaluate(capsys, "--predictions", name, "--model", model, *rows) == direct
 
 
+def test_predictions_that_may_be_the_wrong_ones_are_not_scored_in_silence(tmp_path, capsys):
+    rows = [row | {"generated_text": row["target"]} for row in ROWS]
+    for order, warns in (1, False), (-1, True):
+        write_rows(tmp_path / "outputs.jsonl", rows[::order])
+        assert main(["evaluate", "--input", "rows.jsonl", "--predictions", "outputs.jsonl"]) == 0
+        assert ("differ in 'source', first in data row 1" in capsys.readouterr().err) == warns
+    write_rows(tmp_path / "outputs.jsonl", [row | {"generated_text_2": "no"} for row in rows])
+    assert main(["evaluate", "--predictions", "outputs.jsonl"]) == 1
+    assert "both generated_text and generated_text_2" in capsys.readouterr().err
+    assert evaluate(capsys, "--predictions", "outputs.jsonl", "--prediction-column", "generated_text_2")["rougeL"] == 0
+
+
 def test_reads_aligned_files_a_data_set_and_a_named_column(tmp_path, capsys):
     for side in ("source", "target"):
         (tmp_path / side).write_text("".join(row[side] + "\n" for row in ROWS), encoding="utf-8")

@@ -80,6 +80,9 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
         (backbone, file, [], "--overwrite-output-dir to replace"),
         (backbone, other, ["--resume"], "comes from a run with other train and validation rows"),
         (backbone, file, ["--resume", "--no-copy"], "comes from a run with another model: {'copy_head': True"),
+        (backbone, file, ["--resume", "--prefix", "x"], "comes from a run with other settings: {'prefix': ''}"),
+        (backbone, file, ["--resume", "--learning-rate", 1], "other settings: {'learning_rate': 0.0003}"),
+        (out / "checkpoint-3", file, ["--overwrite-output-dir"], "checkpoint-3, its --model"),
         (tmp_path / "no" / "model", file, ["--overwrite-output-dir"], "Found no model"),
     ):
         assert train(model, rows, out, *flags) == 1
@@ -87,7 +90,8 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
         assert contents(out) == before
 
     assert train(backbone, file, out, "--resume", "--max-steps", 3, "--patience", 1) == 0
-    assert facts(out)["steps"] == 3
+    assert "nothing is trained" in capsys.readouterr().err
+    assert (facts(out)["steps"], facts(out)["settings"]["patience"]) == (3, 3)
     assert train(backbone, file, out, "--resume", "--max-steps", 4) == 0
     assert "other settings: {'max_steps': 3}" in capsys.readouterr().err and facts(out)["steps"] == 4
 

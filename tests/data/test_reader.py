@@ -180,6 +180,12 @@ def test_workbook_cells_are_what_their_author_sees(read):
     assert list(rows.pairs()["source"]) == ["0042", "3.10", "3.14159", "15%", "7", "2024-01-02", "=1+1"]
 
 
+def test_amounts_keep_their_decimals(read):
+    values = [(1234.5, "#,##0.00"), (3.1, '"¥"#,##0.00_);[Red]("¥"#,##0.00)'), (2.5, "General")]
+    rows = read("a.xlsx", workbook(data=[["text"], *([value] for value in values)]))
+    assert list(rows.pairs()["source"]) == ["1234.50", "3.10", "2.5"]
+
+
 def test_a_second_sheet_of_data_is_named(read):
     with pytest.warns(UserWarning, match="only .*'train', and not 'test'"):
         assert cells(read("a.xlsx", workbook(train=[["text"], ["a"]], test=[["text"], ["b"]]))) == [["a"]]

@@ -28,6 +28,13 @@ def test_a_doubtful_encoding_is_named(tmp_path):
     assert list(read_lines(tmp_path / "a", "cp1252")) == ["café naïve"]
 
 
+def test_a_few_chinese_names_in_english_text_make_the_encoding_doubtful(tmp_path):
+    lines = ["What is the name of the river that flows through the city?"] * 200 + ["I met 王芳 today"]
+    (tmp_path / "a").write_bytes("\n".join(lines).encode("gbk"))
+    with pytest.warns(UserWarning, match="a guess.*--encoding"):
+        list(read_lines(tmp_path / "a"))
+
+
 def test_unicode_separators_do_not_end_a_line(tmp_path):
     (tmp_path / "a").write_text("a\u2028b\x85c\n", encoding="utf-8")
     assert list(read_lines(tmp_path / "a")) == ["a\u2028b\x85c"]

@@ -115,6 +115,18 @@ def test_the_command_uploads_a_model_whose_card_runs_without_pgn_hf(hub, train, 
     assert done.stdout == printed, done.stderr
 
 
+def test_a_later_push_keeps_the_cards_example_and_licence(hub, train, tmp_path, capsys):
+    assert train("--card-example", "name Søren", "--card-data-name", "Names (CC0)") == 0
+    card = ModelCard.load(tmp_path / "names/README.md")
+    card.data.license = "mit"
+    card.save(tmp_path / "names/README.md")
+    for is_first in True, False:
+        assert train("--push-to-hub", "--resume") == 0
+        assert ("holds a model already" in capsys.readouterr().err) != is_first
+        pushed = ModelCard(hub.files(REPO)["README.md"].decode())
+        assert "text = 'name Søren'" in pushed.text and "Names (CC0)" in pushed.text and pushed.data.license == "mit"
+
+
 def test_a_failed_upload_keeps_the_model_and_can_be_repeated(hub, train, tmp_path, capsys):
     hub.refuses_commits = True
     assert train("--push-to-hub") == 1
@@ -130,6 +142,7 @@ def test_a_failed_upload_keeps_the_model_and_can_be_repeated(hub, train, tmp_pat
     [
         (["--push-to-hub", "--hub-token", "hf_wrong"], "hf auth login"),
         (["--push-to-hub", "--hub-model-id", "a/b/c"], "a/b/c"),
+        (["--push-to-hub", "--hub-model-id", "模型"], "Check --hub-model-id"),
         (["--push-to-hub", "--hub-private-repo", "true"], "exists and is public"),
         (["--push-to-hub", "--hub-strategy", "checkpoint"], "uploads once, at the end"),
         (["--hub-model-id", "names"], "--hub-model-id goes with --push-to-hub"),
