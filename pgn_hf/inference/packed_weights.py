@@ -44,7 +44,8 @@ class PackedProduct:
 
     def __init__(self, *layers: Any) -> None:
         self.weights, self.bias = [layer.weight for layer in layers], layers[0].bias
-        self.checksum, self.packed = torch.empty(0), torch.empty(0)
+        self.sample, self.packed = torch.empty(0), torch.empty(0)
+        self.versions: list[int] = []
         self.in_doubt = True
         self.operator = torch.ops.mkldnn._linear_pointwise
 
@@ -57,11 +58,15 @@ class PackedProduct:
         return self.operator.default(inputs, self.packed, self.bias, "relu" if relu else "none", [], "")
 
     def _refresh(self) -> None:
-        """This reads all the weights. Their version counters won't do: fused optimisers and `.data` bypass them."""
-        checksum = torch.cat([part for weight in self.weights for part in (weight.sum(1), weight[0])])
-        if not torch.equal(checksum, self.checksum):
+        """Fused optimisers and `.data` bypass the version counters, so a number of each row and column is read too.
+
+        Reading them all would take a fifth of a short text's time.
+        """
+        versions = [0 if weight.is_inference() else weight._version for weight in self.weights]
+        sample = torch.cat([part for weight in self.weights for part in (weight[:, 0], weight[0])])
+        if versions != self.versions or not torch.equal(sample, self.sample):
             self.packed = torch.ops.mkldnn._reorder_linear_weight(torch.cat(self.weights), None)
-        self.checksum, self.in_doubt = checksum, False
+        self.versions, self.sample, self.in_doubt = versions, sample, False
 
 
 class PackedLinear(nn.Linear):

@@ -116,7 +116,9 @@ def add_lora(model, rows):
     [
         fused_step,
         add_lora,
-        lambda model, _: model.get_output_embeddings().weight.data[5, 7].add_(3),
+        lambda model, _: model.get_output_embeddings().weight.detach()[5, 7].add_(3),
+        lambda model, _: model.get_output_embeddings().weight.data[5].add_(1),
+        lambda model, _: model.get_output_embeddings().weight.data[:, 7].mul_(-3),
         lambda model, _: setattr(dense(model).wo.weight, "data", dense(model).wo.weight.data.flip(1)),
         lambda model, _: setattr(dense(model), "wi", torch.nn.Linear(16, 32).eval()),
         lambda model, _: dense(model).wo.register_forward_hook(lambda _module, _inputs, output: -output),
@@ -124,7 +126,7 @@ def add_lora(model, rows):
         lambda model, _: setattr(model, "generation_config", type(model.generation_config)(decoder_start_token_id=5)),
     ],
 )
-def test_the_next_twin_sees_any_change(change):
+def test_the_next_twin_sees_a_change(change):
     model, tokenizer = tiny.wrapped()
     tuner, rows = Tuner(), tiny.batch(tokenizer)
     before = tuner.twin(model).generate(**rows, **SCORED)
