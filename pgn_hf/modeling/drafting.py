@@ -1,6 +1,5 @@
 """Greedy decoding that guesses its next tokens from the source, and checks a whole guess in one decoder pass."""
 
-import copy
 from collections import defaultdict
 from functools import partial
 from numbers import Integral
@@ -20,15 +19,11 @@ from transformers.generation import GenerateEncoderDecoderOutput, GenerationMode
 
 from .backbones import architecture_of
 from .decoding import DecodingState
+from .own_loops import ordinary_settings
 
 _LONGEST_MATCH = 4
 _FREE_MISSES = 2
 _SHORTEST_DRAFT = 2
-_FOR_THE_STOCK_LOOP = (
-    *("assistant_model", "custom_generate", "synced_gpus", "stop_strings", "token_healing", "penalty_alpha"),
-    *("cache", "past_key_values", "cache_implementation", "prefill_chunk_size", "decoder_attention_mask"),
-    *("output_attentions", "output_hidden_states", "is_assistant"),
-)
 
 
 def drafting_options(
@@ -41,20 +36,9 @@ def drafting_options(
         raise ValueError(f"num_draft_tokens is {num_draft_tokens!r}, but must be a whole number, 0 or more.")
     backbone_config = getattr(model.config, "backbone_config", model.config)
     architecture = architecture_of(backbone_config)
-    settings = copy.copy(model.generation_config)
-    for given in vars(options.get("generation_config") or settings), options:
-        vars(settings).update({name: value for name, value in given.items() if value is not None})
-    if (
-        not (num_draft_tokens and architecture.can_take_steps_back)
-        or settings.use_cache is False
-        or any(
-            vars(settings).get(name) is not None and vars(settings)[name] is not False for name in _FOR_THE_STOCK_LOOP
-        )
-        or settings.get_generation_mode() != GenerationMode.GREEDY_SEARCH
-        or model.training
-        # Sharded models keep their processes in step through the stock loop.
-        or (torch.distributed.is_available() and torch.distributed.is_initialized())
-    ):
+    if not (num_draft_tokens and architecture.can_take_steps_back):
+        return {}
+    if (settings := ordinary_settings(model, options, GenerationMode.GREEDY_SEARCH)) is None:
         return {}
     sizes = architecture.sizes(backbone_config)
     vocab = sizes.vocab if backbone_config is model.config else model.config.vocab_size

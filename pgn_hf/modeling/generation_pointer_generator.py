@@ -8,6 +8,7 @@ from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
 
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
 from .drafting import drafting_options
+from .lstm_beams import beam_options
 
 
 class PointerGenerationMixin(GenerationMixin):
@@ -59,9 +60,8 @@ class PointerGenerationMixin(GenerationMixin):
             processors.append(CoveragePenaltyLogitsProcessor(state, coverage_penalty))
         draft_tokens = setting("num_draft_tokens")
         if len(args) <= 2:  # After the stopping criteria and `prefix_allowed_tokens_fn` come those that need a look.
-            kwargs |= drafting_options(
-                self, source_ids, draft_tokens, kwargs | {"generation_config": generation_config}
-            )
+            options = kwargs | {"generation_config": generation_config}
+            kwargs |= drafting_options(self, source_ids, draft_tokens, options) or beam_options(self, options)
         return super().generate(inputs, generation_config, processors, *args, decoding_state=state, **kwargs)
 
     def _head_is_untrained(self) -> bool:

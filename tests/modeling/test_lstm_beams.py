@@ -1,0 +1,58 @@
+"""The LSTM's own beam search against the stock one, which `output_scores` selects."""
+
+import pytest
+import tiny
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pgn_hf
+from pgn_hf.modeling import lstm_beams
+
+OPTIONS = {
+    "length_penalty": st.sampled_from([-0.5, 0.0, 0.5, 2.0]),
+    "early_stopping": st.sampled_from([True, False, "never"]),
+    "num_return_sequences": st.just(2),
+    "min_new_tokens": st.integers(1, 4),
+    "suppress_tokens": st.just([0, 2, 3, 999]),
+    "no_repeat_ngram_size": st.just(2),
+    "repetition_penalty": st.just(1.5),
+    "coverage_penalty": st.just(0.5),
+    "eos_token_id": st.just([1, 4]),
+    "pad_token_id": st.just(2),
+    "decoder_input_ids": st.just(torch.tensor([[3, 4, 6]] * 3)),
+}
+
+
+def lstm(seed):
+    torch.manual_seed(seed)
+    tokenizer = tiny.word_tokenizer()
+    sizes = {"embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16}
+    ids = {"unk_token_id": 2, "eos_token_id": 1, "bos_token_id": 3, "decoder_start_token_id": 3}
+    config = pgn_hf.LstmSeq2SeqConfig(vocab_size=len(tokenizer), coverage=True, match_length=2, **sizes, **ids)
+    backbone = pgn_hf.LstmSeq2SeqForConditionalGeneration(config)
+    for weight in backbone.parameters():
+        torch.nn.init.normal_(weight, std=0.4)
+    return pgn_hf.add_copy_head(backbone, tokenizer, max_oovs=8)
+
+
+@settings(max_examples=80)
+@given(st.integers(0, 99), st.integers(2, 4), st.integers(5, 10), st.fixed_dictionaries({}, optional=OPTIONS))
+def test_it_finds_what_the_stock_search_finds(seed, beams, limit, options):
+    model, tokenizer = lstm(seed)
+    options |= {"num_beams": beams, "max_new_tokens": limit, "return_dict_in_generate": True}
+    ours, stock = (model.generate(**tiny.batch(tokenizer), **options, output_scores=scored) for scored in (False, True))
+    assert ours.sequences.tolist() == stock.sequences.tolist()
+    assert ours.beam_indices.tolist() == stock.beam_indices.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_ours"),
+    [({}, True), ({"output_scores": True}, False), ({"do_sample": True}, False), ({"use_cache": False}, False)],
+)
+def test_only_a_plain_search_leaves_the_stock_loop(monkeypatch, options, is_ours):
+    calls, process = [], lstm_beams._process
+    monkeypatch.setattr(lstm_beams, "_process", lambda *arguments: calls.append(1) or process(*arguments))
+    model, tokenizer = lstm(0)
+    model.generate(**tiny.batch(tokenizer), num_beams=2, max_new_tokens=3, **options)
+    assert bool(calls) == is_ours
