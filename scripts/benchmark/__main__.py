@@ -1,4 +1,4 @@
-"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about 10 minutes on 2 cores.
+"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about 35 minutes on 2 cores.
 
     python scripts/benchmark greedy beam --paragraphs wikides.jsonl --ctranslate2 ct2-env/bin/python
 

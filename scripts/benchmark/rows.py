@@ -85,6 +85,13 @@ def beam(a: Namespace) -> Row:
     return Row("Summaries of 64 tokens, beam 4, a batch of 8", 5, _texts(a.paragraphs, 8), contestants, comparisons)
 
 
+def head_beam(a: Namespace) -> Row:
+    """The two differ by less than a round's noise, so they get more rounds than a row with slow rivals can afford."""
+    row, names = beam(a), ("the pipeline, no copy head", "the pipeline")
+    contestants = {name: row.contestants[name] for name in names}
+    return row._replace(rounds=16, contestants=contestants, comparisons=[(names[1], names[0])])
+
+
 def train(a: Namespace) -> Row:
     contestants = {
         "stock": Contestant("ours.train_t5", {"name": a.model, "loss": "stock"}),
@@ -132,6 +139,7 @@ ROWS: dict[str, tuple[Callable[[Namespace], Row], Sequence[str]]] = {
     "greedy": (greedy, ["paragraphs"]),
     "fine-tuned": (fine_tuned, ["fine_tuned", "sentences"]),
     "beam": (beam, ["paragraphs"]),
+    "head-beam": (head_beam, ["paragraphs"]),
     "train": (train, []),
     "long-beam": (long_beam, []),
     "long-train": (long_train, []),
