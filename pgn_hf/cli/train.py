@@ -43,7 +43,7 @@ def main(argv: list[str]) -> None:
         checkpoint=args.resume_from_checkpoint and Path(args.resume_from_checkpoint),
     )
     if checkpoint:
-        card.go_on_from(Path(args.output_dir))
+        card.go_on_from(Path(args.output_dir), checkpoint)
     logging.disable_progress_bar()
     if args.disable_tqdm or args.process_index:
         datasets.disable_progress_bars()

@@ -58,12 +58,12 @@ class PackedProduct:
         return self.operator.default(inputs, self.packed, self.bias, "relu" if relu else "none", [], "")
 
     def _refresh(self) -> None:
-        """Fused optimisers and `.data` bypass the version counters, so a number of each row and column is read too.
+        """Fused optimisers and `.data` bypass the version counters, so a row, a column and a diagonal are read too.
 
         Reading them all would take a fifth of a short text's time.
         """
         versions = [0 if weight.is_inference() else weight._version for weight in self.weights]
-        sample = torch.cat([part for weight in self.weights for part in (weight[:, 0], weight[0])])
+        sample = torch.cat([part for w in self.weights for part in (w[:, 0], w[0], w.flatten()[:: w.shape[1] + 1])])
         if versions != self.versions or not torch.equal(sample, self.sample):
             self.packed = torch.ops.mkldnn._reorder_linear_weight(torch.cat(self.weights), None)
         self.versions, self.sample, self.in_doubt = versions, sample, False

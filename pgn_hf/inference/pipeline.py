@@ -91,6 +91,8 @@ class PointerGeneratorPipeline(Pipeline):
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         reading = {key: kwargs.pop(key, None) for key in ("prefix", "max_source_length", "trace")}
+        if kwargs.get("max_length", 0) is None:
+            del kwargs["max_length"]
         if isinstance(kwargs.get("verbatim_terms"), Iterator):  # The first call would use it up.
             kwargs["verbatim_terms"] = tuple(kwargs["verbatim_terms"])
         return {key: value for key, value in reading.items() if value is not None}, kwargs, {}
@@ -122,9 +124,13 @@ class PointerGeneratorPipeline(Pipeline):
                 "logits_processor": [*(options.get("logits_processor") or []), guard],
                 "no_repeat_ngram_size": 0,
             }
-        if "max_length" in options:
+        if options.get("max_length"):
             options.setdefault("max_new_tokens", None)
         if self._setting("stop_strings", options):
+            if self.tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
+                raise ValueError(
+                    "stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead."
+                )
             options.setdefault("tokenizer", self.tokenizer.backbone_tokenizer)
         inputs = {key: batch[key] for key in ("input_ids", "attention_mask")}
         model, asked = self.model if twin is None else twin, self._setting("num_draft_tokens", options)
@@ -173,16 +179,21 @@ class PointerGeneratorPipeline(Pipeline):
 
     def _hit_limit(self, written: torch.Tensor, decoding: dict[str, Any]) -> torch.Tensor:
         """(texts, sequences, tokens) -> (texts,)"""
-        limit = decoding.get("max_new_tokens")
-        if limit is None and "max_length" not in decoding:
-            limit = self._setting("max_new_tokens", decoding)
-        limit = limit or (self._setting("max_length", decoding) or 1) - 1
-        if written.shape[2] < limit and self._setting("max_time", decoding) is None:
+        # The call's own limit wins over a stored one, whichever way each is spelled.
+        layers = (
+            decoding,
+            getattr(decoding.get("generation_config"), "__dict__", {}),
+            vars(self.model.generation_config),
+        )
+        limits = (given.get("max_new_tokens") or (given.get("max_length") or 1) - 1 for given in layers)
+        if written.shape[2] < next(filter(None, limits), 0):
             return written.new_zeros(len(written), dtype=torch.bool)
-        if self._setting("forced_eos_token_id", decoding) is not None:  # A last end token says nothing then.
-            written = written[..., :-1]
+        if decoding.get("forced_eos_token_id", self._setting("forced_eos_token_id", decoding)) is not None:
+            written = written[..., :-1]  # A last end token says nothing then.
         ends = self._setting("eos_token_id", decoding)
-        return ~torch.isin(written, written.new_tensor([] if ends is None else ends)).any(2).all(1)
+        has_ended = torch.isin(written, written.new_tensor([] if ends is None else ends)).any(2)
+        was_stopped = (written[..., -1:] == self.tokenizer.pad_token_id).any(2)
+        return ~(has_ended | was_stopped).all(1)
 
 
 def _lost_characters(before: str, after: str) -> bool:

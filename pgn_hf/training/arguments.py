@@ -105,6 +105,8 @@ def fit_to_data(args: Seq2SeqTrainingArguments, chosen: dict[str, Any], rows: in
     """Validate and save once an epoch, unless `chosen` says when."""
     if not chosen.keys() & {"eval_steps", "save_steps"}:
         args.eval_steps = args.save_steps = min(max(steps_per_epoch(args, rows), _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+    if 0 < args.logging_steps < 1:  # On resuming, Trainer would compare the share with its stored count, and warn.
+        args.logging_steps = math.ceil(args.logging_steps * total_steps(args, rows))
     if "warmup_steps" not in chosen:
         # Rounded down: a warm-up starts at a learning rate of 0, which a run of a few steps can't afford.
         args.warmup_steps = int(_WARMUP_SHARE * total_steps(args, rows))

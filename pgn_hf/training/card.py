@@ -1,6 +1,5 @@
 """A run's model card, filled from its facts. The prose is in card.md.jinja."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from yaml import YAMLError
 from ..inference.pipeline import PointerGeneratorPipeline
 from .hub import Destination
 from .models import backbone_config
-from .output_dir import FACTS_NAME
+from .output_dir import card_flags
 from .pairs import Pairs
 
 CARD_NAME = "README.md"
@@ -50,10 +49,9 @@ class CardArguments:
     def flags(self) -> dict[str, str]:
         return {name: text for name, text in vars(self).items() if isinstance(text, str)}
 
-    def go_on_from(self, folder: Path) -> None:
+    def go_on_from(self, folder: Path, checkpoint: Path) -> None:
         """Keep a resumed run's example, which may stand in for private rows, and the metadata that its user added."""
-        if (folder / FACTS_NAME).is_file():
-            vars(self).update(json.loads((folder / FACTS_NAME).read_bytes()).get("card", {}) | self.flags())
+        vars(self).update(card_flags(folder, checkpoint) | self.flags())
         if (folder / CARD_NAME).is_file():
             try:
                 self.metadata = ModelCard.load(folder / CARD_NAME).data.to_dict()

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel, Seq2SeqTrainingArguments
 from .arguments import LSTM, RunArguments
 from .lstm import LstmArguments
 
-# The settings of Trainer that shape the weights. Any other may hold a path or a secret.
+# The settings of Trainer that shape the saved model. Any other may hold a path or a secret.
 _TRAINER_SETTINGS = (
     "num_train_epochs",
     "max_steps",
@@ -32,6 +32,8 @@ _TRAINER_SETTINGS = (
     "data_seed",
     "metric_for_best_model",
     "load_best_model_at_end",
+    "generation_num_beams",
+    "generation_max_length",
 )
 
 

@@ -18,7 +18,7 @@ _ORIGIN_NAME = "origin.json"
 _STAGING_NAME = ".saving"
 # Any other would be ignored, as a learning rate is, or would describe a model that was not trained that way.
 _MAY_CHANGE_ON_RESUMING = {
-    *("num_train_epochs", "max_steps", "warmup_steps", "patience", "bf16", "fp16"),
+    *("num_train_epochs", "max_steps", "warmup_steps", "bf16", "fp16"),
     *("processes", "per_device_train_batch_size", "gradient_accumulation_steps"),
 }
 
@@ -77,6 +77,19 @@ class OriginCallback(TrainerCallback):
             write_json(checkpoint / _ORIGIN_NAME, self.origin)
 
 
+def card_flags(folder: Path, checkpoint: Path) -> dict[str, str]:
+    """Those that a run was last given."""
+    records = (path for path in (folder / FACTS_NAME, checkpoint / _ORIGIN_NAME) if path.is_file())
+    return next((_read_json(path).get("card", {}) for path in records), {})
+
+
+def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """The earlier values that have changed."""
+    changed = {name: earlier.get(name) for name, value in now.items() if value != earlier.get(name)}
+    nested = (name for name, value in changed.items() if isinstance(value, dict))
+    return changed | {name: _differences(earlier[name], now[name]) for name in nested}
+
+
 def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> bool:
     """Refuse a checkpoint of another model or other data. Return whether it has no training left to do.
 
@@ -87,10 +100,7 @@ def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> 
     if not (checkpoint / _ORIGIN_NAME).is_file():  # The user's own script wrote it.
         return has_all_steps
     earlier = _read_json(checkpoint / _ORIGIN_NAME)
-    changed = {
-        part: {name: earlier[part].get(name) for name, value in values.items() if value != earlier[part].get(name)}
-        for part, values in origin.items()
-    }
+    changed = {part: _differences(earlier[part], values) for part, values in origin.items()}
     fix = f"Repeat that run's flags, or start a new run from its weights with --model {checkpoint} elsewhere."
     if changed["data"]:
         raise ValueError(f"{checkpoint} comes from a run with other {' and '.join(changed['data'])} rows. {fix}")

@@ -100,7 +100,7 @@ def train(
     set_decoding(model, args, encoded["train"].shortest_target)
     use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
     trainer = _trainer(run, args, model, tokenizer, encoded, pairs["validation"])
-    trainer.add_callback(output_dir.OriginCallback(origin))
+    trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
     if args.should_save:
         output_dir.remove_checkpoints(folder, resumed=checkpoint)
     trained = _fit(trainer, checkpoint)

@@ -43,7 +43,7 @@ def contents(folder):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(backbone, file, tmp_path, out):
     # An epoch has 4 steps, so checkpoints fall within later epochs.
     flags = ["--max-steps", 30, "--save-steps", 7, "--coverage-weight", 1, "--learning-rate", 1e-3, "--resume"]
-    command = [sys.executable, "-m", "pgn_hf", *train_flags(backbone, file, out, *flags)]
+    command = [sys.executable, "-m", "pgn_hf", *train_flags(backbone, file, out, *flags, "--card-example", "public")]
     with subprocess.Popen(command) as process:
         while not any(out.glob("checkpoint-*/origin.json")) and process.poll() is None:
             time.sleep(0.005)
@@ -54,7 +54,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(backbone, file, 
 
     assert train(backbone, file, out, *flags) == 0
     assert train(backbone, file, tmp_path / "unbroken", *flags) == 0
-    assert facts(out)["saved_step"] == 30
+    assert facts(out)["saved_step"] == 30 and facts(out)["card"] == {"card_example": "public"}
     torch.testing.assert_close(weights(out), weights(tmp_path / "unbroken"), atol=0, rtol=0)
 
 
@@ -82,6 +82,8 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
         (backbone, file, ["--resume", "--no-copy"], "comes from a run with another model: {'copy_head': True"),
         (backbone, file, ["--resume", "--prefix", "x"], "comes from a run with other settings: {'prefix': ''}"),
         (backbone, file, ["--resume", "--learning-rate", 1], "other settings: {'learning_rate': 0.0003}"),
+        (backbone, file, ["--resume", "--patience", 9], "other settings: {'patience': 3}"),
+        (backbone, file, ["--resume", "--generation-num-beams", 2], "other settings: {'generation_num_beams': None}"),
         (out / "checkpoint-3", file, ["--overwrite-output-dir"], "checkpoint-3, its --model"),
         (tmp_path / "no" / "model", file, ["--overwrite-output-dir"], "Found no model"),
     ):
@@ -89,9 +91,9 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
         assert message in capsys.readouterr().err
         assert contents(out) == before
 
-    assert train(backbone, file, out, "--resume", "--max-steps", 3, "--patience", 1) == 0
+    assert train(backbone, file, out, "--resume", "--max-steps", 3, "--warmup-steps", 1) == 0
     assert "nothing is trained" in capsys.readouterr().err
-    assert (facts(out)["steps"], facts(out)["settings"]["patience"]) == (3, 3)
+    assert (facts(out)["steps"], facts(out)["settings"]["warmup_steps"]) == (3, 0)
     assert train(backbone, file, out, "--resume", "--max-steps", 4) == 0
     assert "other settings: {'max_steps': 3}" in capsys.readouterr().err and facts(out)["steps"] == 4
 

@@ -3,7 +3,7 @@ import warnings
 
 import pytest
 import tiny
-from transformers import pipeline
+from transformers import GenerationConfig, pipeline
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outputs were cut")
 
@@ -72,6 +72,9 @@ def losses(pipe, token, **options):
 def test_only_an_output_that_lost_something_gets_a_warning(pipe):
     cut = "outputs were cut at "
     assert losses(pipe, "▁cat", forced_eos_token_id=1) == losses(pipe, "▁cat", max_length=3) == [cut]
+    assert losses(pipe, "▁cat", generation_config=GenerationConfig(max_length=3)) == [cut]
+    assert losses(pipe, "▁cat", max_length=None) == [cut]
+    assert losses(pipe, "</s>", max_time=100, forced_eos_token_id=1) == []
     assert losses(pipe, "<unk>") == [cut, "outputs lack a piece"]
     assert losses(pipe, "</s>") == losses(pipe, "▁cat", stop_strings=["cat"]) == []
     assert losses(pipe, "▁cat", eos_token_id=pipe.tokenizer.convert_tokens_to_ids("▁cat")) == []

@@ -120,6 +120,7 @@ def add_lora(model, rows):
         lambda model, _: model.get_output_embeddings().weight.data[5].add_(1),
         lambda model, _: model.get_output_embeddings().weight.data[:, 7].mul_(-3),
         lambda model, _: setattr(dense(model).wo.weight, "data", dense(model).wo.weight.data.flip(1)),
+        lambda model, _: dense(model).wo.weight.data[1:, 1:].zero_(),
         lambda model, _: setattr(dense(model), "wi", torch.nn.Linear(16, 32).eval()),
         lambda model, _: dense(model).wo.register_forward_hook(lambda _module, _inputs, output: -output),
         lambda model, _: model.load_state_dict(tiny.wrapped()[0].state_dict(), assign=True),
