@@ -2,7 +2,7 @@
 
     python scripts/lstm_table.py OUTPUT_DIR DATA_DIR [DATA_DIR ...]
 
-Each DATA_DIR holds train.jsonl and validation.jsonl. With 2,000 to 10,000 rows, a run takes 3 to 10 minutes on one CPU
+Each DATA_DIR holds train.jsonl and validation.jsonl. With 2,000 to 10,000 rows, a run takes 5 to 20 minutes on one CPU
 core, and there are four to a set. Finished runs are kept, and an interrupted one goes on when it is started again.
 """
 

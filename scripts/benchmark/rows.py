@@ -110,7 +110,7 @@ def _long(title: str, function: str, rows: int, bare: dict[str, Any], copying: d
         contestants |= {names[1]: Contestant(function, settings | {"source": 100})}
         contestants |= {names[0]: Contestant(function, settings | {"source": 1000})}
         comparisons.append((names[0], names[1]))
-    return Row(title, 4, _random_ids(rows, 1000, 64, 32_000), contestants, comparisons)
+    return Row(title, 3, _random_ids(rows, 1000, 64, 32_000), contestants, comparisons)
 
 
 def long_beam(a: Namespace) -> Row:
