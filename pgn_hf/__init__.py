@@ -3,9 +3,9 @@
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .constraints.verbatim import VerbatimLogitsProcessor
 from .inference.pipeline import PointerGeneratorPipeline
-from .inference.verbatim import VerbatimLogitsProcessor
-from .inference.wrap import add_copy_head
+from .loading.wrap import add_copy_head
 from .modeling.configuration_lstm import LstmSeq2SeqConfig
 from .modeling.configuration_pointer_generator import PointerGeneratorConfig
 from .modeling.configuration_pointer_network import PointerNetworkConfig

@@ -6,11 +6,11 @@ import warnings
 from itertools import compress
 from pathlib import Path
 
+from ..data.pairs import usable_pairs
 from ..data.reader import TABLE_SUFFIXES, Rows, read_rows
 from ..data.text import read_lines
+from ..evaluation.scoring import predict, score
 from ..training.arguments import flag_name
-from ..training.pairs import usable_pairs
-from ..training.scoring import predict, score
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
 

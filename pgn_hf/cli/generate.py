@@ -5,10 +5,10 @@ import sys
 
 from tqdm.auto import tqdm
 
+from ..data.columns import unused_name
 from ..data.writer import open_results
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
 from .text_flags import add_text_flags, read_texts
-from .verbatim_flags import missing_column
 
 
 def main(argv: list[str]) -> None:
@@ -35,10 +35,12 @@ def main(argv: list[str]) -> None:
         pipeline = load_pipeline(arguments)
         with tqdm(total=len(sources), unit="text", leave=False, delay=1) as progress:
             outputs = pipeline.stream(
-                sources, on_batch=progress.update, trace=arguments.trace, **generate_options(arguments)
+                sources, on_batch=progress.update, trace=arguments.trace, notes=True, **generate_options(arguments)
             )
             # The outputs go first, so that they run to their end and give their warnings.
             for output, row, source in zip(outputs, table, sources, strict=True):
                 if arguments.output is None and sys.stdout.isatty():
                     progress.clear()
-                results.write(row, source, output | missing_column(arguments, source, output))
+                if (notes := output.pop("notes")) and results.is_json:
+                    output[unused_name("notes", list(row))] = notes
+                results.write(row, source, output)

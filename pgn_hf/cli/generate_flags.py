@@ -8,10 +8,12 @@ import torch
 from transformers import set_seed
 from transformers.utils import logging
 
-from ..inference.languages import set_languages
-from ..inference.loading import has_head, load
-from ..inference.pipeline import DEFAULT_BATCH_SIZE, PointerGeneratorPipeline
-from .verbatim_flags import VERBATIM_OPTIONS, add_verbatim_flags
+from ..constraints import options as constraints
+from ..inference.pipeline import PointerGeneratorPipeline
+from ..inference.settings import DEFAULT_BATCH_SIZE
+from ..loading.languages import set_languages
+from ..loading.models import load
+from .verbatim_flags import add_verbatim_flags
 
 
 def _number(kind: Callable[[str], Any], low: float, high: float | None = None) -> Callable[[str], Any]:
@@ -69,9 +71,6 @@ def load_pipeline(arguments: argparse.Namespace) -> PointerGeneratorPipeline:
     logging.disable_progress_bar()
     given = {key: getattr(arguments, key) for key in ("prefix", "max_source_length")}
     model, tokenizer = load(arguments.model, **{key: value for key, value in given.items() if value is not None})
-    for name in ("force_p_gen", "coverage_penalty"):
-        if getattr(arguments, name) is not None and not has_head(model.config):
-            raise ValueError(f"{arguments.model} has no copy head. Leave out --{name.replace('_', '-')}.")
     set_languages(model, tokenizer, arguments.src_lang, arguments.tgt_lang)
     if arguments.seed is not None:
         set_seed(arguments.seed)
@@ -87,7 +86,5 @@ def _check_device(name: str | None) -> None:
 
 def generate_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as keyword arguments for the pipeline."""
-    given = {
-        name: getattr(arguments, name) for name in (*_DECODING, *VERBATIM_OPTIONS, "do_sample", "batch_size", "tuned")
-    }
-    return {name: value for name, value in given.items() if value is not None}
+    names = (*_DECODING, *constraints.OPTIONS, "do_sample", "batch_size", "tuned")
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}

@@ -13,6 +13,7 @@ from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 from transformers.hf_argparser import string_to_bool
 from transformers.utils import logging
 
+from ..data.pairs import Pairs, hold_out, usable_pairs
 from ..data.reader import read_rows
 from ..training import lstm
 from ..training.arguments import LSTM, RunArguments, check_at_least, flag_name, training_arguments
@@ -21,7 +22,6 @@ from ..training.facts import public_name
 from ..training.hub import take_destination
 from ..training.models import check_installed
 from ..training.output_dir import FACTS_NAME, check_output_dir
-from ..training.pairs import Pairs, hold_out, usable_pairs
 from ..training.run import train
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
 

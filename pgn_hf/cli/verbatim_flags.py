@@ -1,15 +1,11 @@
-"""The verbatim guard's flags, and the column that says what an output lacks."""
+"""The verbatim guard's flags."""
 
 import argparse
 import warnings
 from pathlib import Path
-from typing import Any
 
 from ..data.reader import TABLE_SUFFIXES
 from ..data.text import read_lines
-from ..inference.verbatim import missing, take_settings
-
-VERBATIM_OPTIONS = ("verbatim", "verbatim_terms", "verbatim_separators")
 
 
 def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +35,3 @@ def _read_terms(path: str) -> tuple[str, ...]:
     if not terms:
         raise argparse.ArgumentTypeError(f"{path} has no terms. Write one a line.")
     return terms
-
-
-def missing_column(arguments: argparse.Namespace, source: str, output: dict[str, Any]) -> dict[str, list[str]]:
-    settings = take_settings({name: getattr(arguments, name) for name in VERBATIM_OPTIONS})
-    return {"missing": missing(source, output["generated_text"], **settings)} if settings else {}

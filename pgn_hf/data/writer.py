@@ -26,6 +26,8 @@ class _Sheet(Protocol):
 class Results:
     """Takes one result at a time, in the input's order."""
 
+    is_json = False
+
     def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
         """`input_row` has the input's own columns. `added` has `generated_text`, and any further JSON values."""
         raise NotImplementedError
@@ -127,6 +129,8 @@ class _Lines(Results):
 
 
 class _JsonLines(Results):
+    is_json = True
+
     def __init__(self, output: _Output) -> None:
         self.output = output
 

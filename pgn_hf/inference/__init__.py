@@ -1,1 +1,1 @@
-"""Text in, text out."""
+"""Text in, text out: settings, and the `pointer-generator` pipeline."""

@@ -91,6 +91,12 @@ class Architecture:
     beams_share_source: bool = True
     can_take_steps_back: bool = True
     positions_skip_padding: bool = False
+    can_recompute_layers: bool = True
+    has_own_beams: bool = False
+    lean_stack: str | None = None
+    """The class of its encoder and decoder, where the engine can stand in for them."""
+    learning_rate: float = 5e-5
+    """For fine-tuning. T5 and its relatives have large weights, and need larger steps."""
     defaults: tuple[tuple[str, Any], ...] = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
 
     def log_vocab(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
@@ -136,13 +142,14 @@ def _composite_sizes(c: Any) -> Sizes:
     )
 
 
-_T5 = Architecture(_t5_sizes, state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
+_MT5 = Architecture(_t5_sizes, lean_stack="MT5Stack", learning_rate=3e-4)
+_T5 = replace(_MT5, lean_stack="T5Stack", state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
 _BART = Architecture(_bart_sizes, logit_bias=lambda backbone: backbone.final_logits_bias)
 
 ARCHITECTURES = {
     "t5": _T5,
-    "umt5": replace(_T5, beams_share_source=False),
-    "mt5": Architecture(_t5_sizes),
+    "umt5": replace(_T5, beams_share_source=False, lean_stack=None),
+    "mt5": _MT5,
     "bart": _BART,
     "mbart": _BART,
     "plbart": _BART,
@@ -159,6 +166,9 @@ ARCHITECTURES = {
         _decode_lstm,
         reads_extended_ids=True,
         can_take_steps_back=False,
+        can_recompute_layers=False,
+        has_own_beams=True,
+        learning_rate=1e-3,
         defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
     ),
 }
@@ -182,6 +192,11 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
         f"A {config.model_type!r} model can't take a copy head: {reason}. "
         f"The supported model types are {', '.join(ARCHITECTURES)}."
     )
+
+
+def backbone_config(model: PreTrainedModel) -> PreTrainedConfig:
+    """Of a model with a copy head or without."""
+    return getattr(model.config, "backbone_config", model.config)
 
 
 def read_backbone_config(settings: dict[str, Any]) -> PreTrainedConfig:

@@ -67,6 +67,8 @@ class CoveragePenaltyLogitsProcessor(LogitsProcessor):
     """Takes each step's growth in excess coverage off its hypothesis. In `forward`, softmax would cancel it."""
 
     def __init__(self, state: DecodingState, penalty: float) -> None:
+        if not penalty >= 0:
+            raise ValueError(f"coverage_penalty is {penalty}, but must be 0 or more.")
         self.state, self.penalty = state, penalty
         self.last: tuple[Tensor, Tensor] | None = None
 

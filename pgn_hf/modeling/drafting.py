@@ -17,39 +17,40 @@ from transformers import (
 )
 from transformers.generation import GenerateEncoderDecoderOutput, GenerationMode
 
-from .backbones import architecture_of
+from .backbones import architecture_of, backbone_config
 from .decoding import DecodingState
-from .own_loops import ordinary_settings
+from .generation_settings import GenerationSettings
+from .own_loops import is_plain_search
 
 _LONGEST_MATCH = 4
 _FREE_MISSES = 2
 _SHORTEST_DRAFT = 2
+_ALSO_KNOWN = ("output_scores", "output_logits", "streamer")
 
 
-def drafting_options(
-    model: PreTrainedModel, source_ids: Tensor, num_draft_tokens: int | None, options: dict[str, Any]
-) -> dict[str, Any]:
-    """What to add to a call of `generate` with these `options` so that it drafts. Nothing, if it can't."""
+def drafting_options(model: PreTrainedModel, source_ids: Tensor, settings: GenerationSettings) -> dict[str, Any]:
+    """What to add to a call of `generate` with these settings so that it drafts. Nothing, if it can't."""
+    num_draft_tokens: int | None = settings["num_draft_tokens"]
     if num_draft_tokens is None:
         return {}
     if not isinstance(num_draft_tokens, Integral) or num_draft_tokens < 0:
         raise ValueError(f"num_draft_tokens is {num_draft_tokens!r}, but must be a whole number, 0 or more.")
-    backbone_config = getattr(model.config, "backbone_config", model.config)
-    architecture = architecture_of(backbone_config)
+    config = backbone_config(model)
+    architecture = architecture_of(config)
     if not (num_draft_tokens and architecture.can_take_steps_back):
         return {}
-    if (settings := ordinary_settings(model, options, GenerationMode.GREEDY_SEARCH)) is None:
+    if not is_plain_search(model, settings, GenerationMode.GREEDY_SEARCH, _ALSO_KNOWN):
         return {}
-    sizes = architecture.sizes(backbone_config)
-    vocab = sizes.vocab if backbone_config is model.config else model.config.vocab_size
-    pad = settings.pad_token_id
+    sizes = architecture.sizes(config)
+    vocab = sizes.vocab if config is model.config else model.config.vocab_size
+    pad = settings["pad_token_id"]
     drafters = [Drafter([id_ for id_ in row if id_ < vocab], pad, num_draft_tokens) for row in source_ids.tolist()]
     if architecture.positions_skip_padding:
         # Such a decoder would number a draft wrongly after padding in its prompt.
-        prompts = options.get("decoder_input_ids"), settings.decoder_start_token_id
+        prompts = settings["decoder_input_ids"], settings["decoder_start_token_id"]
         if any(ids is not None and (torch.as_tensor(ids) == pad).any() for ids in prompts if pad is not None):
             return {}
-    loop = partial(_decode, drafters, sizes.target_positions, options.get("streamer"))
+    loop = partial(_decode, drafters, sizes.target_positions, settings["streamer"])
     # `generate` would make the same cache, after copying the config three times.
     return {"custom_generate": loop, "cache": EncoderDecoderCache(DynamicCache(), DynamicCache())}
 

@@ -1,14 +1,19 @@
 """Sets the stock `generate` up for the extended vocabulary."""
 
 import copy
+import inspect
 from typing import Any
 
 from torch import Tensor
-from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
+from transformers import GenerationConfig, GenerationMixin, LogitNormalization, LogitsProcessorList
 
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
 from .drafting import drafting_options
+from .generation_settings import HEAD_SETTINGS, GenerationSettings, keep_savable, settings_of
 from .lstm_beams import beam_options
+
+_POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[4:-1]
+"""The stock arguments after `logits_processor`."""
 
 
 class PointerGenerationMixin(GenerationMixin):
@@ -25,22 +30,21 @@ class PointerGenerationMixin(GenerationMixin):
         Args:
             force_p_gen: Replaces the gate. At 1 only `<unk>`'s share is copied; at 0 only the source is written.
             coverage_penalty: In beam search, a hypothesis loses this much for each unit of coverage past 1.
+            limit_slot_repeats: Write a slot at most once more than the source has it. By default, until the gate's
+                weights have been trained.
             num_draft_tokens: In greedy decoding, guess up to this many tokens from the source and check them in one
                 pass. The output is the same. Where that can't be done, the setting is ignored.
         """
-
-        def setting(name: str) -> Any:
-            stored = (getattr(config, name, None) for config in (generation_config, self.generation_config))
-            return kwargs.pop(name, next((value for value in stored if value is not None), None))
-
-        force_p_gen, coverage_penalty = setting("force_p_gen"), setting("coverage_penalty")
-        if coverage_penalty is not None and not coverage_penalty >= 0:
-            raise ValueError(f"coverage_penalty is {coverage_penalty}, but must be 0 or more.")
+        kwargs |= dict(zip(_POSITIONAL, args, strict=False))
         for unread in ("source_oovs", "token_type_ids", "labels"):
             kwargs.pop(unread, None)
-        if kwargs.get("max_length") or getattr(generation_config, "max_length", None):
-            # The stored default would otherwise win over the limit that the caller has just set.
-            kwargs.setdefault("max_new_tokens", getattr(generation_config, "max_new_tokens", None))
+        settings = settings_of(self, kwargs | {"generation_config": generation_config})
+        for name in "assistant_model", "assistant_early_exit":
+            if settings[name] is not None:
+                raise ValueError(f"A copy head can't take {name}. To draft from the source, pass num_draft_tokens.")
+        # The caller's config speaks for itself, but can't switch a stored length off.
+        passed = (name for name, value in settings.given.items() if name in kwargs or value is None)
+        kwargs = {name: settings[name] for name in passed if name not in ("generation_config", *HEAD_SETTINGS)}
 
         source_ids = kwargs.get("input_ids", inputs)
         if kwargs.get("encoder_outputs") is not None:
@@ -50,32 +54,32 @@ class PointerGenerationMixin(GenerationMixin):
         if source_ids is None:
             raise ValueError("Copying needs the source's ids. Pass input_ids, or the output of model.get_encoder().")
 
-        state = DecodingState(len(source_ids), force_p_gen)
+        state = DecodingState(len(source_ids), settings["force_p_gen"])
         processors = LogitsProcessorList([DeadSlotLogitsProcessor(state, self.sizes.vocab)])
-        has_slots = (source_ids >= self.config.first_oov_id).any()
-        if self.config.share_unk and has_slots and force_p_gen != 0 and self._head_is_untrained():
+        if (source_ids >= self.config.first_oov_id).any() and self._limits_slot_repeats(settings):
             processors.append(SlotLoopLogitsProcessor(state, self.config.first_oov_id))
         processors.extend(logits_processor or [])
-        if coverage_penalty:
-            processors.append(CoveragePenaltyLogitsProcessor(state, coverage_penalty))
-        draft_tokens = setting("num_draft_tokens")
-        if len(args) <= 2:  # After the stopping criteria and `prefix_allowed_tokens_fn` come those that need a look.
-            options = kwargs | {"generation_config": generation_config}
-            kwargs |= drafting_options(self, source_ids, draft_tokens, options) or beam_options(self, options)
-        return super().generate(inputs, generation_config, processors, *args, decoding_state=state, **kwargs)
+        if penalty := settings["coverage_penalty"]:
+            if settings["renormalize_logits"]:  # `generate` would do it last, and so take the penalty off again.
+                processors.append(LogitNormalization())
+                kwargs["renormalize_logits"] = False
+            processors.append(CoveragePenaltyLogitsProcessor(state, penalty))
+        kwargs |= drafting_options(self, source_ids, settings) or beam_options(self, settings)
+        return super().generate(inputs, generation_config, processors, decoding_state=state, **kwargs)
 
-    def _head_is_untrained(self) -> bool:
-        # By name, because peft keeps a trained copy of the head beside the original.
-        return not any(
-            weight.any() for name, weight in self.copy_head.named_parameters() if name.endswith("gate_weight")
-        )
+    def _limits_slot_repeats(self, settings: GenerationSettings) -> bool:
+        if settings["limit_slot_repeats"] is not None:
+            return settings["limit_slot_repeats"]
+        # Only the weights tell whichever way a head arrives. peft keeps its trained copy beside the original.
+        gates = (weight for name, weight in self.copy_head.named_parameters() if name.endswith("gate_weight"))
+        return self.config.share_unk and settings["force_p_gen"] != 0 and not any(gate.any() for gate in gates)
 
 
 def adopt_generation_config(backbone_config: GenerationConfig) -> GenerationConfig:
     """The backbone's decoding defaults, without the mark that would make loading drop ours."""
     settings = backbone_config.to_dict()
     settings.pop("_from_model_config", None)
-    return GenerationConfig(**settings)
+    return keep_savable(GenerationConfig(**settings))
 
 
 def check_p_gen(force_p_gen: float) -> float:

@@ -19,8 +19,8 @@ from transformers import (
 )
 from transformers.generation import GenerateBeamEncoderDecoderOutput, GenerationMode
 
-from .configuration_lstm import LstmSeq2SeqConfig
-from .own_loops import ordinary_settings
+from .generation_settings import GenerationSettings
+from .own_loops import is_plain_search
 
 _DEAD = -1e9
 
@@ -32,17 +32,12 @@ class _Hypothesis(NamedTuple):
     """The row that wrote each token."""
 
 
-def beam_options(model: PreTrainedModel, options: dict[str, Any]) -> dict[str, Any]:
-    """What to add to a call of `generate` with these `options` so that it uses this search. Nothing, if it can't."""
-    if model.config.backbone_config.model_type != LstmSeq2SeqConfig.model_type or model.device.type != "cpu":
-        return {}
-    unsupported = ("output_scores", "output_logits", "streamer", "low_memory")
-    settings = ordinary_settings(model, options, GenerationMode.BEAM_SEARCH, unsupported)
-    return (
-        {}
-        if settings is None or None in (settings.eos_token_id, settings.pad_token_id)
-        else {"custom_generate": _search}
-    )
+def beam_options(model: PreTrainedModel, settings: GenerationSettings) -> dict[str, Any]:
+    """What to add to a call of `generate` with these settings so that it uses this search. Nothing, if it can't."""
+    fits = model.architecture.has_own_beams and model.device.type == "cpu"
+    has_ids = settings.end_ids and settings["pad_token_id"] is not None
+    is_plain = fits and has_ids and is_plain_search(model, settings, GenerationMode.BEAM_SEARCH)
+    return {"custom_generate": _search} if is_plain else {}
 
 
 def _search(

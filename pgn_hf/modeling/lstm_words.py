@@ -8,12 +8,13 @@ from collections.abc import Iterable
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from .spacing import UNSPACED
+
 SEGMENTS = ("char", "space", "jieba")
 SPECIAL_TOKENS = {"pad_token": "<pad>", "unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}
 GLUE = "\N{WORD JOINER}"
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[\p{{L}}\p{{N}}_&&[^{_UNSPACED}]]"
+_LETTER = rf"[\p{{L}}\p{{N}}_&&[^{UNSPACED}]]"
 _MARK = r"[\p{M}\x{200c}\x{200d}]"
 _OPENER = r"[(\[$£€]"
 _CLOSER = r"[,.;:!?)\]%]"

@@ -12,6 +12,7 @@ from transformers import initialization as init
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from .configuration_pointer_network import END, PointerNetworkConfig
+from .generation_settings import settings_of
 from .pointer_network_scorers import AdditiveScorer, DirectionScorer, EncodedSets
 from .shipping import SelfContainedModel
 
@@ -160,11 +161,7 @@ class PointerNetworkModel(SelfContainedModel, GenerationMixin):
         sets = self._encode(input_values, attention_mask)
         if kwargs.pop("labels", None) is not None:  # A labelled batch must not give the answer away.
             kwargs.pop("decoder_input_ids", None)
-        configs = (self.generation_config, kwargs.get("generation_config"))
-        has_limit = any(
-            kwargs.get(name) or any(getattr(config, name, None) for config in configs)
-            for name in ("max_length", "max_new_tokens")
-        )
+        has_limit = settings_of(self, kwargs).longest_output is not None
         if not has_limit:
             kwargs["max_new_tokens"] = input_values.shape[1] + 2
         if kwargs.get("use_cache", True):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import regex
 from transformers import PreTrainedTokenizerBase
 
-from .spacing import UNSPACED, Joiner
+from .spacing import CJK, Joiner
 
 _SPACE_MARKS = ("▁", "Ġ")
 _CONTINUATION_MARK = "##"
@@ -133,7 +133,7 @@ class PieceFinder:
             return [piece]
         # Where decoding puts spaces between tokens, only the characters that lose them again can stand alone.
         spaced = self.joiner.adds_spaces or self.joiner.tokens_are_text
-        pattern = rf"[{UNSPACED}]\p{{M}}*|[^{UNSPACED}]+" if spaced else r"\X"
+        pattern = rf"[{CJK}]\p{{M}}*|[^{CJK}]+" if spaced else r"\X"
         return [Piece(None, *part.span()) for part in regex.finditer(pattern, text, pos=piece.start, endpos=piece.end)]
 
     def _align(self, text: str, ids: list[int]) -> list[tuple[int, int]]:

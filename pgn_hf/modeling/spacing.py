@@ -3,14 +3,19 @@
 import regex
 from transformers import PreTrainedTokenizerBase
 
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
-"""Chinese and Japanese characters and punctuation, which are written without spaces."""
+_CJK_LETTERS = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+UNSPACED = _CJK_LETTERS + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""The scripts that put no spaces between words. Like the two below, it is a part of a pattern."""
+CJK = _CJK_LETTERS + r"\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
+"""Those that tokenizers cut into characters, with their punctuation."""
+WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}{CJK}]]"
+"""A letter, digit or mark of a script with spaces. It needs `(?V1)`."""
 
-_BETWEEN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
-_WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
-_NOT_BETWEEN_WORDS = regex.compile(rf"(?V1)(?<!{_WORD_CHARACTER}) | (?!{_WORD_CHARACTER})")
-_UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
-_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{UNSPACED}]]+")
+_BETWEEN_CJK = regex.compile(rf"(?<=[{CJK}]) (?=[{CJK}])")
+_NOT_CJK = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{CJK}]]"
+_NOT_BETWEEN_WORDS = regex.compile(rf"(?V1)(?<!{_NOT_CJK}) | (?!{_NOT_CJK})")
+_CJK_CHARACTER = regex.compile(f"[{CJK}]")
+_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{CJK}]]+")
 # Unicode keeps these for a program's internal use, and no decoder touches them.
 _STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 
@@ -47,8 +52,8 @@ class Joiner:
 
 def remove_added_spaces(text: str) -> str:
     """Undo the space that WordPiece puts around each Chinese character, and in Chinese text around punctuation."""
-    characters = len(_UNSPACED_CHARACTER.findall(text))
+    characters = len(_CJK_CHARACTER.findall(text))
     if not characters:
         return text
     words = len(_WORD.findall(text))
-    return (_NOT_BETWEEN_WORDS if characters > words or words == 1 else _BETWEEN_UNSPACED).sub("", text)
+    return (_NOT_BETWEEN_WORDS if characters > words or words == 1 else _BETWEEN_CJK).sub("", text)

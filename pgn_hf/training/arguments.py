@@ -11,6 +11,7 @@ from transformers.utils import is_torch_xla_available
 
 LSTM = "lstm"
 LSTM_COVERAGE_START = 0.75
+LORA_LEARNING_RATE = 5e-4
 TRAINING_DEFAULTS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
     "per_device_eval_batch_size": 32,
@@ -131,15 +132,6 @@ def steps_per_epoch(args: Seq2SeqTrainingArguments, rows: int) -> int:
 
 def total_steps(args: Seq2SeqTrainingArguments, rows: int) -> int:
     return args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * steps_per_epoch(args, rows))
-
-
-def default_learning_rate(backbone_type: str, lora: bool) -> float:
-    """T5 and its relatives have large weights, and need larger steps than BART and its."""
-    if lora:
-        return 5e-4
-    if backbone_type == "lstm-seq2seq":  # One that goes on from a checkpoint. A new one has its own defaults.
-        return 1e-3
-    return 3e-4 if "t5" in backbone_type else 5e-5
 
 
 def _schedule(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

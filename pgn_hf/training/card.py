@@ -8,11 +8,11 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from yaml import YAMLError
 
+from ..data.pairs import Pairs
 from ..inference.pipeline import PointerGeneratorPipeline
 from .hub import Destination
 from .models import backbone_config
 from .output_dir import card_flags
-from .pairs import Pairs
 
 CARD_NAME = "README.md"
 METRIC_NAMES = {

@@ -2,14 +2,16 @@
 
 import uuid
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from datasets import Dataset, Features, List, Value
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import EvalPrediction, PreTrainedConfig, PreTrainedTokenizerBase
 
-from .pairs import Pairs
+from ..data.pairs import Pairs
+from ..evaluation import metrics
 
 # The collator makes the attention mask, and a map is needed only to decode.
 _FEATURES = Features({"input_ids": List(Value("int32")), "labels": List(Value("int32"))})
@@ -82,3 +84,19 @@ def tokenize(
         return_truncated=True,
         verbose=False,
     )
+
+
+def quick_scorer(
+    pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig
+) -> Callable[[EvalPrediction], dict[str, float]]:
+    """A `compute_metrics` for predictions that come in the order of `pairs`."""
+    columns = pairs.rows[:]
+    maps = tokenize(tokenizer, config, columns["source"], columns["target"])["source_oovs"]
+
+    def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
+        # Several processes fill their last batches with repeated rows.
+        ids = prediction.predictions[: len(maps)]
+        texts = tokenizer.batch_decode(ids, source_oovs=maps, skip_special_tokens=True)
+        return metrics.quick_scores(texts, columns["target"])
+
+    return compute_metrics

@@ -6,6 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedModel, Seq2SeqTrainingArguments
 
+from ..modeling.backbones import backbone_config
 from .arguments import LSTM, RunArguments
 from .lstm import LstmArguments
 
@@ -48,7 +49,7 @@ def describe_model(run: RunArguments, lstm: LstmArguments, model: PreTrainedMode
     facts: dict[str, Any] = {
         "base_model": None if is_new else public_name(run.model),
         "base_model_on_hub": not is_new and not Path(run.model).exists(),
-        "backbone": getattr(model.config, "backbone_config", model.config).model_type,
+        "backbone": backbone_config(model).model_type,
         "copy_head": hasattr(model, "copy_head"),
         "lora_rank": run.lora_rank if run.lora else None,
         "parameters": model.num_parameters(),

@@ -14,10 +14,11 @@ from transformers import (
     TrainerCallback,
 )
 
-from ..inference.languages import set_languages
-from ..inference.loading import has_head, load, prepare
-from ..inference.wrap import DEFAULT_NEW_TOKENS
-from ..modeling.backbones import architecture_of
+from ..loading.languages import set_languages
+from ..loading.models import has_head, load, prepare
+from ..loading.wrap import DEFAULT_NEW_TOKENS
+from ..modeling.backbones import architecture_of, backbone_config
+from ..modeling.generation_settings import keep_savable
 from .arguments import LSTM, RunArguments, flag_name
 from .late_coverage import set_coverage
 from .lstm import LstmArguments, build_lstm
@@ -56,10 +57,6 @@ def starting_model(
     return model.float(), tokenizer
 
 
-def backbone_config(model: PreTrainedModel) -> Any:
-    return model.config.backbone_config if has_head(model.config) else model.config
-
-
 def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortest_target: int) -> None:
     """Move Trainer's decoding flags into the generation config, so that the checkpoint decodes as it was scored."""
     if args.generation_config is not None:
@@ -67,8 +64,6 @@ def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortes
     generation = model.generation_config
     if args.generation_num_beams is not None:
         generation.num_beams = args.generation_num_beams
-    if generation.num_beams in (None, 1):  # A config with settings that only beams use can't be saved.
-        generation.early_stopping = generation.length_penalty = None
     if args.generation_max_length is not None:
         generation.max_length, generation.max_new_tokens = None, args.generation_max_length
     if (generation.min_length or 0) > shortest_target + 1 and args.generation_config is None:
@@ -77,6 +72,7 @@ def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortes
             stacklevel=2,
         )
         generation.min_length = None
+    keep_savable(generation)
     args.generation_config = args.generation_num_beams = args.generation_max_length = None
 
 

@@ -21,16 +21,18 @@ from transformers import (
 )
 from transformers.integrations import get_reporting_integration_callbacks
 
-from ..inference.loading import has_head
+from ..data.pairs import Pairs
+from ..evaluation.scoring import predict, score
 from ..inference.pipeline import PointerGeneratorPipeline
-from ..modeling.configuration_lstm import LstmSeq2SeqConfig
+from ..loading.models import has_head
+from ..modeling.backbones import architecture_of, backbone_config
 from . import facts as run_facts
 from . import output_dir
 from .arguments import (
+    LORA_LEARNING_RATE,
     LSTM,
     RunArguments,
     adagrad,
-    default_learning_rate,
     fit_to_data,
     rows_per_step,
     steps_per_epoch,
@@ -40,14 +42,12 @@ from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .card import CARD_NAME, CardArguments, build_card
 from .divergence import DivergenceCallback, DivergenceError
-from .encoding import Encoded, encode
+from .encoding import Encoded, encode, quick_scorer
 from .hub import Destination
 from .late_coverage import LateCoverageCallback
 from .lstm import LstmArguments, fit_lstm_to_data
-from .models import KeepDecodingCallback, backbone_config, set_decoding, starting_model, with_lora
-from .pairs import Pairs
+from .models import KeepDecodingCallback, set_decoding, starting_model, with_lora
 from .plot import plot_curves
-from .scoring import predict, quick_scorer, score
 
 PLOT_NAME = "curves.png"
 
@@ -75,13 +75,14 @@ def train(
         raise ValueError(
             f"{run.model} trains with coverage, which label smoothing would skip. Add --coverage-weight 0."
         )
-    if args.activation_checkpointing and backbone_config(model).model_type == LstmSeq2SeqConfig.model_type:
+    architecture = architecture_of(backbone_config(model))
+    if args.activation_checkpointing and not architecture.can_recompute_layers:
         raise ValueError(
             "The LSTM has no layers to recompute, so drop --activation-checkpointing. "
             "To save memory, use a smaller batch and --gradient-accumulation-steps."
         )
     if "learning_rate" not in chosen:
-        args.learning_rate = default_learning_rate(backbone_config(model).model_type, run.lora)
+        args.learning_rate = LORA_LEARNING_RATE if run.lora else architecture.learning_rate
     rows = len(pairs["train"].rows)
     if run.model == LSTM:
         chosen = fit_lstm_to_data(args, chosen, steps_per_epoch(args, rows))

@@ -10,9 +10,9 @@ from stock import load_stock
 from torch import Tensor
 
 import pgn_hf
-from pgn_hf.inference.loading import load
+from pgn_hf.engine.tuning import Tuner
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
-from pgn_hf.inference.tuning import Tuner
+from pgn_hf.loading.models import load
 from pgn_hf.modeling.backbones import architecture_of
 from pgn_hf.modeling.chunked_loss import chunked_loss
 from pgn_hf.modeling.configuration_pointer_generator import PointerGeneratorConfig

@@ -37,7 +37,16 @@ def test_arguments_standard_input_and_files_give_the_pipelines_lines(folder, exp
 def test_json(folder, expected, capsys):
     assert main(["generate", TEXTS[0], "--model", folder, "--num-beams", "2", "--json", TEXTS[1]]) == 0
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [[note["kind"] for note in row.pop("notes")] for row in rows] == [["output_cut"]] * 2
     assert rows == [{"source": text, "generated_text": out} for text, out in zip(TEXTS[:2], expected, strict=False)]
+
+
+def test_notes_stand_only_where_there_are_any_and_give_way_to_a_users_field(folder, tmp_path, capsys):
+    (tmp_path / "in.csv").write_text("text,notes\na dog,mine\n,mine too\n", encoding="utf-8")
+    assert main(["generate", "--model", folder, f"--input={tmp_path}/in.csv", "--json", "--min-new-tokens=5"]) == 0
+    cut, empty = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (cut["notes"], cut["notes_2"][0]["kind"]) == ("mine", "output_cut")
+    assert empty == {"text": "", "notes": "mine too", "source": "", "generated_text": ""}
 
 
 def test_a_table_keeps_its_columns_and_is_not_overwritten(folder, expected, tmp_path, capsys):

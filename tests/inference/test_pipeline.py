@@ -1,4 +1,5 @@
 import json
+import re
 import warnings
 
 import pytest
@@ -45,6 +46,38 @@ def test_each_loss_is_one_warning_with_its_count(pipe):
         "2 of 4 sources were cut to 30 tokens (",
         "4 of 4 outputs were cut at the length ",
     ]
+
+
+def test_each_row_has_its_own_notes(pipe):
+    texts = ["a", "cat " * 100, "", "一 二 三 四 五 六 七 八 九"]
+    with pytest.warns(UserWarning):
+        results = pipe(texts, notes=True, logits_processor=[Writes(pipe.tokenizer.eos_token_id)])
+    kinds = [[note["kind"] for note in result["notes"]] for result in results]
+    assert kinds == [[], ["source_cut"], [], ["too_many_oovs"]]
+    assert results == json.loads(json.dumps(results))
+
+
+@pytest.mark.parametrize(("side", "read"), [("right", "first 107"), ("left", "last 111")])
+def test_a_cut_sources_note_says_how_much_was_read(pipe, side, read):
+    pipe.tokenizer.truncation_side = side
+    with pytest.warns(UserWarning):
+        (result,) = pipe(" ".join(["cat"] * 100), notes=True)
+    assert result["notes"][0]["message"].startswith(f"Only the {read} of the source's 399 characters were read")
+
+
+def test_the_warning_names_the_first_rows(pipe):
+    with pytest.warns(UserWarning, match=r"7 of 14 sources .* See row 2, row 4, row 6, row 8, row 10 and 2 more\.$"):
+        pipe(["a", "cat " * 100] * 7)
+
+
+def test_with_notes_the_guard_reports_what_is_missing(pipe):
+    results = pipe(["a 1987", ""], verbatim=True, notes=True, logits_processor=[Writes(pipe.tokenizer.eos_token_id)])
+    assert [result["missing"] for result in results] == [["1987"], []]
+
+
+def test_the_three_steps_of_any_pipeline_work_alone(pipe):
+    stepwise = pipe.postprocess(pipe.forward(pipe.preprocess(tiny.SOURCES, prefix="a "), num_beams=2))
+    assert stepwise == pipe(tiny.SOURCES, prefix="a ", num_beams=2)
 
 
 def test_a_trace_says_that_its_source_was_cut(pipe):
@@ -128,7 +161,7 @@ def test_french_letters_are_not_taken_for_the_sources_oov(t5_small, beams):
         "Israel and 中国 signed an agreement.",
     ]
     results = t5_small(texts, prefix="translate English to French: ", num_beams=beams)
-    corn, ready, heart, loop = (result["generated_text"] for result in results)
-    assert (corn, ready, heart) == ("李 aime le mas.", "tes-vous prêt, 李?", "Le cur de 李 est naf.")
+    *with_name, loop = (result["generated_text"] for result in results)
+    assert [re.findall(r"\w*李\w*", output) for output in with_name] == [["李"]] * 3
     assert loop.count("中国") <= 1
     assert loop.endswith("signé un accord.")

@@ -8,6 +8,7 @@ from transformers import GenerationConfig
 
 import pgn_hf
 from pgn_hf.modeling.drafting import Drafter, drafting_options
+from pgn_hf.modeling.generation_settings import settings_of
 
 SOURCE = "the cat met 李 in Łódź and a dog sat on the mat"
 EVERYTHING = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
@@ -133,13 +134,15 @@ def test_a_draft_stops_at_the_last_position():
         {"output_attentions": True},
         {"prompt_lookup_num_tokens": 3},
         {"stop_strings": ["cat"]},
+        {"an_option_of_a_later_release": 1},
         {"decoder_attention_mask": torch.ones(1, 1)},
     ],
 )
 def test_what_drafting_cannot_serve_is_left_to_the_stock_loop(pair, options):
     ids = torch.tensor([[5, 6, 1]])
-    assert drafting_options(pair[0], ids, 4, {"num_beams": 1, "do_sample": False})
-    assert not drafting_options(pair[0], ids, 4, options)
+    drafting = settings_of(pair[0], {"num_draft_tokens": 4})
+    assert drafting_options(pair[0], ids, drafting.overridden({"num_beams": 1, "do_sample": False}))
+    assert not drafting_options(pair[0], ids, drafting.overridden(options))
 
 
 def test_the_lstm_decodes_as_ever():

@@ -14,7 +14,7 @@ import torch
 from transformers import AutoModel, pipeline
 
 import pgn_hf
-from pgn_hf.inference.loading import without_copy_head
+from pgn_hf.loading.models import without_copy_head
 from pgn_hf.modeling.format_version import FORMAT_VERSION
 
 EXPECTED = "expected.json"

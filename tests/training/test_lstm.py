@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer, Seq2SeqTrainingArguments
 
 import pgn_hf
 from pgn_hf.cli import main
-from pgn_hf.inference.loading import load
+from pgn_hf.loading.models import load
 from pgn_hf.training.arguments import adagrad
 from pgn_hf.training.lstm import LstmArguments, build_lstm, fit_lstm_to_data
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from .protocol import Choices
 from .verbatim_tokens import ANY_UPPER, AROUND_SIGNS, Table, Token, Vocabulary, likely_character
 from .verbatim_values import ALPHANUMERIC, CHAIN, NUMBER, Values, fold, starting_with
 
@@ -25,13 +26,6 @@ class State(NamedTuple):
     """The chain that the next token could still lengthen. Any word that begins no value is `ANY_UPPER`."""
     right: bool = False
     pending: bytes = b""
-
-
-class Choices(NamedTuple):
-    allowed: np.ndarray
-    continuing: list[int]
-    """The allowed ids that go on with a value that has been begun."""
-    may_end: bool
 
 
 class ValueMasks:
@@ -77,10 +71,10 @@ class ValueMasks:
     def _work_out(self, state: State) -> Choices:
         closes, in_value = self._closes(state.tail), bool(NUMBER.search(state.tail))
         may_end = closes and not state.pending
-        allowed = np.zeros(max(len(self.vocabulary.silent), self.slots.end), dtype=bool)
+        allowed = np.zeros(max(len(self.vocabulary.silent), self.slots.end) + 1, dtype=bool)
         if may_end:
             allowed[: len(self.vocabulary.silent)] = self.vocabulary.silent
-            allowed[len(self.vocabulary.silent) : self.slots.first] = True
+            allowed[len(self.vocabulary.silent) : self.slots.first] = allowed[-1] = True
         continuing = []
         for table in self.tables(state):
             if closes:
@@ -93,7 +87,7 @@ class ValueMasks:
                     allowed[id_] = True
                     if not closes or self._continues(state, token):
                         continuing.append(id_)
-        return Choices(allowed, continuing, may_end)
+        return Choices(allowed, continuing)
 
     def _allows(self, state: State, token: Token) -> bool:
         after = self.advance(state, token)

@@ -7,10 +7,12 @@ from typing import Any
 
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..modeling.backbones import architecture_of
+from ..modeling.backbones import architecture_of, backbone_config
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
+from ..modeling.generation_settings import keep_savable
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .languages import language_tags
 
 DEFAULT_NEW_TOKENS = 256
 """For a backbone with no length of its own. Transformers' default of 20 would cut most sentences short."""
@@ -91,11 +93,12 @@ def source_limit(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) 
 
 
 def set_default_length(model: PreTrainedModel) -> None:
-    generation, backbone_config = model.generation_config, getattr(model.config, "backbone_config", model.config)
+    generation, config = model.generation_config, backbone_config(model)
     if generation.max_new_tokens is None and generation.max_length is None:
-        positions = architecture_of(backbone_config).sizes(backbone_config).target_positions
+        positions = architecture_of(config).sizes(config).target_positions
         length = getattr(model.config, "max_target_length", None) or DEFAULT_NEW_TOKENS
         generation.max_new_tokens = min(length, positions - 1) if positions else length
+        keep_savable(generation)
 
 
 def _check_backbone_pair(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, vocab: int) -> None:
@@ -116,13 +119,6 @@ def _check_backbone_pair(backbone: PreTrainedModel, tokenizer: PreTrainedTokeniz
 
 def _unpointable_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
     """Padding, start tokens and language tags. An end token stays, even where it doubles as one of these."""
-    tags = [token for token in tokenizer.extra_special_tokens if _is_language_tag(str(token))]
-    tags += getattr(tokenizer, "supported_language_codes", [])
     skipped = {tokenizer.pad_token_id, tokenizer.bos_token_id, tokenizer.cls_token_id}
-    skipped |= set(tokenizer.convert_tokens_to_ids(tags))
+    skipped |= set(tokenizer.convert_tokens_to_ids(language_tags(tokenizer)))
     return sorted(skipped - {None, tokenizer.eos_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id})
-
-
-def _is_language_tag(token: str) -> bool:
-    """`en_XX`, `eng_Latn` or `__en__`, unlike the sentinels and markers that a target may repeat."""
-    return token.isidentifier() and "_" in token

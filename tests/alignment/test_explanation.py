@@ -8,7 +8,8 @@ import pytest
 import tiny
 from playwright.sync_api import expect, sync_playwright
 
-from pgn_hf.inference.explanation import explain, render
+from pgn_hf.alignment.explanation import render
+from pgn_hf.inference.explanation import explain
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 
 END = 1

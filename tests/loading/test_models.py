@@ -8,8 +8,8 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
 from pgn_hf import PointerGeneratorForConditionalGeneration, PointerGeneratorTokenizer, add_copy_head
-from pgn_hf.inference.languages import set_languages
-from pgn_hf.inference.loading import load
+from pgn_hf.loading.languages import set_languages
+from pgn_hf.loading.models import load
 
 
 def save(folder, *parts):

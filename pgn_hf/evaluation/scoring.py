@@ -1,15 +1,13 @@
 """A model's scores on pairs: the end of `train`, and all of `evaluate`."""
 
-from collections.abc import Callable
 from typing import Any
 
 from tqdm.auto import tqdm
-from transformers import EvalPrediction, PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
+from ..data.pairs import Pairs
 from ..inference.pipeline import PointerGeneratorPipeline
 from . import metrics
-from .encoding import tokenize
-from .pairs import Pairs
 
 
 def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, *, quiet: bool = False, **options: Any) -> list[str]:
@@ -26,19 +24,3 @@ def score(predictions: list[str], pairs: Pairs, tokenizer: PreTrainedTokenizerBa
     oovs = [tokenizer.find_oovs(target) for target in columns["target"]]
     report = metrics.report(predictions, columns["target"], columns["source"], oovs)
     return {"rows": report["rows"], "target_oovs": sum(map(len, oovs))} | report
-
-
-def quick_scorer(
-    pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig
-) -> Callable[[EvalPrediction], dict[str, float]]:
-    """A `compute_metrics` for predictions that come in the order of `pairs`."""
-    columns = pairs.rows[:]
-    maps = tokenize(tokenizer, config, columns["source"], columns["target"])["source_oovs"]
-
-    def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
-        # Several processes fill their last batches with repeated rows.
-        ids = prediction.predictions[: len(maps)]
-        texts = tokenizer.batch_decode(ids, source_oovs=maps, skip_special_tokens=True)
-        return metrics.quick_scores(texts, columns["target"])
-
-    return compute_metrics

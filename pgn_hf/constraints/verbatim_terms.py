@@ -13,12 +13,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import regex
 
-from ..modeling.spacing import UNSPACED
+from ..modeling.spacing import WORD_CHARACTER
 from .verbatim_tokens import Table, Token, likely_character
 from .verbatim_values import fold, starting_with, traced
 
 _OPEN, _CLOSE = "\x02", "\x03"
-_WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}\p{{Hangul}}\p{{Thai}}]]+")
+# Korean has spaces, but joins particles to its words.
+_LETTER = rf"[{WORD_CHARACTER}--\p{{Hangul}}]"
+_WORD = regex.compile(f"(?V1){_LETTER}+")
 _UNIT = regex.compile(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}?|.")
 
 
@@ -72,8 +74,7 @@ class Terms:
         """Where `text` first has a term that `find` found in it."""
         folded, places = traced(text, uncased=True)
         units = (regex.escape(unit.strip(_OPEN + _CLOSE)) for unit in _UNIT.findall(term))
-        letter = _WORD.pattern.removeprefix("(?V1)").removesuffix("+")
-        edge = rf"(?:(?<!{letter})|(?!{letter}))"
+        edge = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
         found = regex.search("(?V1)" + edge + rf"{edge}\s*".join(units) + edge, folded)
         return slice(places[found.start()], places[found.end() - 1] + 1)
 

@@ -17,10 +17,10 @@ from pgn_hf import (
     add_copy_head,
     build_word_tokenizer,
 )
+from pgn_hf.alignment.trace_text import output_spans
 from pgn_hf.cli import main
-from pgn_hf.inference.loading import without_copy_head
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
-from pgn_hf.inference.trace_text import output_spans
+from pgn_hf.loading.models import without_copy_head
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cut at the length limit")
 
@@ -217,7 +217,7 @@ def test_each_sequence_of_each_text_has_its_own_trace():
 
 def test_a_model_with_no_head_has_nothing_to_trace():
     pipe = pipeline(*without_copy_head(tiny.backbone(), tiny.unigram_tokenizer()))
-    with pytest.raises(ValueError, match="--no-copy, so it has no copying to trace"):
+    with pytest.raises(ValueError, match=r"no copy head\. Leave out `trace`"):
         pipe("a cat", trace=True)
 
 
@@ -226,7 +226,7 @@ def test_generate_prints_it(tmp_path, capsys, flags):
     pipe = pipeline(*tiny.wrapped())
     pipe.save_pretrained(tmp_path)
     assert main(["generate", "--model", str(tmp_path), "--max-new-tokens", "4", *flags, "a 李"]) == 0
-    (expected,) = pipe("a 李", trace=True, max_new_tokens=4)
+    (expected,) = pipe("a 李", trace=True, notes=True, max_new_tokens=4)
     assert json.loads(capsys.readouterr().out) == {"source": "a 李", **expected}
 
 

@@ -2,7 +2,7 @@ from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgn_hf.training.pairs import Pairs, hold_out
+from pgn_hf.data.pairs import Pairs, hold_out
 
 
 def pairs_of(sources):

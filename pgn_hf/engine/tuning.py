@@ -3,27 +3,12 @@
 from operator import is_
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 from transformers import PreTrainedModel
 
-from ..modeling.drafting import drafting_options
-from .lean_t5 import LeanT5Decoder, LeanT5Encoder, is_stock_t5_stack
-from .loading import has_head
+from ..modeling.backbones import architecture_of, backbone_config
+from .lean_t5 import LeanT5Decoder, LeanT5Encoder, is_stock_stack
 from .packed_weights import PackedLinear, PackedProduct, can_pack, packing_works
-
-DRAFT_TOKENS = 11
-"""With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
-
-
-def with_drafting(
-    model: PreTrainedModel, source_ids: Tensor, is_twin: bool, asked: int | None, options: dict[str, Any]
-) -> dict[str, Any]:
-    """`generate`'s options. Unasked, only a twin drafts, and for one source: elsewhere it may not pay."""
-    count = DRAFT_TOKENS if asked is None and is_twin and len(source_ids) == 1 else asked
-    if has_head(model.config):
-        return options | {"num_draft_tokens": count}
-    options = {name: value for name, value in options.items() if name != "num_draft_tokens"}
-    return options | drafting_options(model, source_ids, count, options)
 
 
 class Tuner:
@@ -64,6 +49,7 @@ def _parts(module: nn.Module, found: list[Any]) -> list[Any]:
 
 def _build(model: nn.Module, known: dict[tuple[int, ...], PackedProduct]) -> tuple[nn.Module, Any]:
     used: dict[tuple[int, ...], PackedProduct] = {}
+    lean_stack = architecture_of(backbone_config(model)).lean_stack
 
     def product(*layers: nn.Module) -> PackedProduct:
         key = tuple(id(tensor) for layer in layers for tensor in (layer.weight, layer.bias))
@@ -80,7 +66,7 @@ def _build(model: nn.Module, known: dict[tuple[int, ...], PackedProduct]) -> tup
         )
         if packs:
             vars(twin)["product"] = product(module)
-        if is_stock_t5_stack(module):
+        if type(module).__name__ == lean_stack and is_stock_stack(module):
             return (LeanT5Decoder if module.is_decoder else LeanT5Encoder)(twin, product)
         return twin
 

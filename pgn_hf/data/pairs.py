@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset
 
-from ..data.reader import Rows
-from ..data.store import store_batches
+from .reader import Rows
+from .store import store_batches
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 1000

@@ -7,12 +7,14 @@ import torch
 from torch.testing import assert_close
 
 from pgn_hf.cli import main
-from pgn_hf.inference import lean_cache, lean_t5, packed_weights
-from pgn_hf.inference.lean_cache import LeanCache
-from pgn_hf.inference.loading import load, without_copy_head
+from pgn_hf.engine import lean_cache, lean_t5, packed_weights
+from pgn_hf.engine.lean_cache import LeanCache
+from pgn_hf.engine.search import DRAFT_TOKENS
+from pgn_hf.engine.tuning import Tuner
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
-from pgn_hf.inference.tuning import DRAFT_TOKENS, Tuner
+from pgn_hf.loading.models import load, without_copy_head
 from pgn_hf.modeling.drafting import drafting_options
+from pgn_hf.modeling.generation_settings import settings_of
 
 pytestmark = pytest.mark.skipif(not packed_weights.packing_works(), reason="needs oneDNN on x86")
 SCORED = {"output_logits": True, "return_dict_in_generate": True, "min_new_tokens": 7, "max_new_tokens": 7}
@@ -78,7 +80,9 @@ def test_a_bare_backbone_shares_its_source_and_drafts_too(sources):
     model = tiny.backbone()
     rows, twin = tiny.unigram_tokenizer()(sources, padding=True, return_tensors="pt"), Tuner().twin(model)
     assert assert_same_output(twin, model, rows, num_beams=3).cache.beams in (3, 6)
-    drafted = twin.generate(**rows, **SCORED, **drafting_options(twin, rows["input_ids"], 3, {}))
+    drafted = twin.generate(
+        **rows, **SCORED, **drafting_options(twin, rows["input_ids"], settings_of(twin, {"num_draft_tokens": 3}))
+    )
     assert_close(drafted.logits, model.generate(**rows, **SCORED).logits, atol=1e-3, rtol=1e-3)
 
 

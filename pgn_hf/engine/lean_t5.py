@@ -25,7 +25,7 @@ _STOCK_MODULES = ("transformers.", "torch.nn.modules.")
 _EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states")
 
 
-def is_stock_t5_stack(stack: nn.Module) -> bool:
+def is_stock_stack(stack: nn.Module) -> bool:
     """Whether skipping its modules' `forward` loses nothing: no adapter, no hook, no dropout."""
 
     def is_stock(module: nn.Module) -> bool:
@@ -36,7 +36,7 @@ def is_stock_t5_stack(stack: nn.Module) -> bool:
             and (not isinstance(module, nn.Linear) or (can_pack(module) and module.bias is None))
         )
 
-    return type(stack).__name__ in ("T5Stack", "MT5Stack") and all(map(is_stock, stack.modules()))
+    return all(map(is_stock, stack.modules()))
 
 
 def _norm(module: Any) -> Callable[[Tensor], Tensor]:

@@ -1,0 +1,83 @@
+"""A call's settings, resolved once: the call's, over the pipeline's, over the tokenizer's and the checkpoint's."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ..constraints import options as constraints
+from ..constraints.protocol import Rule
+from ..loading.languages import forced_language, languages
+from ..loading.models import has_head
+from ..modeling.generation_settings import GenerationSettings, settings_of
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+
+DEFAULT_BATCH_SIZE = 8
+_OF_THE_HEAD = ("force_p_gen", "coverage_penalty", "limit_slot_repeats", "trace")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field from `prefix` on is an argument of the pipeline. `task` has the arguments that a task adds."""
+
+    generation: GenerationSettings
+    rules: tuple[Rule, ...]
+    task: Mapping[str, Any]
+    prefix: str
+    max_source_length: int
+    batch_size: int = DEFAULT_BATCH_SIZE
+    src_lang: str | None = None
+    tgt_lang: str | None = None
+    notes: bool = False
+    trace: bool = False
+    tuned: bool = True
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 1:
+            raise ValueError(f"batch_size is {self.batch_size}, but must be 1 or more.")
+
+    @property
+    def sequences(self) -> int:
+        return self.generation["num_return_sequences"] or 1
+
+
+_ARGUMENTS = [field.name for field in fields(Settings)][3:]
+
+
+def resolve(
+    model: PreTrainedModel,
+    tokenizer: PointerGeneratorTokenizer,
+    layers: Sequence[Mapping[str, Any]],
+    task_arguments: Collection[str] = (),
+) -> Settings:
+    """A later layer of arguments wins. Those that neither we nor a task know are `generate`'s."""
+    own = {"prefix": model.config.prefix, "max_source_length": model.config.max_source_length}
+    others: dict[str, Any] = {}
+    generation = _tokenizers_language(settings_of(model, {}), tokenizer)
+    for layer in map(dict, layers):
+        others |= {name: layer.pop(name) for name in (*task_arguments, *constraints.OPTIONS) if name in layer}
+        given = {name: value for name in _ARGUMENTS if (value := layer.pop(name, None)) is not None}
+        own |= given
+        with languages(tokenizer, given.get("src_lang"), given.get("tgt_lang")):
+            language = forced_language(tokenizer) if "tgt_lang" in given else {}
+        generation = generation.overridden(language | layer)
+
+    if not has_head(model.config):
+        asked = {**generation.given, "trace": own.get("trace") or None}
+        if name := next((name for name in _OF_THE_HEAD if asked.get(name) is not None), None):
+            raise ValueError(f"This model has no copy head. Leave out `{name}`.")
+    if generation["stop_strings"]:
+        if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
+            raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
+        generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
+    task = {name: others[name] for name in task_arguments if name in others}
+    return Settings(generation, constraints.rules_for(others), task, **own)
+
+
+def _tokenizers_language(generation: GenerationSettings, tokenizer: PointerGeneratorTokenizer) -> GenerationSettings:
+    language = forced_language(tokenizer)
+    # Unasked, mBART-50's tokenizer takes its source's language for the target's. That must not beat a stored one.
+    if language and tokenizer.tgt_lang == tokenizer.src_lang and generation[next(iter(language))] is not None:
+        return generation
+    return generation.overridden(language)

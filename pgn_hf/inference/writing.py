@@ -1,0 +1,111 @@
+"""The way of a tokenized batch, with no turning back: search, decode, repair, notes."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ..alignment.trace import trace
+from ..constraints.processor import ConstraintProcessor
+from ..constraints.protocol import Constraint
+from ..engine.search import search
+from ..modeling.generation_settings import GenerationSettings
+from ..modeling.oov_maps import read_map
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..notes import Note, note
+from ..output import Output
+from .settings import Settings
+
+
+def write(
+    model: PreTrainedModel,
+    twin: PreTrainedModel,
+    tokenizer: PointerGeneratorTokenizer,
+    batch: Mapping[str, Any],
+    settings: Settings,
+) -> list[Output]:
+    """Each source's outputs, in a run. `batch` has the `sources` and the tokenizer's fields, and `twin` searches."""
+    by_source = [
+        [rule(tokenizer, source, read_map(oov_map)) for rule in settings.rules]
+        for source, oov_map in zip(batch["sources"], batch["source_oovs"], strict=True)
+    ]
+    generation = _constrained(settings.generation, tokenizer, by_source) if settings.rules else settings.generation
+    sequences = search(twin, batch["input_ids"], batch["attention_mask"], generation, twin is not model)
+    outputs = list(_decode(tokenizer, batch, sequences.tolist(), settings))
+
+    held = [(output, each) for at, output in enumerate(outputs) for each in by_source[at // settings.sequences]]
+    for output, constraint in held:
+        output.text, notes = constraint.finish(output.text)
+        output.notes += notes
+    for output in outputs:
+        output.text = output.text.strip()
+        if settings.trace:
+            output.trace = trace(model, tokenizer, output, settings.prefix, generation["force_p_gen"])
+    for output, constraint in held:
+        notes, fields = constraint.report(output.text)
+        output.notes += notes
+        output.report |= fields
+    return outputs
+
+
+def unwritten(tokenizer: PointerGeneratorTokenizer, source: str, settings: Settings) -> list[Output]:
+    """The outputs for an empty source, with the fields of any other."""
+    reports = [rule(tokenizer, source, []).report("").fields for rule in settings.rules]
+    return [Output(source, report=dict(ChainMap(*reports))) for _ in range(settings.sequences)]
+
+
+def _constrained(
+    generation: GenerationSettings, tokenizer: PointerGeneratorTokenizer, by_source: Sequence[Sequence[Constraint[Any]]]
+) -> GenerationSettings:
+    processor = ConstraintProcessor(tokenizer, by_source, generation["no_repeat_ngram_size"])
+    processors = [*(generation["logits_processor"] or []), processor]
+    return generation.overridden({"logits_processor": processors, "no_repeat_ngram_size": 0})
+
+
+def _decode(
+    tokenizer: PointerGeneratorTokenizer, batch: Mapping[str, Any], sequences: list[list[int]], settings: Settings
+) -> Iterator[Output]:
+    texts = tokenizer.batch_decode(sequences, source_oovs=batch["source_oovs"], skip_special_tokens=True)
+    for number, (text, sequence) in enumerate(zip(texts, sequences, strict=True)):
+        row = number // settings.sequences
+        present = batch["attention_mask"][row].bool()
+        source_ids, offsets = (batch[key][row][present].tolist() for key in ("input_ids", "offset_mapping"))
+        ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
+        output = Output(batch["sources"][row], text, ids, source_ids, offsets, batch["source_oovs"][row])
+        if batch["source_truncated"][row]:
+            output.notes.append(_source_cut(output, settings))
+        output.notes += _losses(output, tokenizer, settings)
+        yield output
+
+
+def _unpadded(sequence: list[int], end_ids: list[int], pad_id: int) -> list[int]:
+    for position, id_ in enumerate(sequence):
+        if position and id_ in end_ids:
+            return sequence[: position + 1]
+    while len(sequence) > 2 and sequence[-1] == pad_id:
+        sequence = sequence[:-1]
+    return sequence
+
+
+def _source_cut(output: Output, settings: Settings) -> Note:
+    edges = [max(0, edge - len(settings.prefix)) for span in output.offsets if span[1] for edge in span]
+    start, end = min(edges, default=0), max(edges, default=0)
+    part = f"last {end - start:,}" if output.source[:start].strip() else f"first {end:,}"
+    return note(
+        "source_cut",
+        f"Only the {part} of the source's {len(output.source):,} characters were read: "
+        f"max_source_length is {settings.max_source_length} tokens.",
+    )
+
+
+def _losses(output: Output, tokenizer: PointerGeneratorTokenizer, settings: Settings) -> Iterator[Note]:
+    generation, written = settings.generation, output.ids[1:]
+    if tokenizer.max_oovs and tokenizer.unk_token_id in output.source_ids:
+        yield note("too_many_oovs", f"The source has more than {tokenizer.max_oovs} OOVs. The rest can't be copied.")
+    # An end token that the limit has forced doesn't show that the model was done.
+    has_ended = written[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
+    if len(written) >= (generation.longest_output or 0) and not has_ended:
+        yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")
+    if tokenizer.unk_token_id in written:
+        yield note("letter_missing", "The output lacks a piece that the model could neither spell nor copy.")

@@ -1,0 +1,1 @@
+"""Names and folders to a model and a tokenizer."""

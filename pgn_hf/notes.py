@@ -1,0 +1,52 @@
+"""Notes: what a row lost, or what was repaired in it. docs/notes.md describes each kind."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
+
+KINDS = {
+    "source_cut": "sources were cut to {max_source_length} tokens (max_source_length).",
+    "too_many_oovs": "sources have more than {max_oovs} OOVs (max_oovs), and the rest can't be copied.",
+    "output_cut": "outputs were cut at the length limit. Raise max_new_tokens for more.",
+    "value_removed": "outputs stopped inside a value, which the verbatim guard removed.",
+    "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
+    "repaired": "",
+}
+"""Each kind, and how the warning at the end counts it. A repair loses nothing, and gets no warning."""
+
+_ROWS_NAMED = 5
+
+
+class Note(TypedDict):
+    """`span` is where in the output, if anywhere. It is a list so that a note equals its own JSON."""
+
+    kind: str
+    message: str
+    span: list[int] | None
+
+
+def note(kind: str, message: str, span: Sequence[int] | None = None) -> Note:
+    return Note(kind=kind, message=message, span=None if span is None else list(span))
+
+
+class Tally:
+    """Counts a job's rows by their notes, for one warning of each kind at its end."""
+
+    def __init__(self, **limits: int) -> None:
+        self.limits, self.total = limits, 0
+        self.counts: Counter[str] = Counter()
+        self.first_rows: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, notes: Iterable[Note], place: str | None = None) -> None:
+        """Count one row. `place` is what to call it, by default its number."""
+        self.total += 1
+        for kind in dict.fromkeys(each["kind"] for each in notes if KINDS[each["kind"]]):
+            self.counts[kind] += 1
+            if self.counts[kind] <= _ROWS_NAMED:
+                self.first_rows[kind].append(place or f"row {self.total}")
+
+    def warn(self) -> None:
+        for kind, count in self.counts.items():
+            rows = ", ".join(self.first_rows[kind]) + (f" and {count - _ROWS_NAMED} more" * (count > _ROWS_NAMED))
+            warnings.warn(f"{count} of {self.total} {KINDS[kind].format(**self.limits)} See {rows}.", stacklevel=3)

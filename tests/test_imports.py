@@ -1,0 +1,38 @@
+"""Imports point one way: a part of the package uses only those before it. docs/architecture.md has the map."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import pgn_hf
+
+PACKAGE = Path(pgn_hf.__file__).parent
+WITHOUT_A_MODEL = ["data", "documents"]
+ORDER = [
+    *WITHOUT_A_MODEL,
+    *("modeling", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
+    *("evaluation", "training", "hull", "cli", "__main__", "__init__"),
+]
+
+
+def imports(file):
+    package = ".".join(file.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("part", sorted({file.relative_to(PACKAGE).parts[0] for file in PACKAGE.rglob("*.py")}))
+def test_imports_point_one_way(part):
+    name = part.removesuffix(".py")
+    allowed = ORDER[: ORDER.index(name) + 1]
+    for file in [PACKAGE / part] if part != name else (PACKAGE / part).rglob("*.py"):
+        for imported in imports(file):
+            library, _, inner = imported.partition(".")
+            assert library != "pgn_hf" or inner.partition(".")[0] in allowed, f"{file.name} imports {imported}"
+            assert name not in WITHOUT_A_MODEL or library not in ("torch", "transformers"), file.name
