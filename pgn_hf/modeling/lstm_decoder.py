@@ -11,6 +11,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 from .configuration_lstm import LstmSeq2SeqConfig
 from .lstm_attention import LstmAttention
 from .lstm_encoder import final_states, without_slots
+from .lstm_layer import LstmLayer
 from .lstm_matching import Matches, find_matches, match_scores, matched_states
 
 
@@ -53,7 +54,7 @@ class LstmDecoder(nn.Module):
         width = config.decoder_hidden_size
         self.embed_tokens = nn.Embedding(config.vocab_size, config.embedding_size)
         self.bridge = nn.Linear(config.encoder_width, 2 * width)
-        self.lstm = nn.LSTM(config.embedding_size + (config.encoder_width if config.match_length else 0), width)
+        self.lstm = LstmLayer(config.embedding_size + (config.encoder_width if config.match_length else 0), width)
         self.attention = LstmAttention(config)
         if config.match_length:
             self.match_weights = nn.Linear(width, 1 + config.match_length)

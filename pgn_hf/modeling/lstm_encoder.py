@@ -9,6 +9,7 @@ from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
 from .configuration_lstm import LstmSeq2SeqConfig
+from .lstm_layer import LstmLayer
 from .lstm_matching import count_repeats
 
 
@@ -34,7 +35,7 @@ class LstmEncoder(nn.Module):
             self.embed_repeats = nn.Linear(2 * config.match_length, config.embedding_size, bias=False)
         # One LSTM per direction: a bidirectional one needs packed rows, which rule out the CPU's fused kernel.
         self.directions = nn.ModuleList(
-            nn.LSTM(config.embedding_size, config.encoder_hidden_size) for _ in range(1 + config.bidirectional)
+            LstmLayer(config.embedding_size, config.encoder_hidden_size) for _ in range(1 + config.bidirectional)
         )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any) -> LstmEncoderOutput:

@@ -95,7 +95,7 @@ def test_a_whole_training_pass_compiles_as_one_graph(device):
 @on_each_device
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("autocast", [False, True])
-@pytest.mark.parametrize("model_type", ["t5", "bart"])
+@pytest.mark.parametrize("model_type", ["t5", "bart", "lstm"])
 def test_half_precision_trains_and_decodes(device, dtype, autocast, model_type):
     model, tokenizer = build(model_type)
     rows = tiny.batch(tokenizer, targets=tiny.TARGETS)
