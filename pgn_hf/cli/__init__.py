@@ -7,7 +7,12 @@ import os
 import re
 import sys
 import warnings
+from contextlib import redirect_stdout, suppress
+from functools import partial
 from importlib.metadata import version
+from itertools import takewhile
+
+from .flags import flag_name, with_flags
 
 VERBS = {
     "generate": "write an output for each text",
@@ -35,16 +40,19 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     verb = parser.parse_args(argv[:1]).verb
 
+    def show(kind: str, message: object) -> None:
+        print(f"{kind}: {with_flags(message, partial(_flag_of, argv))}", file=sys.stderr)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = lambda message, *_: show("warning", message)
             importlib.import_module(f"{__name__}.{verb}").main(_with_dashes(argv[1:]))
     except BrokenPipeError:
         # The reader (`head`) has all that it wants. Keep the flush at exit from failing again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, ImportError) as error:
-        print(f"pgn-hf {verb}: error: {error}", file=sys.stderr)
+        show(f"pgn-hf {verb}: error", error)
         return 1
     except KeyboardInterrupt:
         print(f"pgn-hf {verb}: interrupted", file=sys.stderr)
@@ -52,8 +60,16 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *_args: object, **_kwargs: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def _flag_of(argv: list[str], name: str) -> str | None:
+    """The running verb's flag for a Python argument, if its `--help` lists one, or its `UNLISTED_FLAGS`."""
+    verb, *words = takewhile(lambda word: not word.startswith("-"), argv)
+    module = sys.modules.get(f"{__name__}.{verb}")
+    if module is None or not hasattr(module, "main"):  # The message came while the verb was being imported.
+        return None
+    with redirect_stdout(io.StringIO()) as usage, suppress(SystemExit):
+        module.main([*words, "--help"])
+    flags = [*re.findall(r"--[\w-]+", usage.getvalue()), *getattr(module, "UNLISTED_FLAGS", ())]
+    return flag_name(name) if flag_name(name) in flags else None
 
 
 def _with_dashes(argv: list[str]) -> list[str]:

@@ -10,8 +10,8 @@ from ..data.pairs import usable_pairs
 from ..data.reader import TABLE_SUFFIXES, Rows, read_rows
 from ..data.text import read_lines
 from ..evaluation.scoring import predict, score
-from ..training.arguments import flag_name
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
+from .flags import flag_name, with_flags
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
 
 
@@ -69,14 +69,13 @@ def _is_table(arguments: argparse.Namespace) -> bool:
 def _read_predictions(arguments: argparse.Namespace, inputs: Rows) -> list[str]:
     count, input_name = len(inputs.table), inputs.name
     path, column = arguments.predictions, arguments.prediction_column or "generated_text"
-    if _is_table(arguments):
+    if is_table := _is_table(arguments):
         try:
             rows = read_rows(path, source_columns=[column], encoding=arguments.encoding)
         except ValueError as error:
-            raise ValueError(str(error).replace("--source-column", "--prediction-column")) from None
+            raise ValueError(with_flags(error, {"source_columns": "--prediction-column"}.get)) from None
         if arguments.prediction_column is None and f"{column}_2" in rows.table.column_names:
             raise ValueError(f"{path} has both {column} and {column}_2. Name one with --prediction-column.")
-        _check_order(rows, inputs)
         predictions = rows.pairs()[:]["source"]
     else:
         predictions = list(read_lines(path, arguments.encoding))
@@ -87,13 +86,13 @@ def _read_predictions(arguments: argparse.Namespace, inputs: Rows) -> list[str]:
             f"{path} has {len(predictions):,} predictions and {input_name} has {count:,} rows. "
             "Give one for each row, in order, even if it is empty."
         )
+    if is_table:
+        _check_order(rows, inputs)
     return predictions
 
 
 def _check_order(predictions: Rows, inputs: Rows) -> None:
     """A table that `generate` wrote has its sources, which show whether it has been sorted since."""
-    if len(predictions.table) != len(inputs.table):
-        return
     for column in set(inputs.source_columns) & set(predictions.table.column_names):
         for number, (its, wanted) in enumerate(zip(predictions.table[column], inputs.table[column], strict=True), 1):
             if its.split() != wanted.split():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from ..data.writer import _check_place
+from ..data.writer import check_place
 from ..inference.explanation import explain
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
 from .text_flags import add_text_flags, read_texts
@@ -51,6 +51,6 @@ def _check_output(arguments: argparse.Namespace) -> None:
     path = arguments.output
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ValueError(f"--output is {path}, but must name an .html file, such as page.html.")
-    _check_place(path, arguments.overwrite, [arguments.input])
+    check_place(path, arguments.overwrite, [arguments.input])
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise PermissionError(f"Cannot write {path}. Choose another --output.")

@@ -1,7 +1,6 @@
 """The flags that choose a model and say how it decodes, shared by the verbs that write text."""
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,32 +12,22 @@ from ..inference.pipeline import PointerGeneratorPipeline
 from ..inference.settings import DEFAULT_BATCH_SIZE
 from ..loading.languages import set_languages
 from ..loading.models import load
+from .flags import flag_name, in_range
 from .verbatim_flags import add_verbatim_flags
 
-
-def _number(kind: Callable[[str], Any], low: float, high: float | None = None) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        value = kind(text)
-        if not low <= value <= (value if high is None else high):
-            raise argparse.ArgumentTypeError(f"{text} is not {f'from {low} to {high}' if high else f'{low} or more'}")
-        return value
-
-    return number
-
-
 _DECODING = {
-    "num_beams": (_number(int, 1), "1 is greedy"),
-    "max_new_tokens": (_number(int, 1), "the longest output"),
-    "min_new_tokens": (_number(int, 0), "the shortest output"),
-    "no_repeat_ngram_size": (_number(int, 0), "write no run of N tokens twice"),
+    "num_beams": (in_range(int, 1), "1 is greedy"),
+    "max_new_tokens": (in_range(int, 1), "the longest output"),
+    "min_new_tokens": (in_range(int, 0), "the shortest output"),
+    "no_repeat_ngram_size": (in_range(int, 0), "write no run of N tokens twice"),
     "length_penalty": (float, "with beams, a higher one favours longer outputs"),
-    "repetition_penalty": (_number(float, 0.01), "above 1, tokens already written get less likely"),
-    "coverage_penalty": (_number(float, 0), "with beams, the cost of pointing at the same place again"),
-    "force_p_gen": (_number(float, 0, 1), "replace the gate: 0 only copies, 1 only generates"),
-    "num_draft_tokens": (_number(int, 0), "greedy: check N source tokens a pass (default: on where it is faster)"),
-    "temperature": (_number(float, 0.01), "for --do-sample"),
-    "top_k": (_number(int, 0), "for --do-sample"),
-    "top_p": (_number(float, 0, 1), "for --do-sample"),
+    "repetition_penalty": (in_range(float, 0.01), "above 1, tokens already written get less likely"),
+    "coverage_penalty": (in_range(float, 0), "with beams, the cost of pointing at the same place again"),
+    "force_p_gen": (in_range(float, 0, 1), "replace the gate: 0 only copies, 1 only generates"),
+    "num_draft_tokens": (in_range(int, 0), "greedy: check N source tokens a pass (default: on where it is faster)"),
+    "temperature": (in_range(float, 0.01), "for --do-sample"),
+    "top_k": (in_range(int, 0), "for --do-sample"),
+    "top_p": (in_range(float, 0, 1), "for --do-sample"),
 }
 
 
@@ -48,21 +37,21 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
         "--model", required=model_required, help="a checkpoint of ours, or a stock encoder-decoder to wrap on the spot"
     )
     model.add_argument("--prefix", help="put before each text, such as 'summarize: ' (default: the checkpoint's)")
-    model.add_argument("--max-source-length", type=_number(int, 2), metavar="N", help="cut sources to N tokens")
+    model.add_argument("--max-source-length", type=in_range(int, 2), metavar="N", help="cut sources to N tokens")
     model.add_argument("--src-lang", metavar="CODE", help="the source's language, for a multilingual backbone")
     model.add_argument("--tgt-lang", metavar="CODE", help="the output's language, for a multilingual backbone")
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
     model.add_argument(
-        "--batch-size", type=_number(int, 1), metavar="N", help=f"texts at a time (default: {DEFAULT_BATCH_SIZE})"
+        "--batch-size", type=in_range(int, 1), metavar="N", help=f"texts at a time (default: {DEFAULT_BATCH_SIZE})"
     )
     model.add_argument(
         "--tuned", action=argparse.BooleanOptionalAction, help="on a CPU, trade memory for speed (default: yes)"
     )
     decoding = parser.add_argument_group("decoding (default: the model's generation config)")
     for name, (kind, summary) in _DECODING.items():
-        decoding.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=summary)
+        decoding.add_argument(flag_name(name), type=kind, metavar="N", help=summary)
     decoding.add_argument("--do-sample", action=argparse.BooleanOptionalAction, help="sample each token")
-    decoding.add_argument("--seed", type=_number(int, 0, 2**32 - 1), metavar="N", help="for --do-sample")
+    decoding.add_argument("--seed", type=in_range(int, 0, 2**32 - 1), metavar="N", help="for --do-sample")
     add_verbatim_flags(parser)
 
 

@@ -7,12 +7,12 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from transformers.utils.logging import disable_progress_bar
 
+from pgn_hf.cli.flags import in_range
 from pgn_hf.hull.geometry import on_one_line, random_sets
 from pgn_hf.hull.reading import read_sets
 from pgn_hf.hull.scoring import score
@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         "--pointer", choices=["directions", "additive"], default="directions", help="additive is the paper's model"
     )
     for flag, (least, text) in RECIPE_FLAGS.items():
-        train.add_argument(flag, type=_at_least(least), metavar="N", help=text)
+        train.add_argument(flag, type=in_range(int, least), metavar="N", help=text)
     train.add_argument("--learning-rate", type=float, metavar="R", help="its peak (3e-3; additive: 5e-3)")
 
     solver = actions.add_parser("solve", help="print each set's hull: positions from 1, counter-clockwise")
@@ -60,26 +60,17 @@ def _parser() -> argparse.ArgumentParser:
             "--input", required=action is solver, metavar="FILE", help="one set a line: x1 y1 x2 y2 ...; - is stdin"
         )
         action.add_argument("--encoding", help="the file's encoding (detected)")
-        action.add_argument("--num-beams", type=_at_least(1), default=1, metavar="N", help="1 is greedy (1)")
+        action.add_argument("--num-beams", type=in_range(int, 1), default=1, metavar="N", help="1 is greedy (1)")
     solver.add_argument("--plot", type=Path, metavar="PNG", help="draw the first set in this new file")
 
     fresh = evaluate.add_argument_group("random sets, used when there is no --input")
-    fresh.add_argument("--points", type=_at_least(3), nargs="+", default=[5, 10, 50], metavar="N", help="(5 10 50)")
-    fresh.add_argument("--sets", type=_at_least(1), default=1000, metavar="N", help="of each size (1000)")
+    fresh.add_argument("--points", type=in_range(int, 3), nargs="+", default=[5, 10, 50], metavar="N", help="(5 10 50)")
+    fresh.add_argument("--sets", type=in_range(int, 1), default=1000, metavar="N", help="of each size (1000)")
     fresh.add_argument("--distribution", choices=["uniform", "gaussian"], default="uniform", help="(uniform)")
     fresh.add_argument("--scale", type=float, default=1.0, help="multiplies every coordinate (1)")
     fresh.add_argument("--offset", type=float, default=0.0, help="is then added to it (0)")
-    fresh.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(0)")
+    fresh.add_argument("--seed", type=in_range(int, 0), default=0, metavar="N", help="(0)")
     return parser
-
-
-def _at_least(least: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"{text} is too small: the least is {least}")
-        return int(text)
-
-    return integer
 
 
 def _train(arguments: argparse.Namespace) -> None:

@@ -29,7 +29,7 @@ def read_dataset(name: str, config: str | None, split: str | None, wanted: Wante
     except (datasets.exceptions.DatasetsError, ValueError, OSError, RuntimeError) as error:
         cause = f" ({error.__cause__})" if error.__cause__ else ""
         raise ValueError(
-            f"Could not load the data set {name}: {error}{cause}\nCheck --dataset, --dataset-config and --split."
+            f"Could not load the data set {name}: {error}{cause}\nCheck `dataset`, `dataset_config` and `split`."
         ) from None
     if split is None:
         split = next(choice for choice in ("validation", "test", *loaded) if choice in loaded)

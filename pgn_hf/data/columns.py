@@ -20,6 +20,7 @@ USUAL_PAIRS = (
     ("内容", "标题"),
 )
 HEADER_SEARCH_ROWS = 30
+ARGUMENTS = {"source": "`source_columns`", "target": "`target_column`"}
 
 # Where a row is ("train.csv, line 7"), and its values by column.
 Record = tuple[str, dict[str, object]]
@@ -35,8 +36,8 @@ class Wanted:
 
     def choose(self, columns: Sequence[str], name: str) -> tuple[tuple[str, ...], str | None]:
         """Return the source columns and the target column, spelled as in `columns`."""
-        sources = tuple(_named(source, "--source-column", columns, name) for source in self.sources)
-        target = None if self.target is None else _named(self.target, "--target-column", columns, name)
+        sources = tuple(_named(source, "source", columns, name) for source in self.sources)
+        target = None if self.target is None else _named(self.target, "target", columns, name)
         free = [column for column in columns if column not in (*sources, target)]
 
         # A whole pair goes first: beside `text` and `summary`, a column `source` names a newspaper.
@@ -126,17 +127,19 @@ def _key(column: str) -> str:
     return re.sub(r"[\s_\-\u200b\ufeff]", "", unicodedata.normalize("NFKC", column).casefold())
 
 
-def _named(column: str, flag: str, columns: Sequence[str], name: str) -> str:
+def _named(column: str, side: str, columns: Sequence[str], name: str) -> str:
     found = [column] if column in columns else [other for other in columns if _key(other) == _key(column)]
     if len(found) != 1:
-        raise ValueError(f"{name} has no column {column!r}. Its columns are {_listed(columns)}. Give one to {flag}.")
+        raise ValueError(
+            f"{name} has no column {column!r}. Its columns are {_listed(columns)}. Give one to {ARGUMENTS[side]}."
+        )
     return found[0]
 
 
 def _only(found: Sequence[str], side: str, columns: Sequence[str], name: str) -> str:
     if len(found) != 1:
         problem = f"any of {_listed(found)} could be the {side}" if found else f"found no {side} column"
-        raise ValueError(f"{name}: {problem}. Its columns are {_listed(columns)}. Name one with --{side}-column.")
+        raise ValueError(f"{name}: {problem}. Its columns are {_listed(columns)}. Name one with {ARGUMENTS[side]}.")
     return found[0]
 
 

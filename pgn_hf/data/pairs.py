@@ -51,7 +51,7 @@ def usable_pairs(rows: Rows) -> tuple[Pairs, np.ndarray]:
         return pairs, keep
     if not keep.any():
         raise ValueError(
-            f"{rows.name}: no row has both a source and a target. Check --source-column and --target-column."
+            f"{rows.name}: no row has both a source and a target. Check `source_columns` and `target_column`."
         )
     warnings.warn(
         f"{rows.name}: skipped {np.count_nonzero(~keep):,} of {len(keep):,} rows with an empty source or target "
@@ -72,7 +72,7 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
     distinct = np.unique(hashes)
     if len(distinct) < 2:
         raise ValueError(
-            f"{pairs.name} has only one distinct source, so none can be held out. Add rows, or give --validation-file."
+            f"{pairs.name} has only one distinct source, so none can be held out. Add rows, or give `validation_file`."
         )
     wanted = min(MAX_HELD_OUT_ROWS, max(1, round(HELD_OUT_SHARE * len(hashes))))
     held = hashes <= min(np.partition(hashes, wanted - 1)[wanted - 1], distinct[-2])

@@ -12,7 +12,7 @@ import pyarrow as pa
 from datasets import Dataset
 
 from .arrow_rows import read_dataset, read_parquet
-from .columns import Record, Wanted
+from .columns import ARGUMENTS, Record, Wanted
 from .delimited import read_delimited
 from .json_rows import read_json
 from .store import store_batches, store_records
@@ -65,7 +65,7 @@ def read_rows(
     wanted = Wanted(sources, target_column, need_target)
     if path is not None and dataset is None:
         if dataset_config is not None or split is not None:
-            raise ValueError(f"--dataset-config and --split go with --dataset, not with the file {path}.")
+            raise ValueError(f"`dataset_config` and `split` go with `dataset`, not with the file {path}.")
         name = display_name(path)
         if target_path is None:
             records = _read_file(path, wanted, encoding)
@@ -74,7 +74,7 @@ def read_rows(
     elif dataset is not None and path is None and target_path is None:
         name, records = read_dataset(dataset, dataset_config, split, wanted)
     else:
-        raise ValueError("Give either a file or --dataset.")
+        raise ValueError("Give either a file or `dataset`.")
 
     table, not_text = store_records(records, name)
     sources, target = wanted.choose(table.column_names, name)
@@ -84,7 +84,7 @@ def read_rows(
         if column in not_text:
             raise ValueError(
                 f"{not_text[column]}: {column!r} holds a list or bytes, not text. Give each row one string there, "
-                "or name another column with --source-column or --target-column."
+                f"or name another column with {ARGUMENTS['source' if column in sources else 'target']}."
             )
     return Rows(table, sources, target, name)
 

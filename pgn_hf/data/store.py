@@ -15,6 +15,7 @@ import uuid
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,20 +39,13 @@ def store_records(records: Iterable[Record], name: str) -> tuple[Dataset, dict[s
 def store_batches(batches: Iterable[pa.Table], name: str) -> Dataset:
     """Write tables of text. Each has the columns of the one before it, and perhaps more after them."""
     path: Path | None = None
-    writer, columns = None, None
-    try:
-        for batch in batches:
-            if writer is None or batch.column_names != columns:
-                earlier, path, columns = path, _folder(os.getpid()) / f"{uuid.uuid4().hex}.arrow", batch.column_names
-                if writer is not None:
-                    writer.close()
-                writer = pa.ipc.new_stream(str(path), batch.schema)
-                if earlier is not None:
-                    _move_rows(earlier, writer, batch.schema)
-            writer.write(batch)
-    finally:
-        if writer is not None:
-            writer.close()
+    for schema, alike in groupby(batches, lambda batch: batch.schema):
+        earlier, path = path, _folder(os.getpid()) / f"{uuid.uuid4().hex}.arrow"
+        with pa.ipc.new_stream(str(path), schema) as writer:
+            if earlier is not None:
+                _move_rows(earlier, writer, schema)
+            for batch in alike:
+                writer.write(batch)
     if path is None:
         raise ValueError(f"{name} has no rows.")
     return Dataset.from_file(str(path))

@@ -36,7 +36,7 @@ def read_pieces(path: FilePath, encoding: str | None = None) -> Iterator[str]:
         try:
             text = io.TextIOWrapper(file, encoding)
         except LookupError:
-            raise ValueError(f"--encoding {encoding} is unknown. Examples are utf-8, gb18030 and cp1252.") from None
+            raise ValueError(f"`encoding` {encoding} is unknown. Examples are utf-8, gb18030 and cp1252.") from None
         line = 1
         try:
             while piece := text.readline(MAX_ROW_CHARACTERS + 1):
@@ -48,7 +48,7 @@ def read_pieces(path: FilePath, encoding: str | None = None) -> Iterator[str]:
             if isinstance(error, UnicodeDecodeError):
                 line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
             raise ValueError(
-                f"{name}, line {line}: the text is not valid {encoding}. Name the file's encoding with --encoding."
+                f"{name}, line {line}: the text is not valid {encoding}. Name the file's encoding with `encoding`."
             ) from None
 
 
@@ -103,9 +103,9 @@ def _detect_encoding(file: BinaryIO, name: str) -> str:
     )
     encoding = guess["encoding"]
     if encoding is None:
-        raise ValueError(f"{name} does not look like text. If it is, name its encoding with --encoding.")
+        raise ValueError(f"{name} does not look like text. If it is, name its encoding with `encoding`.")
     # In mostly English text, the confidence comes from the English, whatever its few other characters are.
     is_thin = not encoding.startswith("utf") and sum(byte > 127 for byte in sample) < len(sample) / 10
     if (is_thin or guess["confidence"] < chardet.MINIMUM_THRESHOLD) and not sample.isascii():
-        warnings.warn(f"Reading {name} as {encoding}, which is a guess. If it is wrong, pass --encoding.", stacklevel=2)
+        warnings.warn(f"Reading {name} as {encoding}, which is a guess. If it is wrong, pass `encoding`.", stacklevel=2)
     return encoding

@@ -29,7 +29,7 @@ class _GrowingSheet:
 
     def append(self, cells: list[str]) -> None:
         if self.rows == MAX_ROWS:
-            raise ValueError(f"{self.path} is full: Excel allows {MAX_ROWS:,} rows. Give --output a .csv or .jsonl.")
+            raise ValueError(f"{self.path} is full: Excel allows {MAX_ROWS:,} rows. Give `output` a .csv or .jsonl.")
         cells = [_NOT_IN_XML.sub(lambda character: f"_x{ord(character[0]):04X}_", cell) for cell in cells]
         fitted = [_fitted(cell) for cell in cells]
         self.cut += sum(map(str.__ne__, fitted, cells))

@@ -6,10 +6,12 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol, TextIO
+from typing import NamedTuple, TextIO
 
 from .columns import unused_name
 from .delimited import FORMULA
@@ -18,72 +20,72 @@ from .text import STANDARD_INPUT, FilePath
 _UNWRITTEN_SUFFIXES = (".parquet", ".arrow", ".xls", ".xlsm", ".ods", ".docx", ".pdf", ".gz", ".zip")
 _LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 
+Values = Mapping[str, object]
+Append = Callable[[list[str]], None]
 
-class _Sheet(Protocol):
-    def append(self, cells: list[str]) -> None: ...
 
+class Results(NamedTuple):
+    """`write(input_row, source, added)` takes one result at a time, in the input's order.
 
-class Results:
-    """Takes one result at a time, in the input's order."""
+    `input_row` has the input's own columns. `added` has `generated_text`, and any further JSON values.
+    """
 
-    is_json = False
-
-    def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
-        """`input_row` has the input's own columns. `added` has `generated_text`, and any further JSON values."""
-        raise NotImplementedError
+    write: Callable[[Values, str, Values], None]
+    is_json: bool = False
 
 
 @contextmanager
 def open_results(
-    path: FilePath | None, *, as_json: bool = False, overwrite: bool = False, inputs: Iterable[FilePath | None] = ()
+    output: FilePath | None, *, as_json: bool = False, overwrite: bool = False, inputs: Iterable[FilePath | None] = ()
 ) -> Iterator[Results]:
-    """Write to `path` in the format that its extension names. `None` and `-` are standard output.
+    """Write to `output` in the format that its extension names. `None` and `-` are standard output.
 
-    Enter this before loading a model: it checks that `path` can be written and is none of `inputs`.
+    Enter this before loading a model: it checks that `output` can be written and is none of `inputs`.
     A run that fails before its first result leaves the place as it was.
     """
-    if path is None or os.fspath(path) in ("-", "/dev/stdout"):
+    if output is None or os.fspath(output) in ("-", "/dev/stdout"):
         with _lines(_Output(sys.stdout), as_json) as results:
             yield results
         return
 
-    path = Path(path)
+    path = Path(output)
     suffix = path.suffix.lower()
-    _check_place(path, overwrite, inputs)
+    check_place(path, overwrite, inputs)
     is_new = not path.exists()
     with ExitStack() as stack:
         try:
             # Appending proves that the file can be written, and destroys nothing yet.
             file = path.open("x" if is_new else "a", encoding="utf-8", errors="backslashreplace", newline="")
         except OSError as error:
-            raise OSError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from None
+            raise OSError(f"Cannot write {path}: {error.strerror}. Choose another `output`.") from None
         if is_new:
             stack.callback(_remove_if_empty, path)
-        output = _Output(stack.enter_context(file), replace=path.is_file() and not _is_stream(path))
+        written = _Output(stack.enter_context(file), replace=path.is_file() and not _is_stream(path))
 
         if suffix == ".xlsx":
             from .workbook_writer import open_sheet  # openpyxl is slow to import.
 
             file.close()
-            yield _Table(stack.enter_context(open_sheet(path)))
+            yield _table(stack.enter_context(open_sheet(path)).append)
         elif suffix in (".csv", ".tsv"):
-            yield _Table(stack.enter_context(_delimited(output, "," if suffix == ".csv" else "\t")))
+            written.start = "\ufeff"  # Without this mark, Excel takes UTF-8 for the system's code page.
+            yield _table(stack.enter_context(_delimited(written, "," if suffix == ".csv" else "\t")))
         else:
-            yield stack.enter_context(_lines(output, as_json or suffix in (".json", ".jsonl", ".ndjson")))
+            yield stack.enter_context(_lines(written, as_json or suffix in (".json", ".jsonl", ".ndjson")))
 
 
-def _check_place(path: Path, overwrite: bool, inputs: Iterable[FilePath | None]) -> None:
+def check_place(path: Path, overwrite: bool, inputs: Iterable[FilePath | None]) -> None:
     if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give --output a file name, such as {path / 'results.csv'}.")
+        raise IsADirectoryError(f"{path} is a folder. Give `output` a file name, such as {path / 'results.csv'}.")
     if path.suffix.lower() in _UNWRITTEN_SUFFIXES:
-        raise ValueError(f"Cannot write {path.suffix} files. Give --output a .csv, .tsv, .xlsx, .jsonl or .txt file.")
+        raise ValueError(f"Cannot write {path.suffix} files. Give `output` a .csv, .tsv, .xlsx, .jsonl or .txt file.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
     if path.is_file() and not _is_stream(path):
         if any(other is not None and _same_file(path, other) for other in inputs):
-            raise ValueError(f"{path} is the input file. Give --output another name.")
+            raise ValueError(f"{path} is the input file. Give `output` another name.")
         if not overwrite and path.stat().st_size:
-            raise FileExistsError(f"{path} exists. Give --output another name, or pass --overwrite.")
+            raise FileExistsError(f"{path} exists. Give `output` another name, or pass `overwrite`.")
 
 
 def _is_stream(path: Path) -> bool:
@@ -104,115 +106,98 @@ def _remove_if_empty(path: Path) -> None:
         path.unlink()
 
 
+@dataclass
 class _Output:
-    """Flushes each write. With `replace`, the first write clears what the file held."""
+    """Flushes each write. The first one puts `start` in front, and with `replace` clears what the file held."""
 
-    def __init__(self, file: TextIO, replace: bool = False) -> None:
-        self.file, self.replace = file, replace
+    stream: TextIO
+    replace: bool = False
+    start: str = ""
 
     def write(self, text: str) -> None:
         if self.replace:
-            self.file.truncate(0)
-            self.replace = False
-        self.file.write(text)
-        self.file.flush()
-
-
-class _Lines(Results):
-    def __init__(self, output: _Output) -> None:
-        self.output, self.joined = output, 0
-
-    def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
-        line, breaks = _LINE_BREAKS.subn(" ", str(added["generated_text"]))
-        self.joined += breaks > 0
-        self.output.write(line + "\n")
-
-
-class _JsonLines(Results):
-    is_json = True
-
-    def __init__(self, output: _Output) -> None:
-        self.output = output
-
-    def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
-        # Programs rely on our keys, so here it is the input's column that gives way.
-        ours = {"source": source, **added}
-        row = {
-            unused_name(f"input_{column}", [*input_row, *ours]) if column in ours else column: value
-            for column, value in input_row.items()
-            if column != "source" or str(value).strip() != source.strip()
-        } | ours
-        line = json.dumps(row, ensure_ascii=False)
-        try:
-            line.encode(self.output.file.encoding or "utf-8")
-        except UnicodeEncodeError:  # A GBK or cp1252 console still gets valid JSON.
-            line = json.dumps(row)
-        self.output.write(_LINE_BREAKS.sub(lambda breaks: json.dumps(breaks[0])[1:-1], line) + "\n")
+            self.stream.truncate(0)
+        self.stream.write(self.start + text)
+        self.stream.flush()
+        self.replace, self.start = False, ""
 
 
 @contextmanager
-def _lines(output: _Output, as_json: bool) -> Iterator[Results]:
-    lines = _Lines(output)
+def _lines(file: _Output, as_json: bool) -> Iterator[Results]:
+    joined = 0
+
+    def write(input_row: Values, source: str, added: Values) -> None:
+        nonlocal joined
+        line, breaks = _LINE_BREAKS.subn(" ", str(added["generated_text"]))
+        joined += breaks > 0
+        file.write(line + "\n")
+
     try:
-        yield _JsonLines(output) if as_json else lines
+        yield Results(partial(_write_json, file), is_json=True) if as_json else Results(write)
     finally:
-        if lines.joined:
-            warnings.warn(
-                f"{lines.joined} output(s) had line breaks, which were written as spaces. --json keeps them.",
-                stacklevel=2,
-            )
+        if joined:
+            message = f"{joined} output(s) had line breaks, which were written as spaces. `as_json` keeps them."
+            warnings.warn(message, stacklevel=2)
 
 
-class _Table(Results):
+def _write_json(file: _Output, input_row: Values, source: str, added: Values) -> None:
+    # Programs rely on our keys, so here it is the input's column that gives way.
+    ours = {"source": source, **added}
+    row = {
+        unused_name(f"input_{column}", [*input_row, *ours]) if column in ours else column: value
+        for column, value in input_row.items()
+        if column != "source" or str(value).strip() != source.strip()
+    } | ours
+    line = json.dumps(row, ensure_ascii=False)
+    try:
+        line.encode(file.stream.encoding or "utf-8")
+    except UnicodeEncodeError:  # A GBK or cp1252 console still gets valid JSON.
+        line = json.dumps(row)
+    file.write(_LINE_BREAKS.sub(lambda breaks: json.dumps(breaks[0])[1:-1], line) + "\n")
+
+
+def _table(append: Append) -> Results:
     """The input's columns, then ours. The first row sets the header."""
+    columns: list[list[str]] = []
 
-    def __init__(self, sheet: _Sheet) -> None:
-        self.sheet = sheet
-        self.keys: tuple[list[str], list[str]] | None = None
-
-    def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
+    def write(input_row: Values, source: str, added: Values) -> None:
         input_row = input_row or {"source": source}
-        if self.keys is None:
-            self.keys = list(input_row), list(added)
+        if not columns:
+            columns.extend([list(input_row), list(added)])
             header = list(input_row)
             for key in added:
                 header.append(unused_name(key, header))
-            self.sheet.append(header)
+            append(header)
         cells: list[str] = []
-        for values, keys in zip((input_row, added), self.keys, strict=True):
+        for values, keys in zip((input_row, added), columns, strict=True):
             if late := values.keys() - keys:
                 raise ValueError(f"The table has no column for {sorted(late)}, which its first row lacked.")
             cells += (_cell(values.get(key)) for key in keys)
-        self.sheet.append(cells)
+        append(cells)
+
+    return Results(write)
 
 
 def _cell(value: object) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-class _Delimited:
-    def __init__(self, output: _Output, separator: str) -> None:
-        self.output, self.writer = output, csv.writer(output, delimiter=separator)
-        self.started, self.guarded = False, 0
-
-    def append(self, cells: list[str]) -> None:
-        if not self.started:
-            self.output.write("\ufeff")  # Without this mark, Excel takes UTF-8 for the system's code page.
-            self.started = True
-        safe = ["'" + cell if FORMULA.match(cell) else cell for cell in cells]
-        self.guarded += sum(map(str.__ne__, safe, cells))
-        self.writer.writerow(safe)
-
-
 @contextmanager
-def _delimited(output: _Output, separator: str) -> Iterator[_Sheet]:
-    sheet = _Delimited(output, separator)
+def _delimited(file: _Output, separator: str) -> Iterator[Append]:
+    writer, guarded = csv.writer(file, delimiter=separator), 0
+
+    def append(cells: list[str]) -> None:
+        nonlocal guarded
+        safe = ["'" + cell if FORMULA.match(cell) else cell for cell in cells]
+        guarded += sum(map(str.__ne__, safe, cells))
+        writer.writerow(safe)
+
     try:
-        yield sheet
+        yield append
     finally:
-        if sheet.guarded:
+        if guarded:
             warnings.warn(
-                f"{sheet.guarded} cell(s) that start with = + - or @ got an apostrophe in front, so that a spreadsheet "
+                f"{guarded} cell(s) that start with = + - or @ got an apostrophe in front, so that a spreadsheet "
                 "does not run them as formulas. An .xlsx or .jsonl output needs none.",
                 stacklevel=2,
             )

@@ -20,7 +20,7 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         return (without_copy_head if no_copy else prepare)(backbone, tokenizer, **settings)
     if no_copy:
-        raise ValueError(f"{name} has a copy head, which can't be taken off. Use its stock backbone with --no-copy.")
+        raise ValueError(f"{name} has a copy head, which can't be taken off. Use its stock backbone with `no_copy`.")
     of_tokenizer = {key: settings[key] for key in ("max_oovs", "split_oovs") if key in settings}
     settings.pop("split_oovs", None)
     model = AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False, **settings)

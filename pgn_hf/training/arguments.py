@@ -1,5 +1,6 @@
 """A run's settings: ours, and our defaults for Trainer's."""
 
+import importlib.util
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,13 +21,21 @@ TRAINING_DEFAULTS: dict[str, Any] = {
     "train_sampling_strategy": "group_by_length",
     "restore_callback_states_from_checkpoint": True,
 }
+_MINIMUMS = {
+    **dict.fromkeys(("coverage_weight", "patience", "learning_rate", "dataloader_num_workers"), 0),
+    **dict.fromkeys(("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps"), 1),
+    **dict.fromkeys(("generation_num_beams", "generation_max_length", "lora_rank"), 1),
+    **dict.fromkeys(("max_train_samples", "max_eval_samples"), 1),
+    **dict.fromkeys(("max_source_length", "max_target_length"), 2),
+}
 _WARMUP_SHARE = 0.05
 # Steps between validations when they aren't given: an epoch, kept within this range.
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
 
 
-def _flag(help: str, default: Any = None) -> Any:
-    return field(default=default, metadata={"help": help})
+def flag(help: str, default: Any = None, **options: Any) -> Any:
+    shown = "" if default is None or isinstance(default, bool) else " (default: %(default)s)"
+    return field(default=default, metadata={"help": help + shown, **options})
 
 
 @dataclass
@@ -34,71 +43,64 @@ class RunArguments:
     _argument_group_name = "model and run"
 
     model: str = field(metadata={"help": f"a stock encoder-decoder, a checkpoint of ours, or `{LSTM}` for a new LSTM"})
-    prefix: str | None = _flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
-    max_source_length: int | None = _flag("in tokens; longer sources are truncated (default: the checkpoint's)")
-    max_target_length: int | None = _flag("in tokens; also limits the output (default: the checkpoint's)")
-    src_lang: str | None = _flag("the sources' language code, for a multilingual backbone, such as zh_CN")
-    tgt_lang: str | None = _flag("the targets' language code")
-    no_copy: bool = _flag("train the same backbone without the copy head", False)
-    split_oovs: bool = _flag("give each unknown character its own slot, to learn to copy part of a run", False)
-    coverage_weight: float | None = _flag("of the coverage loss, which fights repetition (default: the checkpoint's)")
-    coverage_start: float | None = _flag("the share of the steps before coverage starts (default: 0; new LSTM: 0.75)")
-    lora: bool = _flag("train LoRA adapters and the copy head, and save them merged; needs peft", False)
-    lora_rank: int = _flag("the adapters' rank (default: %(default)s)", 16)
-    patience: int = _flag("stop after this many validations with no gain; 0 never does (default: %(default)s)", 3)
-    resume: bool = _flag("go on from the last whole checkpoint in --output-dir, if it has one", False)
-    overwrite_output_dir: bool = _flag("replace an earlier run in --output-dir", False)
+    prefix: str | None = flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
+    max_source_length: int | None = flag("in tokens; longer sources are truncated (default: the checkpoint's)")
+    max_target_length: int | None = flag("in tokens; also limits the output (default: the checkpoint's)")
+    src_lang: str | None = flag("the sources' language code, for a multilingual backbone, such as zh_CN")
+    tgt_lang: str | None = flag("the targets' language code")
+    no_copy: bool = flag("train the same backbone without the copy head", False)
+    split_oovs: bool = flag("give each unknown character its own slot, to learn to copy part of a run", False)
+    coverage_weight: float | None = flag("of the coverage loss, which fights repetition (default: the checkpoint's)")
+    coverage_start: float | None = flag("the share of the steps before coverage starts (default: 0; new LSTM: 0.75)")
+    lora: bool = flag("train LoRA adapters and the copy head, and save them merged; needs peft", False)
+    lora_rank: int = flag("the adapters' rank", 16)
+    patience: int = flag("stop after this many validations with no gain; 0 never does", 3)
+    resume: bool = flag("go on from the last whole checkpoint in --output-dir, if it has one", False)
+    overwrite_output_dir: bool = flag("replace an earlier run in --output-dir", False)
 
     def __post_init__(self) -> None:
-        lowest = {"max_source_length": 2, "max_target_length": 2, "coverage_weight": 0, "lora_rank": 1, "patience": 0}
-        for name, minimum in lowest.items():
-            check_at_least(name, getattr(self, name), minimum)
+        check_ranges(vars(self))
         if self.coverage_start is not None and not (self.coverage_weight and 0 <= self.coverage_start < 1):
-            raise ValueError("--coverage-start goes with --coverage-weight, and must be at least 0 and below 1.")
+            raise ValueError("`coverage_start` goes with `coverage_weight`, and must be at least 0 and below 1.")
         if self.coverage_start is None:
             self.coverage_start = LSTM_COVERAGE_START if self.model == LSTM and self.coverage_weight else 0.0
         if self.no_copy and (self.coverage_weight or self.split_oovs):
-            raise ValueError("--coverage-weight and --split-oovs belong to the copy head. Drop them or --no-copy.")
+            raise ValueError("`coverage_weight` and `split_oovs` belong to the copy head. Drop them or `no_copy`.")
         if self.model == LSTM and (self.lora or self.src_lang or self.tgt_lang):
-            raise ValueError(f"--lora, --src-lang and --tgt-lang need a pretrained model, not --model {LSTM}.")
+            raise ValueError(f"`lora`, `src_lang` and `tgt_lang` need a pretrained model, not `model` {LSTM}.")
+        if self.lora and importlib.util.find_spec("peft") is None:
+            raise ImportError("`lora` needs peft. Install it with `pip install peft`.")
 
 
-def flag_name(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def check_at_least(name: str, value: float | None, minimum: float) -> None:
-    if value is not None and not minimum <= value < math.inf:
-        raise ValueError(f"{flag_name(name)} must be at least {minimum}, not {value}.")
+def check_ranges(settings: dict[str, Any]) -> None:
+    for name, minimum in _MINIMUMS.items():
+        if (value := settings.get(name)) is not None and not minimum <= value < math.inf:
+            raise ValueError(f"`{name}` must be at least {minimum}, not {value}.")
 
 
 def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2SeqTrainingArguments:
     """Fill in what the user left unsaid so that it agrees with what they said."""
-    for name in ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps"):
-        check_at_least(name, given.get(name), 1)
-    for name, minimum in ("generation_num_beams", 1), ("generation_max_length", 1), ("dataloader_num_workers", 0):
-        check_at_least(name, given.get(name), minimum)
+    check_ranges(given)
     if given.get("max_steps") == 0:
-        raise ValueError("--max-steps must be at least 1, not 0.")
-    check_at_least("learning_rate", given.get("learning_rate"), 0)
+        raise ValueError("`max_steps` must be at least 1, not 0.")
     if given.get("max_steps", -1) <= 0 and not 0 < given.get("num_train_epochs", 1) < math.inf:
-        raise ValueError(f"--num-train-epochs must be above 0, not {given['num_train_epochs']}.")
+        raise ValueError(f"`num_train_epochs` must be above 0, not {given['num_train_epochs']}.")
     if given.get("logging_nan_inf_filter"):
-        raise ValueError("--logging-nan-inf-filter would hide a loss that isn't finite, which must stop the run.")
+        raise ValueError("`logging_nan_inf_filter` would hide a loss that isn't finite, which must stop the run.")
 
     values: dict[str, Any] = TRAINING_DEFAULTS | defaults | given | {"logging_nan_inf_filter": False}
     values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
     values |= _schedule(given, defaults)
     metric = values.pop("metric_for_best_model", "loss").removeprefix("eval_")
     if metric not in ("loss", "rougeL", "exact_match"):
-        raise ValueError(f"--metric-for-best-model must be loss, rougeL or exact_match, not {metric}.")
+        raise ValueError(f"`metric_for_best_model` must be loss, rougeL or exact_match, not {metric}.")
     if values["eval_strategy"] != "no":
         values["metric_for_best_model"] = metric
         if metric != "loss":
             values["predict_with_generate"] = True
     args = Seq2SeqTrainingArguments(**values)
     if absent := set(args.report_to) - set(get_available_reporting_integrations()):
-        raise ValueError(f"--report-to {min(absent)} is not installed. Install its package, or drop the flag.")
+        raise ValueError(f"`report_to` {min(absent)} is not installed. Install its package, or drop the flag.")
     return args
 
 

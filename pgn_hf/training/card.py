@@ -10,8 +10,9 @@ from yaml import YAMLError
 
 from ..data.pairs import Pairs
 from ..inference.pipeline import PointerGeneratorPipeline
+from ..modeling.backbones import backbone_config
+from .arguments import flag
 from .hub import Destination
-from .models import backbone_config
 from .output_dir import card_flags
 
 CARD_NAME = "README.md"
@@ -32,19 +33,14 @@ _EXAMPLE_ROWS, _EXAMPLE_CHARACTERS = 200, 400
 class CardArguments:
     _argument_group_name = "model card"
 
-    card_example: str | None = field(
-        default=None, metadata={"help": "the source in the card's usage example (default: a validation row's)"}
-    )
-    card_data_name: str | None = field(
-        default=None, metadata={"help": "what the card calls the data, with its credit (default: its file or Hub name)"}
-    )
-
+    card_example: str | None = flag("the source in the card's usage example (default: a validation row's)")
+    card_data_name: str | None = flag("what the card calls the data, with its credit (default: its file or Hub name)")
     metadata: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         for name, text in self.flags().items():
             if not text.strip():
-                raise ValueError(f"--{name.replace('_', '-')} is empty. Give it a text, or leave it out.")
+                raise ValueError(f"`{name}` is empty. Give it a text, or leave it out.")
 
     def flags(self) -> dict[str, str]:
         return {name: text for name, text in vars(self).items() if isinstance(text, str)}

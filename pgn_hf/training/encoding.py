@@ -60,7 +60,7 @@ def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedC
         if count:
             warnings.warn(
                 f"{pairs.name}: truncated {count:,} of {len(rows):,} {side}s to "
-                f"{getattr(config, f'max_{side}_length'):,} tokens. --max-{side}-length sets the limit.",
+                f"{getattr(config, f'max_{side}_length'):,} tokens. `max_{side}_length` sets the limit.",
                 stacklevel=2,
             )
     if overflowing:

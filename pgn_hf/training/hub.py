@@ -29,26 +29,26 @@ class Destination:
     def create(self) -> None:
         """Before training, so that a bad name or token costs no run. This adds the user's name to a bare `repo_id`."""
         api = HfApi(token=self.token)
-        fix = "Check --hub-model-id and the network, and log in with `hf auth login` and a token that may write."
+        fix = "Check `hub_model_id` and the network, and log in with `hf auth login` and a token that may write."
         with _explained(f"Cannot create {self.repo_id} on the Hub. {fix}"):
             self.repo_id = api.create_repo(self.repo_id, private=self.private, exist_ok=True).repo_id
             if self.private and not api.model_info(self.repo_id).private:
                 raise ValueError(
-                    f"{self.repo_id} exists and is public, which --hub-private-repo can't change. "
-                    "Make it private on the Hub, or choose another --hub-model-id."
+                    f"{self.repo_id} exists and is public, which `hub_private_repo` can't change. "
+                    "Make it private on the Hub, or choose another `hub_model_id`."
                 )
             if self.revision is not None:
                 api.create_branch(self.repo_id, branch=self.revision, exist_ok=True)
             if api.file_exists(self.repo_id, "config.json", revision=self.revision):
                 warnings.warn(
                     f"{self.repo_id} holds a model already. This run will replace it, and the repo's history keep it. "
-                    "To push elsewhere, stop now and give --hub-model-id.",
+                    "To push elsewhere, stop now and give `hub_model_id`.",
                     stacklevel=2,
                 )
 
     def upload(self, folder: Path, files: Iterable[str]) -> None:
         """Only the named files go: the folder also has checkpoints, and whatever the user keeps there."""
-        fix = f"The model is safe in {folder}. To try again, repeat the command with --resume."
+        fix = f"The model is safe in {folder}. To try again, repeat the command with `resume`."
         with _explained(f"The upload to {self.repo_id} failed. {fix}"):
             HfApi(token=self.token).upload_folder(
                 repo_id=self.repo_id,
@@ -64,10 +64,10 @@ def take_destination(given: dict[str, Any]) -> Destination | None:
     settings = {name: given.pop(name) for name in _FLAGS if name in given}
     if not given.pop("push_to_hub", False):
         if settings:
-            raise ValueError(f"--{next(iter(settings)).replace('_', '-')} goes with --push-to-hub.")
+            raise ValueError(f"`{next(iter(settings))}` goes with `push_to_hub`.")
         return None
     if settings.get("hub_strategy", "end") != "end" or settings.get("hub_always_push"):
-        raise ValueError("--push-to-hub uploads once, at the end. Drop --hub-strategy and --hub-always-push.")
+        raise ValueError("`push_to_hub` uploads once, at the end. Drop `hub_strategy` and `hub_always_push`.")
     return Destination(
         settings.get("hub_model_id") or Path(given["output_dir"]).resolve().name,
         settings.get("hub_private_repo"),

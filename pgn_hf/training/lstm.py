@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import datasets
@@ -12,6 +12,7 @@ from ..data.text import check_file
 from ..modeling.configuration_lstm import ATTENTIONS, LstmSeq2SeqConfig
 from ..modeling.lstm_words import SEGMENTS, reserved_tokens
 from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
+from .arguments import flag
 from .word_vectors import read_word_vectors, set_word_vectors
 from .word_vocabulary import SAMPLE_TEXTS, check_vocab_size, choose_segment, most_frequent_words, word_splitter
 
@@ -31,27 +32,22 @@ MIN_ROWS = 5
 SMALLEST_LIMIT, LARGEST_LIMIT = 4_000, 50_000
 
 
-def _flag(help: str, default: Any = None, **options: Any) -> Any:
-    shown = "" if default is None or isinstance(default, bool) else " (default: %(default)s)"
-    return field(default=default, metadata={"help": help + shown, **options})
-
-
 @dataclass
 class LstmArguments:
     _argument_group_name = "a new LSTM (--model lstm)"
 
-    vocab_size: int | None = _flag("keep this many of the most frequent words (default: chosen from the data)")
-    segment: str | None = _flag("how to cut Chinese (default: space if it is segmented, else char)", choices=SEGMENTS)
-    embeddings: str | None = _flag("start from the word vectors in this word2vec or GloVe text file")
-    embedding_size: int | None = _flag(f"(default: that of --embeddings, or {EMBEDDING_SIZE})")
-    encoder_hidden_size: int = _flag("per direction", 128)
-    decoder_hidden_size: int | None = _flag("(default: the width of the encoder's directions together)")
-    bidirectional: bool = _flag("read the source in both directions", True)
-    tie_word_embeddings: bool = _flag("use one matrix for the embeddings and the output layer", True)
-    attention: str = _flag("the attention's score", "general", choices=ATTENTIONS)
-    match_length: int = _flag("follow matches of up to this many tokens in the source; 0 is the textbook model", 3)
-    dropout: float = _flag("on embeddings and states", 0.3)
-    word_dropout: float = _flag("the share of source words that are read as <unk> in training", 0.1)
+    vocab_size: int | None = flag("keep this many of the most frequent words (default: chosen from the data)")
+    segment: str | None = flag("how to cut Chinese (default: space if it is segmented, else char)", choices=SEGMENTS)
+    embeddings: str | None = flag("start from the word vectors in this word2vec or GloVe text file")
+    embedding_size: int | None = flag(f"(default: that of --embeddings, or {EMBEDDING_SIZE})")
+    encoder_hidden_size: int = flag("per direction", 128)
+    decoder_hidden_size: int | None = flag("(default: the width of the encoder's directions together)")
+    bidirectional: bool = flag("read the source in both directions", True)
+    tie_word_embeddings: bool = flag("use one matrix for the embeddings and the output layer", True)
+    attention: str = flag("the attention's score", "general", choices=ATTENTIONS)
+    match_length: int = flag("follow matches of up to this many tokens in the source; 0 is the textbook model", 3)
+    dropout: float = flag("on embeddings and states", 0.3)
+    word_dropout: float = flag("the share of source words that are read as <unk> in training", 0.1)
 
     def __post_init__(self) -> None:
         self.config()
@@ -84,7 +80,7 @@ def build_lstm(
         if arguments.embedding_size not in (None, width):
             raise ValueError(
                 f"{arguments.embeddings} has vectors of {width} numbers, not {arguments.embedding_size}. "
-                "Drop --embedding-size."
+                "Drop `embedding_size`."
             )
 
     model = LstmSeq2SeqForConditionalGeneration(arguments.config(**settings))

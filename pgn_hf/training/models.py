@@ -1,7 +1,6 @@
 """The model that a run starts from."""
 
 import copy
-import importlib.util
 import warnings
 from typing import Any
 
@@ -19,14 +18,9 @@ from ..loading.models import has_head, load, prepare
 from ..loading.wrap import DEFAULT_NEW_TOKENS
 from ..modeling.backbones import architecture_of, backbone_config
 from ..modeling.generation_settings import keep_savable
-from .arguments import LSTM, RunArguments, flag_name
+from .arguments import LSTM, RunArguments
 from .late_coverage import set_coverage
 from .lstm import LstmArguments, build_lstm
-
-
-def check_installed(run: RunArguments) -> None:
-    if run.lora and importlib.util.find_spec("peft") is None:
-        raise ImportError("--lora needs peft. Install it with `pip install peft`.")
 
 
 def starting_model(
@@ -46,7 +40,7 @@ def starting_model(
         model, tokenizer = load(run.model, no_copy=run.no_copy, **settings)
     if not has_head(model.config):
         if run.coverage_weight or run.split_oovs:
-            raise ValueError(f"{run.model} was trained with --no-copy. Drop --coverage-weight and --split-oovs.")
+            raise ValueError(f"{run.model} was trained with `no_copy`. Drop `coverage_weight` and `split_oovs`.")
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
         model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
     elif run.coverage_weight:
@@ -110,4 +104,4 @@ def _set_lengths(model: PreTrainedModel, max_target_length: int | None) -> None:
         model.generation_config.max_new_tokens = min(config.max_target_length, longest or config.max_target_length)
     for name, limit in (("max_source_length", sizes.source_positions), ("max_target_length", sizes.target_positions)):
         if limit is not None and getattr(config, name) > limit:
-            raise ValueError(f"{flag_name(name)} is {getattr(config, name)}, but this model has {limit} positions.")
+            raise ValueError(f"`{name}` is {getattr(config, name)}, but this model has {limit} positions.")

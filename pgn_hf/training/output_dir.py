@@ -12,6 +12,8 @@ from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from .arguments import RunArguments
+
 FACTS_NAME = "training_run.json"
 # Written into a checkpoint last, so it also shows that the checkpoint is whole.
 _ORIGIN_NAME = "origin.json"
@@ -23,31 +25,29 @@ _MAY_CHANGE_ON_RESUMING = {
 }
 
 
-def check_output_dir(
-    folder: Path, *, model: str, overwrite: bool, resume: bool, checkpoint: Path | None
-) -> Path | None:
+def check_output_dir(folder: Path, run: RunArguments, checkpoint: Path | None) -> Path | None:
     """Refuse a folder that can't or mustn't be written to, and return the checkpoint to go on from, if any."""
-    if Path(model).resolve() in map(Path.resolve, _checkpoints(folder)):
-        raise ValueError(f"A new run in {folder} would delete {model}, its --model. Choose another --output-dir.")
+    if Path(run.model).resolve() in map(Path.resolve, _checkpoints(folder)):
+        raise ValueError(f"A new run in {folder} would delete {run.model}, its `model`. Choose another `output_dir`.")
     if checkpoint is not None and not (checkpoint / "trainer_state.json").is_file():
-        raise ValueError(f"{checkpoint} is not a whole checkpoint. --resume finds the last one in --output-dir.")
+        raise ValueError(f"{checkpoint} is not a whole checkpoint. `resume` finds the last one in `output_dir`.")
     try:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         tempfile.TemporaryFile(dir=existing, prefix=".").close()
     except OSError as error:
-        raise OSError(f"Cannot write to {folder}: {error.strerror}. Choose another --output-dir.") from None
+        raise OSError(f"Cannot write to {folder}: {error.strerror}. Choose another `output_dir`.") from None
 
-    checkpoint = checkpoint or (last_checkpoint(folder) if resume else None)
-    if overwrite or (checkpoint is not None and checkpoint.resolve().parent == folder.resolve()):
+    checkpoint = checkpoint or (last_checkpoint(folder) if run.resume else None)
+    if run.overwrite_output_dir or (checkpoint is not None and checkpoint.resolve().parent == folder.resolve()):
         return checkpoint
     entries = {path for path in folder.glob("*") if not path.name.startswith(".")}
-    if resume:  # Killed while it wrote its first checkpoint, a run has nothing to lose.
+    if run.resume:  # Killed while it wrote its first checkpoint, a run has nothing to lose.
         entries -= {path for path in _checkpoints(folder) if not (path / "trainer_state.json").exists()}
     if entries:
-        hint = ", --resume to go on with its run" if checkpoint is None and last_checkpoint(folder) else ""
+        hint = ", `resume` to go on with its run" if checkpoint is None and last_checkpoint(folder) else ""
         raise FileExistsError(
             f"{folder} is not empty (it has {min(entries).name}). "
-            f"Choose another --output-dir{hint}, or --overwrite-output-dir to replace what is there."
+            f"Choose another `output_dir`{hint}, or `overwrite_output_dir` to replace what is there."
         )
     return checkpoint
 
@@ -90,18 +90,18 @@ def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]
     return changed | {name: _differences(earlier[name], now[name]) for name in nested}
 
 
-def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> bool:
-    """Refuse a checkpoint of another model or other data. Return whether it has no training left to do.
+def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> tuple[bool, dict[str, Any]]:
+    """Refuse a checkpoint of another model or other data.
 
-    If it has none, `origin` gets the settings that it was trained with.
+    Return whether it has no training left to do, and the settings of the saved model: then, those it was trained with.
     """
     state = _read_json(checkpoint / "trainer_state.json")
     has_all_steps = state["global_step"] >= total_steps
     if not (checkpoint / _ORIGIN_NAME).is_file():  # The user's own script wrote it.
-        return has_all_steps
+        return has_all_steps, origin["settings"]
     earlier = _read_json(checkpoint / _ORIGIN_NAME)
     changed = {part: _differences(earlier[part], values) for part, values in origin.items()}
-    fix = f"Repeat that run's flags, or start a new run from its weights with --model {checkpoint} elsewhere."
+    fix = f"Repeat that run's flags, or start a new run from its weights with `model` {checkpoint} elsewhere."
     if changed["data"]:
         raise ValueError(f"{checkpoint} comes from a run with other {' and '.join(changed['data'])} rows. {fix}")
     if changed["model"]:
@@ -111,10 +111,8 @@ def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> 
     if changed["settings"]:
         rest = " It has all its steps, so nothing is trained." if has_all_steps else ""
         warnings.warn(f"{checkpoint} comes from a run with other settings: {changed['settings']}.{rest}", stacklevel=2)
-        if has_all_steps:
-            origin["settings"] = earlier["settings"]
-        return has_all_steps
-    return state["stateful_callbacks"]["TrainerControl"]["args"]["should_training_stop"]
+        return has_all_steps, (earlier if has_all_steps else origin)["settings"]
+    return state["stateful_callbacks"]["TrainerControl"]["args"]["should_training_stop"], origin["settings"]
 
 
 @contextmanager

@@ -73,13 +73,13 @@ def train(
     model, tokenizer = starting_model(run, lstm, pairs["train"].rows)
     if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
         raise ValueError(
-            f"{run.model} trains with coverage, which label smoothing would skip. Add --coverage-weight 0."
+            f"{run.model} trains with coverage, which label smoothing would skip. Add `coverage_weight` 0."
         )
     architecture = architecture_of(backbone_config(model))
     if args.activation_checkpointing and not architecture.can_recompute_layers:
         raise ValueError(
-            "The LSTM has no layers to recompute, so drop --activation-checkpointing. "
-            "To save memory, use a smaller batch and --gradient-accumulation-steps."
+            "The LSTM has no layers to recompute, so drop `activation_checkpointing`. "
+            "To save memory, use a smaller batch and `gradient_accumulation_steps`."
         )
     if "learning_rate" not in chosen:
         args.learning_rate = LORA_LEARNING_RATE if run.lora else architecture.learning_rate
@@ -93,9 +93,10 @@ def train(
         "data": {split: part.digest() for split, part in pairs.items()},
         "settings": run_facts.describe_settings(run, args, model),
     }
-    is_over = checkpoint is not None and output_dir.check_origin(checkpoint, origin, total_steps(args, rows))
-    if is_over:  # Trainer would take one more step. This way it only loads the weights.
-        args.num_train_epochs, args.max_steps = 0, -1
+    if checkpoint is not None:
+        is_over, origin["settings"] = output_dir.check_origin(checkpoint, origin, total_steps(args, rows))
+        if is_over:  # Trainer would take one more step. This way it only loads the weights.
+            args.num_train_epochs, args.max_steps = 0, -1
 
     encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
     set_decoding(model, args, encoded["train"].shortest_target)
@@ -188,7 +189,7 @@ def _fit(trainer: Seq2SeqTrainer, checkpoint: Path | None) -> dict[str, float]:
         print(file=sys.stderr)  # Ends the progress bar's line.
         last = output_dir.last_checkpoint(Path(trainer.args.output_dir))
         kept = "No checkpoint had been saved." if last is None else f"The last good checkpoint is {last}."
-        fix = "--bf16 in place of --fp16" if trainer.args.fp16 else "a lower --learning-rate"
+        fix = "`bf16` in place of `fp16`" if trainer.args.fp16 else "a lower `learning_rate`"
         raise DivergenceError(f"{error} {kept} Try {fix}.") from None
 
 

@@ -38,7 +38,7 @@ def read_word_vectors(path: str, words: Collection[str]) -> dict[str, Tensor]:
     if not vectors:
         raise ValueError(
             f"{path} has a vector for none of the vocabulary's {len(words):,} words. "
-            "Check its language, and that --segment cuts text into the words that it lists."
+            "Check its language, and that `segment` cuts text into the words that it lists."
         )
     if missing := len(words) - len(vectors):
         warnings.warn(f"{path} lacks {missing:,} of {len(words):,} words. Their vectors start at random.", stacklevel=2)

@@ -213,16 +213,16 @@ def test_a_data_set_by_name(tmp_path, monkeypatch):
     assert cells(read_rows(split="train[:1]", **options)) == [["train", "训练"]]
     rows = read_rows(**options)
     assert (cells(rows), rows.name) == ([["test", "测试"]], f"{folder} (test)")
-    with pytest.raises(ValueError, match=r"(?s)dev.*train.*--split"):
+    with pytest.raises(ValueError, match=r"(?s)dev.*train.*`split`"):
         read_rows(split="dev", **options)
 
 
 LONG = "x" * (MAX_ROW_CHARACTERS + 1)
 BAD = {
-    "unknown.csv": ("My title\nq,a\n1,2\ntext,4\n", {}, "columns are 'q', 'a'.*--source-column"),
-    "unsure.csv": ("source,text\n1,2\n", {}, "any of 'source', 'text'.*--source-column"),
-    "no-target.csv": ("text,a\n1,2\n", {"need_target": True}, "columns are 'text', 'a'.*--target-column"),
-    "typo.jsonl": (JSONL, {"target_column": "trget"}, "no column 'trget'.*'source', 'target'.*--target-column"),
+    "unknown.csv": ("My title\nq,a\n1,2\ntext,4\n", {}, "columns are 'q', 'a'.*`source_columns`"),
+    "unsure.csv": ("source,text\n1,2\n", {}, "any of 'source', 'text'.*`source_columns`"),
+    "no-target.csv": ("text,a\n1,2\n", {"need_target": True}, "columns are 'text', 'a'.*`target_column`"),
+    "typo.jsonl": (JSONL, {"target_column": "trget"}, "no column 'trget'.*'source', 'target'.*`target_column`"),
     "no-target.txt": ("a\n", {"need_target": True}, "plain text, which has no targets"),
     "wide.csv": (CSV + "a, b,c\n", {}, "line 5: the row has 3 cells and the header 2"),
     "quote.csv": (CSV + '"a,b\nc,d\n', {}, "line 5: a cell starts with a double quote"),
@@ -243,7 +243,7 @@ BAD = {
     "text.xlsx": (CSV, {}, "not an xlsx workbook"),
     "text.parquet": (CSV, {}, "not a Parquet file"),
     "old.xls": (CSV, {}, r"cannot read \.xls"),
-    "split.csv": (CSV, {"split": "test"}, "go with --dataset"),
+    "split.csv": (CSV, {"split": "test"}, "go with `dataset`"),
 }
 
 

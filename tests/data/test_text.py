@@ -23,7 +23,7 @@ def test_the_first_accent_may_come_late(tmp_path, length):
 
 def test_a_doubtful_encoding_is_named(tmp_path):
     (tmp_path / "a").write_bytes("café naïve".encode("cp1252"))
-    with pytest.warns(UserWarning, match="a guess.*--encoding"):
+    with pytest.warns(UserWarning, match="a guess.*`encoding`"):
         list(read_lines(tmp_path / "a"))
     assert list(read_lines(tmp_path / "a", "cp1252")) == ["café naïve"]
 
@@ -31,7 +31,7 @@ def test_a_doubtful_encoding_is_named(tmp_path):
 def test_a_few_chinese_names_in_english_text_make_the_encoding_doubtful(tmp_path):
     lines = ["What is the name of the river that flows through the city?"] * 200 + ["I met 王芳 today"]
     (tmp_path / "a").write_bytes("\n".join(lines).encode("gbk"))
-    with pytest.warns(UserWarning, match="a guess.*--encoding"):
+    with pytest.warns(UserWarning, match="a guess.*`encoding`"):
         list(read_lines(tmp_path / "a"))
 
 
@@ -48,8 +48,8 @@ def test_standard_input(monkeypatch):
 @pytest.mark.parametrize(
     ("content", "encoding", "message"),
     [
-        (b"fine\n" * 5000 + b"caf\xe9\n", "utf-8", "line 5001: .* not valid utf-8.*--encoding"),
-        (b"a", "klingon", "--encoding klingon is unknown"),
+        (b"fine\n" * 5000 + b"caf\xe9\n", "utf-8", "line 5001: .* not valid utf-8.*`encoding`"),
+        (b"a", "klingon", "`encoding` klingon is unknown"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), None, "does not look like text"),
         (b"a\n" + b"x" * (MAX_ROW_CHARACTERS + 1), None, "line 2: .*limit of 1,000,000"),
     ],

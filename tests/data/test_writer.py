@@ -106,7 +106,7 @@ def test_bad_places(tmp_path):
     old.write_text("precious")
     link.symlink_to(old)
     for path, options, message in [
-        (old, {}, "exists.*--overwrite"),
+        (old, {}, "exists.*`overwrite`"),
         (link, {"overwrite": True, "inputs": [None, old]}, "is the input file"),
         (tmp_path, {"overwrite": True}, "is a folder"),
         (tmp_path / "no" / "a.xlsx", {}, "there is no folder"),
