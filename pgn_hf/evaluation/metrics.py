@@ -1,6 +1,6 @@
 """Scores for generated text, from 0 to 100, with bootstrap intervals and baselines. See docs/evaluation.md."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ def statistics(
     predictions: Texts, references: Texts, sources: Texts | None = None, target_oovs: Oovs | None = None
 ) -> Statistics:
     """Count each row. New n-grams need `sources`, and OOV recall needs each target's OOVs."""
-    return _stacked(count_row(*row) for row in _rows(predictions, references, sources, target_oovs))
+    return _stacked([count_row(*row) for row in _rows(predictions, references, sources, target_oovs)])
 
 
 def baselines(source: str) -> dict[str, str]:
@@ -129,12 +129,8 @@ def _rows(
         yield row[0], row[1], None if sources is None else row[2], () if oovs is None else oovs
 
 
-def _stacked(rows: Iterable[dict[str, Sequence[float]]]) -> Statistics:
-    columns: dict[str, list[Sequence[float]]] = {}
-    for row in rows:
-        for metric, counts in row.items():
-            columns.setdefault(metric, []).append(counts)
-    return Statistics({metric: np.array(counts, dtype=float) for metric, counts in columns.items()})
+def _stacked(rows: list[dict[str, Sequence[float]]]) -> Statistics:
+    return Statistics({metric: np.array([row[metric] for row in rows], dtype=float) for metric in rows[0]})
 
 
 def _summary(counted: Statistics, resamples: int, seed: int) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import functools
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,7 +39,7 @@ def count_row(prediction: str, reference: str, source: str | None, oovs: Sequenc
 
     bleu = _BLEU["zh" if has_chinese(reference + prediction) else "13a"].sentence_score(prediction, [reference])
     counts["bleu"] = bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals
-    # sacrebleu has no public name for chrF's counts. Its own bootstrap uses this method and the one in `_chrf`.
+    # sacrebleu has no public name for chrF's counts. Its own bootstrap uses this method and `score_counts`'s.
     counts["chrf"] = _CHRF._extract_corpus_statistics([prediction], [[reference]])[0]
 
     counts["exact_match"] = is_exact_match(prediction, reference), 1
@@ -56,8 +56,15 @@ def count_row(prediction: str, reference: str, source: str | None, oovs: Sequenc
 
 def score_counts(metric: str, totals: np.ndarray) -> float:
     """A score from 0 to 100, from counts summed over rows. NaN where there was nothing to count."""
-    formulas: dict[str, Callable[[list[float]], float]] = {"bleu": _bleu, "chrf": _chrf}
-    return formulas.get(metric, _share)(totals.tolist())
+    whole = list(map(round, totals.tolist()))
+    if metric == "bleu":
+        length, reference_length, *ngrams = whole
+        # A perfect score comes back as 100.00000000000004.
+        return min(100.0, BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, "exp").score)
+    if metric == "chrf":
+        return _CHRF._compute_score_from_stats(whole).score
+    part, total = totals.tolist()
+    return 100 * part / total if total else np.nan
 
 
 def rouge_l(prediction: str, reference: str) -> float:
@@ -66,20 +73,6 @@ def rouge_l(prediction: str, reference: str) -> float:
 
 def is_exact_match(prediction: str, reference: str) -> bool:
     return _composed(prediction).split() == _composed(reference).split()
-
-
-def _share(totals: list[float]) -> float:
-    return 100 * totals[0] / totals[1] if totals[1] else np.nan
-
-
-def _bleu(totals: list[float]) -> float:
-    length, reference_length, *ngrams = map(round, totals)
-    # A perfect score comes back as 100.00000000000004.
-    return min(100.0, BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp").score)
-
-
-def _chrf(totals: list[float]) -> float:
-    return _CHRF._compute_score_from_stats(list(map(round, totals))).score
 
 
 def _recalled_oovs(prediction: str, reference: str, oovs: Sequence[str]) -> tuple[int, int]:

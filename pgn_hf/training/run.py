@@ -26,18 +26,9 @@ from ..evaluation.scoring import predict, score
 from ..inference.pipeline import PointerGeneratorPipeline
 from ..loading.models import has_head
 from ..modeling.backbones import architecture_of, backbone_config
+from . import arguments, output_dir
 from . import facts as run_facts
-from . import output_dir
-from .arguments import (
-    LORA_LEARNING_RATE,
-    LSTM,
-    RunArguments,
-    adagrad,
-    fit_to_data,
-    rows_per_step,
-    steps_per_epoch,
-    total_steps,
-)
+from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .card import CARD_NAME, CardArguments, build_card
@@ -85,8 +76,8 @@ def train(
         args.learning_rate = LORA_LEARNING_RATE if run.lora else architecture.learning_rate
     rows = len(pairs["train"].rows)
     if run.model == LSTM:
-        chosen = fit_lstm_to_data(args, chosen, steps_per_epoch(args, rows))
-    fit_to_data(args, chosen, rows)
+        chosen = fit_lstm_to_data(args, chosen, arguments.steps_per_epoch(args, rows))
+    arguments.fit_to_data(args, chosen, rows)
 
     origin = {
         "model": run_facts.describe_model(run, lstm, model),
@@ -94,7 +85,7 @@ def train(
         "settings": run_facts.describe_settings(run, args, model),
     }
     if checkpoint is not None:
-        is_over, origin["settings"] = output_dir.check_origin(checkpoint, origin, total_steps(args, rows))
+        is_over, origin["settings"] = output_dir.check_origin(checkpoint, origin, arguments.total_steps(args, rows))
         if is_over:  # Trainer would take one more step. This way it only loads the weights.
             args.num_train_epochs, args.max_steps = 0, -1
 
@@ -153,7 +144,7 @@ def _trainer(
     rows: Any = encoded["train"].rows
     if args.train_sampling_strategy == "group_by_length":
         seed = args.seed if args.data_seed is None else args.data_seed
-        rows = LengthGroupedRows(rows, encoded["train"].source_lengths, rows_per_step(args), seed)
+        rows = LengthGroupedRows(rows, encoded["train"].source_lengths, arguments.rows_per_step(args), seed)
         args.train_sampling_strategy = "sequential"
     callbacks: list[TrainerCallback] = [DivergenceCallback(), KeepDecodingCallback(model)]
     if has_head(model.config):
