@@ -27,7 +27,7 @@ Append = Callable[[list[str]], None]
 class Results(NamedTuple):
     """`write(input_row, source, added)` takes one result at a time, in the input's order.
 
-    `input_row` has the input's own columns. `added` has `generated_text`, and any further JSON values.
+    `input_row` has the input's own columns. `added` has the text first, and any further JSON values.
     """
 
     write: Callable[[Values, str, Values], None]
@@ -128,7 +128,7 @@ def _lines(file: _Output, as_json: bool) -> Iterator[Results]:
 
     def write(input_row: Values, source: str, added: Values) -> None:
         nonlocal joined
-        line, breaks = _LINE_BREAKS.subn(" ", str(added["generated_text"]))
+        line, breaks = _LINE_BREAKS.subn(" ", _cell(next(iter(added.values()))))
         joined += breaks > 0
         file.write(line + "\n")
 
