@@ -9,10 +9,11 @@ from ..modeling.oov_maps import read_map
 from ..notes import Note, note
 from .processor import ConstraintProcessor
 from .protocol import Choices, Report
+from .token_text import vocabulary_of
+from .verbatim_index import ANY_UPPER
 from .verbatim_masks import State, ValueMasks
 from .verbatim_terms import Progress, TermMasks, Terms, terms_of
-from .verbatim_tokens import ANY_UPPER, AROUND_SIGNS, vocabulary_of
-from .verbatim_values import Values, comma_lists, forms, located
+from .verbatim_values import AROUND_SIGNS, BEFORE_STOPS, Values, comma_lists, forms, located
 
 _LEFT_OF_A_CUT = re.compile("[-_/.,．\ufffd]*")
 
@@ -27,7 +28,9 @@ class Verbatim:
     ) -> None:
         vocabulary = vocabulary_of(tokenizer)
         self.source, self.terms, self.separators, self.uncased = source, terms, separators, vocabulary.uncased
-        self.glue = vocabulary.glue(tokenizer.clean_up_tokenization_spaces)
+        cleans_up = tokenizer.clean_up_tokenization_spaces and not vocabulary.is_bpe
+        # Whether the spaces of Chinese text go depends on the whole output. They are taken to go.
+        self.glue = AROUND_SIGNS if vocabulary.adds_spaces else BEFORE_STOPS if cleans_up else None
         self.values = Values(source, separators, self.uncased, self.glue if self.glue is AROUND_SIGNS else None)
         self.value_masks = ValueMasks(vocabulary, vocabulary.slots(tokenizer, oovs), source, self.values, self.glue)
         self.term_masks = TermMasks(terms, source)
@@ -37,15 +40,15 @@ class Verbatim:
         if not (token := self.value_masks.token(value, id_)):
             return state
         if self.terms.listed:
-            progress, _, _ = self.terms.advance(progress, token.after(value.right))
-        return self.value_masks.advance(value, token) or State(ANY_UPPER, token.right, token.pending), progress
+            progress, _, _ = self.terms.advance(progress, token.after(value.space))
+        return self.value_masks.advance(value, token) or State(ANY_UPPER, token.space_after, token.pending), progress
 
     def choices(self, state: tuple[State, Progress]) -> Choices:
         value, progress = state
         choices = self.value_masks.choices(value)
         if self.terms.listed:
             choices = choices._replace(allowed=choices.allowed.copy())
-            self.term_masks.restrict(choices.allowed, self.value_masks.tables(value), progress, value.right)
+            self.term_masks.restrict(choices.allowed, self.value_masks.indexes(value), progress, value.space)
         return choices
 
     def finish(self, text: str) -> tuple[str, list[Note]]:

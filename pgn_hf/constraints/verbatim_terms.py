@@ -14,7 +14,8 @@ import numpy as np
 import regex
 
 from ..modeling.spacing import WORD_CHARACTER
-from .verbatim_tokens import Table, Token, likely_character
+from .token_text import Token
+from .verbatim_index import TokenIndex, likely_character
 from .verbatim_values import fold, starting_with, traced
 
 _OPEN, _CLOSE = "\x02", "\x03"
@@ -35,15 +36,16 @@ class Progress(NamedTuple):
     in_word: bool = False
 
 
-class _Index:
-    """A table's tokens in the order of their marked text."""
+class _MarkedTokens:
+    """An index's tokens in the order of their marked text."""
 
-    def __init__(self, table: Table, terms: "Terms") -> None:
-        marked = sorted((_mark(token.text), id_) for id_, token in table.tokens.items())
+    def __init__(self, index: TokenIndex, terms: "Terms") -> None:
+        marked = sorted((_mark(token.text), id_) for id_, token in index.tokens.items())
         self.keys, self.ids = [key for key, _ in marked], [id_ for _, id_ in marked]
         self.holding_terms = [id_ for key, id_ in marked if any(terms.scan(key))]
-        starts = {id_: t.left for id_, t in table.tokens.items() if _WORD.match(t.text + likely_character(t.pending))}
-        self.attaching = [np.array([id_ for id_ in starts if not (right and starts[id_])], int) for right in (0, 1)]
+        words = [i for i, token in index.tokens.items() if _WORD.match(token.text + likely_character(token.pending))]
+        self.attaching = np.array(words, int), np.array([i for i in words if not index.tokens[i].space_before], int)
+        """The ids that lengthen a word, by whether the last token takes a space after it."""
         self.completing: dict[tuple[Progress, bool], tuple[np.ndarray, dict[str, list[int]]]] = {}
 
 
@@ -51,7 +53,7 @@ class Terms:
     def __init__(self, terms: tuple[str, ...]) -> None:
         self.listed = {marked: term.strip() for term in reversed(terms) if (marked := _mark(fold(term)))}
         self._ordered = sorted(self.listed)
-        self._indexes: WeakKeyDictionary[Table, _Index] = WeakKeyDictionary()
+        self._marked: WeakKeyDictionary[TokenIndex, _MarkedTokens] = WeakKeyDictionary()
 
     def scan(self, marked: str) -> Iterator[tuple[str, bool]]:
         """Each term, and whether it is whole there or only begins a longer word."""
@@ -97,35 +99,35 @@ class Terms:
         parts = self._partials(progress.partial) if progress.in_word else ()
         return [part + _CLOSE for part in parts if part + _CLOSE in self.listed]
 
-    def index(self, table: Table) -> _Index:
-        if table not in self._indexes:
-            self._indexes[table] = _Index(table, self)
-        return self._indexes[table]
+    def marked(self, index: TokenIndex) -> _MarkedTokens:
+        if index not in self._marked:
+            self._marked[index] = _MarkedTokens(index, self)
+        return self._marked[index]
 
     def completing(
-        self, table: Table, progress: Progress, right: bool
+        self, index: TokenIndex, progress: Progress, space: bool
     ) -> Iterator[tuple[np.ndarray, dict[str, list[int]]]]:
         """Groups of the ids that would complete a term, each also by term. They are the same for every source."""
-        index = self.index(table)
+        marked = self.marked(index)
         for partial in ("", *self._partials(progress.partial)):
-            key = progress._replace(partial=partial), right
-            if key not in index.completing:
+            key = progress._replace(partial=partial), space
+            if key not in marked.completing:
                 by_term = defaultdict(list)
-                for id_ in self._candidates(index, key[0]) if partial else index.holding_terms:
-                    _, written, at_end = self.advance(key[0], table.tokens[id_].after(right))
+                for id_ in self._candidates(marked, key[0]) if partial else marked.holding_terms:
+                    _, written, at_end = self.advance(key[0], index.tokens[id_].after(space))
                     for term in {*written, *at_end}:
                         by_term[term].append(id_)
-                index.completing[key] = np.array([id_ for ids in by_term.values() for id_ in ids], int), by_term
-            yield index.completing[key]
+                marked.completing[key] = np.array([id_ for ids in by_term.values() for id_ in ids], int), by_term
+            yield marked.completing[key]
 
-    def _candidates(self, index: _Index, progress: Progress) -> set[int]:
+    def _candidates(self, marked: _MarkedTokens, progress: Progress) -> set[int]:
         found: set[int] = set()
         for at in starting_with(self._ordered, progress.partial):
             rest = self._ordered[at][len(progress.partial) :]
             if progress.in_word:
                 rest = rest[1:] if rest.startswith(_CLOSE) else _OPEN + rest
             if rest:
-                found.update(index.ids[place] for place in starting_with(index.keys, rest))
+                found.update(marked.ids[place] for place in starting_with(marked.keys, rest))
         return found
 
     def _partials(self, marked: str) -> Iterator[str]:
@@ -160,21 +162,21 @@ class TermMasks:
         self.terms = terms
         self.has, self.begins = set(terms.find(source)), set(terms.find(source, whole=False))
 
-    def restrict(self, allowed: np.ndarray, tables: list[Table], progress: Progress, right: bool) -> None:
+    def restrict(self, allowed: np.ndarray, indexes: list[TokenIndex], progress: Progress, space: bool) -> None:
         terms = self.terms
         if not self.has.issuperset(terms.at_end(progress)):
-            ids = np.concatenate([terms.index(table).attaching[right] for table in tables])
+            ids = np.concatenate([terms.marked(index).attaching[space] for index in indexes])
             kept = allowed[ids]
             allowed[:] = False
             allowed[ids] = kept
-        for table in tables:
-            for ids, by_term in terms.completing(table, progress, right):
+        for index in indexes:
+            for ids, by_term in terms.completing(index, progress, space):
                 doubtful = [id_ for term in self.begins for id_ in by_term.get(term, ()) if allowed[id_]]
                 allowed[ids] = False
                 for id_ in doubtful:
-                    allowed[id_] = self._permits(tables[0], table.tokens[id_], progress, right)
+                    allowed[id_] = self._permits(indexes[0], index.tokens[id_], progress, space)
 
-    def _permits(self, table: Table, token: Token, progress: Progress, right: bool) -> bool:
-        _, written, at_end = self.terms.advance(progress, token.after(right))
-        can_go_on = len(self.terms.index(table).attaching[token.right]) > 0
+    def _permits(self, index: TokenIndex, token: Token, progress: Progress, space: bool) -> bool:
+        _, written, at_end = self.terms.advance(progress, token.after(space))
+        can_go_on = len(self.terms.marked(index).attaching[token.space_after]) > 0
         return self.has.issuperset(written) and (self.begins if can_go_on else self.has).issuperset(at_end)

@@ -17,7 +17,13 @@ CHAIN = regex.compile(
     rf"|{ALPHANUMERIC}+(?:(?:[-_/]|(?<=[0-9])[.,](?=[0-9])){ALPHANUMERIC}+)*"
 )
 """Letters and digits with the signs that join them. A chain that holds a digit is a value, or a range of two."""
+IN_A_CHAIN = regex.compile(rf"[-_/.,]|{ALPHANUMERIC}")
 
+# A *glue* matches the spaces that decoding takes out, and so makes one value of two: `3 .5`, or in WordPiece `3 . 5`.
+BEFORE_STOPS = re.compile(r" (?=[.,])")
+AROUND_SIGNS = re.compile(r" (?=[-_/.,])|(?<=[-_/.,]) ")
+
+_HALF_A_RANGE = re.compile(rf"({NUMBER.pattern})[-/]([0-9][0-9.,]*)")
 _RANGE = re.compile(rf"{NUMBER.pattern}[-/]{NUMBER.pattern}")
 _WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
 # A tokenizer may write `km²` as `km2`, but `10²` is never `102`.
@@ -129,6 +135,14 @@ class Values:
         found |= {part for value in found for part in (*value.split("/"), *NUMBER.findall(value))}
         self.allowed = {form for value in found if NUMBER.search(value) for form in forms(value, separators)}
         self.allowed |= comma_lists(source, uncased).keys()
+        self._ordered = sorted(self.allowed)
+
+    def rests(self, start: str) -> list[str]:
+        """What each value or range that begins with `start` has after it: `87` for `19`, if the source has `1987`."""
+        rests = [self._ordered[at][len(start) :] for at in starting_with(self._ordered, start)]
+        if (half := _HALF_A_RANGE.fullmatch(start)) and half[1] in self.allowed:
+            rests += [rest for rest in self.rests(half[2]) if NUMBER.fullmatch(half[2] + rest)]
+        return rests
 
     def permit(self, chain: str) -> bool:
         if chain in self.allowed or not NUMBER.search(chain):
