@@ -30,7 +30,8 @@ def likely_character(pending: bytes) -> str:
     missing = (2 if pending[0] < 0xE0 else 3 if pending[0] < 0xF0 else 4) - len(pending)
     best = "0"
     for rest in product(range(0xBF, 0x7F, -1), repeat=missing):
-        folded = fold((pending + bytes(rest)).decode(errors="ignore"))
+        # Reversed, so that the byte which decides whether there is such a character changes first.
+        folded = fold((pending + bytes(reversed(rest))).decode(errors="ignore"))
         if folded and not NUMBER.search(folded):
             if not IN_A_CHAIN.match(folded):
                 return _ANY_SYMBOL

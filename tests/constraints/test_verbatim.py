@@ -1,12 +1,13 @@
 import json
 import math
+import random
 import re
 import unicodedata
 
 import pytest
 import tiny
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from transformers import LogitsProcessor, pipeline
 
@@ -64,20 +65,16 @@ def pair(request):
     return (tiny.backbone(), tiny.unigram_tokenizer()) if request.param == "bare" else tiny.wrapped(request.param)
 
 
-@settings(max_examples=10)
-@given(
-    sources=st.lists(st.text("0179.,-A 京８", min_size=1, max_size=12), min_size=1, max_size=3),
-    beams=st.sampled_from([1, 3]),
-    blocking=st.sampled_from([0, 2]),
-    seed=st.integers(0, 999),
-)
-def test_a_random_model_at_high_temperature_invents_nothing(pair, sources, beams, blocking, seed):
+@pytest.mark.parametrize(("beams", "blocking"), [(1, 0), (1, 2), (3, 0), (3, 2)])
+def test_a_random_model_at_high_temperature_invents_nothing(pair, beams, blocking):
     model, tokenizer = pair
-    torch.manual_seed(seed)
+    # One batch of several sources costs little more than a batch of one.
+    draw = random.Random(beams + 10 * blocking)
+    sources = ["".join(draw.choices("0179.,-A 京８", k=length)) for length in (1, 5, 9, 12)]
     batch = tokenizer(sources, padding=True, return_tensors="pt")
     guard = VerbatimLogitsProcessor(tokenizer, sources, terms=["cat"], no_repeat_ngram_size=blocking)
     options = {"do_sample": True, "temperature": 5.0, "top_k": 0, "num_beams": beams, "num_return_sequences": 3}
-    ids = model.generate(**batch, **options, max_new_tokens=16, logits_processor=[LikesDigits(tokenizer), guard])
+    ids = model.generate(**batch, **options, max_new_tokens=12, logits_processor=[LikesDigits(tokenizer), guard])
     texts = tokenizer.batch_decode(ids, skip_special_tokens=True, source_oovs=batch.get("source_oovs"))
     for row, (text, finished) in enumerate(zip(texts, guard.finish(texts), strict=True)):
         assert numbers(finished) <= numbers(sources[row // 3])

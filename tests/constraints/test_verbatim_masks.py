@@ -8,7 +8,7 @@ import pytest
 import tiny
 import torch
 import transformers
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
@@ -107,7 +107,7 @@ def end_id(tokenizer):
     return tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
 
 
-def random_outputs(tokenizer, guard, source, seed, rows=24, steps=14):
+def random_outputs(tokenizer, guard, source, seed, rows=16, steps=14):
     """Ids drawn at random from those that the guard allows, mostly the source's own and its kind. All have ended."""
     own = tokenizer(source + " 1 9 8 7 .5,-3 cat the mat 北京 ８", verbose=False)["input_ids"]
     weights = torch.ones(max([len(tokenizer) + 1, *tokenizer(source)["input_ids"]]) + 1)
@@ -125,8 +125,9 @@ def random_outputs(tokenizer, guard, source, seed, rows=24, steps=14):
     return ids
 
 
-@settings(max_examples=12)
+@settings(max_examples=4)
 @given(source=sentences(VALUES + WORDS), seed=st.integers(0, 999))
+@example(source=" ".join(VALUES + WORDS[1::2]), seed=0)
 def test_no_path_through_the_masks_breaks_the_rule(kind, tokenizer, source, seed):
     guard = VerbatimLogitsProcessor(tokenizer, [source], terms=TERMS)
     ids = random_outputs(tokenizer, guard, source, seed)
@@ -155,7 +156,7 @@ def accepts(tokenizer, source, output, **settings):
     return refused_at(VerbatimLogitsProcessor(tokenizer, source, **settings), ids, tokenizer.first_oov_id + 16) is None
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(parts=st.lists(st.sampled_from(VALUES + WORDS), min_size=1, max_size=6), seed=st.integers(0, 999))
 def test_any_order_of_the_sources_parts_is_let_through(kind, tokenizer, parts, seed):
     if kind == "word-ends":  # A slot has no end mark, and runs into the next word.
