@@ -9,7 +9,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from pgn_hf import add_copy_head
+from pgn_hf import LstmSeq2SeqConfig, LstmSeq2SeqForConditionalGeneration, add_copy_head, build_word_tokenizer
 
 WORDS = "the a cat dog sat on mat and met in went to from is was of copy name".split()  # noqa: SIM905
 SOURCES = ["the cat met 李 in Łódź and 李 sat", "a dog", "京都 is on the mat, to {name}"]
@@ -99,6 +99,19 @@ def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
     if hasattr(model, "final_logits_bias"):
         model.final_logits_bias.normal_()
     return model
+
+
+def lstm(tokenizer=None, *, std=None, **settings):
+    """A bare LSTM and its tokenizer. A `std` of about 0.5 gives weights with which every term moves the output."""
+    tokenizer = tokenizer or build_word_tokenizer(WORDS)
+    sizes = {"vocab_size": len(tokenizer), "embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16}
+    ids = {name: getattr(tokenizer, name) for name in ("unk_token_id", "eos_token_id")}
+    config = LstmSeq2SeqConfig(**sizes | ids | settings, decoder_start_token_id=tokenizer.bos_token_id)
+    model = LstmSeq2SeqForConditionalGeneration(config).eval()
+    if std:
+        for weight in model.parameters():
+            torch.nn.init.normal_(weight, std=std)
+    return model, tokenizer
 
 
 def wrapped(model_type="t5", *, trained=True, dropout=0.0, **settings):

@@ -10,13 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from pgn_hf import (
-    LstmSeq2SeqConfig,
-    LstmSeq2SeqForConditionalGeneration,
-    PointerGeneratorTokenizer,
-    add_copy_head,
-    build_word_tokenizer,
-)
+from pgn_hf import PointerGeneratorTokenizer, add_copy_head, build_word_tokenizer
 from pgn_hf.alignment.trace_text import output_spans
 from pgn_hf.cli import main
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
@@ -30,14 +24,7 @@ def pipeline(model, tokenizer, **settings):
 
 
 def lstm():
-    tokenizer = build_word_tokenizer(tiny.WORDS)
-    config = LstmSeq2SeqConfig(
-        vocab_size=len(tokenizer), embedding_size=6, encoder_hidden_size=4, decoder_hidden_size=8, match_length=3
-    )
-    backbone = LstmSeq2SeqForConditionalGeneration(config)
-    for parameter in backbone.parameters():
-        torch.nn.init.normal_(parameter, std=0.6)
-    return add_copy_head(backbone, tokenizer)
+    return add_copy_head(*tiny.lstm(std=0.6, match_length=3))
 
 
 def byte_tokenizer():

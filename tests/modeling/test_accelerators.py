@@ -24,12 +24,7 @@ VOCAB, WIDTH, SHARING = 20, 24, Sharing(2, 20, 0.12)
 
 
 def build(model_type):
-    if model_type != "lstm":
-        return tiny.wrapped(model_type)
-    tokenizer = tiny.word_tokenizer()
-    sizes = {"embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16, "match_length": 2}
-    config = pgn_hf.LstmSeq2SeqConfig(vocab_size=len(tokenizer), unk_token_id=2, eos_token_id=1, **sizes)
-    return pgn_hf.add_copy_head(pgn_hf.LstmSeq2SeqForConditionalGeneration(config), tokenizer)
+    return pgn_hf.add_copy_head(*tiny.lstm(match_length=2)) if model_type == "lstm" else tiny.wrapped(model_type)
 
 
 def head_and_inputs(device):

@@ -146,9 +146,7 @@ def test_what_drafting_cannot_serve_is_left_to_the_stock_loop(pair, options):
 
 
 def test_the_lstm_decodes_as_ever():
-    tokenizer = tiny.word_tokenizer()
-    config = pgn_hf.LstmSeq2SeqConfig(vocab_size=len(tokenizer), unk_token_id=2, eos_token_id=1)
-    model, tokenizer = pgn_hf.add_copy_head(pgn_hf.LstmSeq2SeqForConditionalGeneration(config), tokenizer)
+    model, tokenizer = pgn_hf.add_copy_head(*tiny.lstm())
     rows = tiny.batch(tokenizer, [SOURCE])
     passes, tokens = assert_drafting_changes_nothing(model, rows, rows["input_ids"].tolist())
     assert passes == tokens

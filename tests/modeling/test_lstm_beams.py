@@ -26,14 +26,8 @@ OPTIONS = {
 
 def lstm(seed):
     torch.manual_seed(seed)
-    tokenizer = tiny.word_tokenizer()
-    sizes = {"embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16}
-    ids = {"unk_token_id": 2, "eos_token_id": 1, "bos_token_id": 3, "decoder_start_token_id": 3}
-    config = pgn_hf.LstmSeq2SeqConfig(vocab_size=len(tokenizer), coverage=True, match_length=2, **sizes, **ids)
-    backbone = pgn_hf.LstmSeq2SeqForConditionalGeneration(config)
-    for weight in backbone.parameters():
-        torch.nn.init.normal_(weight, std=0.4)
-    return pgn_hf.add_copy_head(backbone, tokenizer, max_oovs=8)
+    bare = tiny.lstm(tiny.word_tokenizer(), std=0.4, coverage=True, match_length=2)
+    return pgn_hf.add_copy_head(*bare, max_oovs=8)
 
 
 @settings(max_examples=80)

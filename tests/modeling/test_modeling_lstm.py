@@ -1,10 +1,11 @@
 import itertools
 
 import pytest
+import tiny
 import torch
 from torch import nn
 
-from pgn_hf.modeling.configuration_lstm import ATTENTIONS, LstmSeq2SeqConfig
+from pgn_hf.modeling.configuration_lstm import ATTENTIONS
 from pgn_hf.modeling.lstm_encoder import final_states
 from pgn_hf.modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 
@@ -27,15 +28,11 @@ every_variant = pytest.mark.parametrize(
 
 def fresh(**settings):
     sizes = {"vocab_size": VOCAB, "embedding_size": 6, "encoder_hidden_size": 4, "decoder_hidden_size": 8}
-    return LstmSeq2SeqForConditionalGeneration(LstmSeq2SeqConfig(**sizes | settings)).eval()
+    return tiny.lstm(**sizes | settings)[0]
 
 
 def lively(**settings):
-    """Weights large enough that every term, coverage's included, moves the output."""
-    model = fresh(**settings)
-    for parameter in model.parameters():
-        nn.init.normal_(parameter, std=0.6)
-    return model
+    return fresh(std=0.6, **settings)
 
 
 @every_variant

@@ -49,9 +49,7 @@ print(json.dumps(results))
 
 def lstm(segment):
     tokenizer = build_word_tokenizer(["the cat met a dog", "北京是大城市"], segment=segment)
-    sizes = {"embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16, "match_length": 2}
-    config = pgn_hf.LstmSeq2SeqConfig(vocab_size=len(tokenizer), **sizes)
-    return pgn_hf.LstmSeq2SeqForConditionalGeneration(config), tokenizer
+    return tiny.lstm(tokenizer, match_length=2)
 
 
 def run_without_the_package(tmp_path, checkpoints, blocked):

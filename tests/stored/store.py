@@ -47,9 +47,7 @@ def outputs(folder, inputs):
 
 def lstm(segment, **settings):
     tokenizer = pgn_hf.build_word_tokenizer(["the cat met a dog in 北京", "大城市"], segment=segment)
-    sizes = {"embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16}
-    config = pgn_hf.LstmSeq2SeqConfig(vocab_size=len(tokenizer), **sizes, **settings)
-    return pgn_hf.LstmSeq2SeqForConditionalGeneration(config), tokenizer
+    return tiny.lstm(tokenizer, **settings)
 
 
 def pointer_network(**settings):
