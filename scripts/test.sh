@@ -6,6 +6,8 @@ source "$(dirname "$0")/environment.sh" "[test]"
 cd "$root"
 ruff check .
 ruff format --check .
-mypy
+mypy &
 # The test models are tiny, so two processes of one thread beat one process of two.
-OMP_NUM_THREADS=1 pytest --numprocesses 2 --dist loadfile "$@"
+OMP_NUM_THREADS=1 pytest --numprocesses 2 --dist worksteal "$@" || failed=$?
+wait $!
+exit "${failed:-0}"

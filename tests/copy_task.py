@@ -1,7 +1,6 @@
 """A task that only copying solves, and ways to train on it."""
 
 import functools
-import gc
 import json
 import random
 
@@ -19,12 +18,9 @@ from pgn_hf.training import run
 
 @pytest.fixture
 def quick(monkeypatch):
-    """A tiny run spends its time on the plot, the bootstrap and Trainer's garbage collection."""
+    """A tiny run spends its time on the plot and the bootstrap."""
     monkeypatch.setattr(run, "plot_curves", lambda *_: None)
     monkeypatch.setattr(metrics, "report", functools.partial(metrics.report, resamples=10))
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 def pairs(count, first=0x4E00, seed=0):

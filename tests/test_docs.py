@@ -1,9 +1,7 @@
 """Runs the examples of the README, the docs and the cards as pasted: each page's in order, in an empty folder."""
 
-import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -23,9 +21,8 @@ def examples(page):
 
 @pytest.mark.pretrained
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=page_name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, warm_command):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     namespace = {"__name__": "__main__"}
     for language, code in examples(page):
         if language == "python":
@@ -36,8 +33,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.pretrained
-def test_the_readme_shows_the_demos_output():
-    done = subprocess.run([sys.executable, ROOT / "scripts/demo.py"], capture_output=True, text=True, check=True)
+def test_the_readme_shows_the_demos_output(warm_python):
+    done = subprocess.run([*warm_python, ROOT / "scripts/demo.py"], capture_output=True, text=True, check=True)
     assert f"```text\n{done.stdout.strip()}\n```" in (ROOT / "README.md").read_text(encoding="utf-8")
 
 

@@ -40,10 +40,10 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(backbone, file, tmp_path, out):
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(backbone, file, tmp_path, out, warm_command):
     # An epoch has 4 steps, so checkpoints fall within later epochs.
     flags = ["--max-steps", 30, "--save-steps", 7, "--coverage-weight", 1, "--learning-rate", 1e-3, "--resume"]
-    command = [sys.executable, "-m", "pgn_hf", *train_flags(backbone, file, out, *flags, "--card-example", "public")]
+    command = ["pgn-hf", *train_flags(backbone, file, out, *flags, "--card-example", "public")]
     with subprocess.Popen(command) as process:
         while not any(out.glob("checkpoint-*/origin.json")) and process.poll() is None:
             time.sleep(0.005)
@@ -139,7 +139,7 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(
     assert all(weight.isfinite().all() for weight in weights(out / "checkpoint-3").values())
 
 
-def test_two_processes_give_the_result_of_one(tmp_path, out):
+def test_two_processes_give_the_result_of_one(tmp_path, out, warm_command):
     backbone = copy_task.save_backbone(tmp_path / "model")
     # In each step, one process gets short rows with no OOV, and the other long rows with several.
     plain = [{"source": f"cat {number}", "target": "cat"} for number in range(4)]
@@ -155,7 +155,7 @@ def test_two_processes_give_the_result_of_one(tmp_path, out):
         backbone, file, out, *flags, "--per-device-train-batch-size", 4, "--per-device-eval-batch-size", 1
     )
     done = subprocess.run(
-        [sys.executable, "-m", *launch, "-m", "pgn_hf", *two],
+        [sys.executable, "-m", *launch, "--no-python", "pgn-hf", *two],
         capture_output=True,
         text=True,
         timeout=300,
@@ -184,4 +184,4 @@ def test_an_interrupted_generate_keeps_what_it_had(backbone, file, tmp_path, mon
     monkeypatch.setattr(PointerGeneratorPipeline, "postprocess", interrupt_row_40)
     assert main([*flags, "--output", str(output)]) == 130
     # Read before the interruption, so a killed run would have them too.
-    assert on_disk[-1] == (tmp_path / "whole.jsonl").read_bytes().splitlines()[:32] == output.read_bytes().splitlines()
+    assert on_disk[-1] == (tmp_path / "whole.jsonl").read_bytes().splitlines()[:39] == output.read_bytes().splitlines()

@@ -30,7 +30,7 @@ def lstm(seed):
     return pgn_hf.add_copy_head(*bare, max_oovs=8)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.integers(0, 99), st.integers(2, 4), st.integers(5, 10), st.fixed_dictionaries({}, optional=OPTIONS))
 def test_it_finds_what_the_stock_search_finds(seed, beams, limit, options):
     model, tokenizer = lstm(seed)

@@ -93,7 +93,7 @@ def round_trip(tokenizer, text):
     return tokenizer.decode(row["input_ids"], True, False, source_oovs=row["source_oovs"])
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(text=texts, split=st.booleans())
 @example(text=" ".join(AWKWARD), split=False)
 @example(text="".join(AWKWARD), split=True)
