@@ -1,9 +1,11 @@
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import tiny
 
 ROOT = Path(__file__).parents[1]
@@ -26,3 +28,11 @@ def test_the_command_runs_from_a_wheel_outside_the_checkout(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(site)}
     done = subprocess.run(command, input="a 李\n", cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.startswith('{"source": "a 李", "generated_text": '), done.stderr
+
+
+def test_the_package_runs_as_a_module_with_the_commands_status(monkeypatch, capsys):
+    """`torchrun -m pgn_hf` starts it this way."""
+    monkeypatch.setattr(sys, "argv", ["pgn_hf", "evaluate", "--predictions", "no-such.csv"])
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_module("pgn_hf", run_name="__main__")
+    assert "no-such.csv" in capsys.readouterr().err
