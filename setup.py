@@ -31,6 +31,7 @@ setup(
         "rouge-score>=0.1.2,<0.2",
         "sacrebleu>=2.6,<3",
         "scipy>=1.15,<2",
+        "sentencex>=1.0,<2",
         "sentencepiece>=0.2.1,<0.3",
         "tokenizers>=0.23,<1",
         "torch>=2.13,<3",

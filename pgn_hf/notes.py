@@ -11,9 +11,8 @@ KINDS = {
     "output_cut": "outputs were cut at the length limit. Raise max_new_tokens for more.",
     "value_removed": "outputs stopped inside a value, which the verbatim guard removed.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
-    "repaired": "",
 }
-"""Each kind, and how the warning at the end counts it. A repair loses nothing, and gets no warning."""
+"""How the warning at the end counts each kind. The only other kind is "repaired", which loses nothing."""
 
 _ROWS_NAMED = 5
 
@@ -30,6 +29,10 @@ def note(kind: str, message: str, span: Sequence[int] | None = None) -> Note:
     return Note(kind=kind, message=message, span=None if span is None else list(span))
 
 
+def is_loss(note: Note) -> bool:
+    return note["kind"] != "repaired"
+
+
 class Tally:
     """Counts a job's rows by their notes, for one warning of each kind at its end."""
 
@@ -41,7 +44,7 @@ class Tally:
     def add(self, notes: Iterable[Note], place: str | None = None) -> None:
         """Count one row. `place` is what to call it, by default its number."""
         self.total += 1
-        for kind in dict.fromkeys(each["kind"] for each in notes if KINDS[each["kind"]]):
+        for kind in dict.fromkeys(each["kind"] for each in notes if is_loss(each)):
             self.counts[kind] += 1
             if self.counts[kind] <= _ROWS_NAMED:
                 self.first_rows[kind].append(place or f"row {self.total}")

@@ -11,7 +11,6 @@ from transformers.utils import logging
 from ..constraints import options as constraints
 from ..inference.pipeline import PointerGeneratorPipeline
 from ..inference.settings import DEFAULT_BATCH_SIZE
-from ..loading.languages import set_languages
 from ..loading.models import load
 from .verbatim_flags import add_verbatim_flags
 
@@ -66,15 +65,17 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     add_verbatim_flags(parser)
 
 
-def load_pipeline(arguments: argparse.Namespace) -> PointerGeneratorPipeline:
+def load_pipeline(
+    arguments: argparse.Namespace, kind: type[PointerGeneratorPipeline] = PointerGeneratorPipeline
+) -> Any:
     _check_device(arguments.device)
     logging.disable_progress_bar()
-    given = {key: getattr(arguments, key) for key in ("prefix", "max_source_length")}
-    model, tokenizer = load(arguments.model, **{key: value for key, value in given.items() if value is not None})
-    set_languages(model, tokenizer, arguments.src_lang, arguments.tgt_lang)
+    limit = {} if arguments.max_source_length is None else {"max_source_length": arguments.max_source_length}
+    model, tokenizer = load(arguments.model, **limit)
     if arguments.seed is not None:
         set_seed(arguments.seed)
-    return PointerGeneratorPipeline(model=model, tokenizer=tokenizer, device=arguments.device)
+    given = {name: getattr(arguments, name) for name in ("device", "prefix", "src_lang", "tgt_lang")}
+    return kind(model=model, tokenizer=tokenizer, **given)
 
 
 def _check_device(name: str | None) -> None:

@@ -29,7 +29,7 @@ class Results:
     is_json = False
 
     def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
-        """`input_row` has the input's own columns. `added` has `generated_text`, and any further JSON values."""
+        """`input_row` has the input's own columns. `added` has the text first, and any further JSON values."""
         raise NotImplementedError
 
 
@@ -123,7 +123,7 @@ class _Lines(Results):
         self.output, self.joined = output, 0
 
     def write(self, input_row: Mapping[str, object], source: str, added: Mapping[str, object]) -> None:
-        line, breaks = _LINE_BREAKS.subn(" ", str(added["generated_text"]))
+        line, breaks = _LINE_BREAKS.subn(" ", _cell(next(iter(added.values()))))
         self.joined += breaks > 0
         self.output.write(line + "\n")
 

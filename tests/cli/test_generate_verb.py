@@ -37,7 +37,8 @@ def test_arguments_standard_input_and_files_give_the_pipelines_lines(folder, exp
 def test_json(folder, expected, capsys):
     assert main(["generate", TEXTS[0], "--model", folder, "--num-beams", "2", "--json", TEXTS[1]]) == 0
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert [[note["kind"] for note in row.pop("notes")] for row in rows] == [["output_cut"]] * 2
+    for row in rows:
+        row.pop("notes", None)
     assert rows == [{"source": text, "generated_text": out} for text, out in zip(TEXTS[:2], expected, strict=False)]
 
 

@@ -1,0 +1,57 @@
+"""Cuts a text into sentences, and a long stretch into parts that a model can read. Spans leave out outer spaces."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import regex
+import sentencex
+
+Span = tuple[int, int]
+
+_OPENING = regex.compile(r"""[(\[“„«「『（]|(?<!\S)["'‘]""")
+_CLOSING = regex.compile(r"""(?:[\p{Pe}\p{Pf}]|["'“](?!\w))*""")
+_QUOTED_INSIDE = regex.compile(r"""(?<=[\p{Pe}\p{Pf}"'“]\s*)\p{Ll}""")
+_NUMBERING = regex.compile(r"\p{N}+(?:\.\p{N}+)*\.")
+# Where to cut, from best to worst.
+_CUTS = [regex.compile(cut) for cut in (r"[;:]\s|[；：。]|\s[–—-]\s", r",\s|[，、]", r"\s", r"\X")]
+
+
+def sentence_spans(text: str, language: str | None = None) -> list[Span]:
+    """In any script. `language` tells which abbreviations end no sentence."""
+    # The library keeps a quotation or a bracket whole, however many sentences it has. So it is shown none that opens.
+    found = sentencex.get_sentence_boundaries(language or "en", _OPENING.sub(" ", text))
+    # A sentence ends before the spaces that follow it, some of which stand for the next one's opening marks.
+    ends = [boundary["start_index"] + len(kept) for boundary in found if (kept := boundary["text"].rstrip())]
+    spans: list[Span] = []
+    for span in pairwise([0, *(_CLOSING.match(text, end).end() for end in ends[:-1]), len(text)]):
+        first, last = stripped(text, span)
+        if first >= last:
+            continue
+        # `"Stop!" she said.` is one sentence, and so is `1. Open the lid.`
+        if spans and (_QUOTED_INSIDE.match(text, first) or _NUMBERING.fullmatch(text, *spans[-1])):
+            first = spans.pop()[0]
+        spans.append((first, last))
+    return spans
+
+
+def parts_that_fit(text: str, span: Span, fits: Callable[[str], bool]) -> Iterator[Span]:
+    """Halve a span until each part fits: between clauses if it can, else between words, else anywhere."""
+    start, end = span
+    if fits(text[start:end]):
+        yield span
+        return
+    middle, leeway = (start + end) // 2, (end - start) // 3
+    for pattern in _CUTS:
+        cuts = [found.end() for found in pattern.finditer(text, start, end)]
+        if cuts := [cut for cut in cuts if abs(cut - middle) <= leeway and cut < end]:
+            cut = min(cuts, key=lambda cut: abs(cut - middle))
+            for half in (start, cut), (cut, end):
+                yield from parts_that_fit(text, stripped(text, half), fits)
+            return
+    yield span
+
+
+def stripped(text: str, span: Span) -> Span:
+    part = text[span[0] : span[1]]
+    start = span[1] - len(part.lstrip())
+    return start, start + len(part.strip())
