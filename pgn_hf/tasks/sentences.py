@@ -8,7 +8,7 @@ import sentencex
 
 Span = tuple[int, int]
 
-_OPENING = regex.compile(r"""[(\[“„«「『（]|(?<!\S)["'‘]""")
+_QUOTE_OR_BRACKET = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}"”»]|(?<!\w)['’]|['’](?!\w)""")
 _CLOSING = regex.compile(r"""(?:[\p{Pe}\p{Pf}]|["'“](?!\w))*""")
 _QUOTED_INSIDE = regex.compile(r"""(?<=[\p{Pe}\p{Pf}"'“]\s*)\p{Ll}""")
 _NUMBERING = regex.compile(r"\p{N}+(?:\.\p{N}+)*\.")
@@ -18,9 +18,9 @@ _CUTS = [regex.compile(cut) for cut in (r"[;:]\s|[；：。]|\s[–—-]\s", r",
 
 def sentence_spans(text: str, language: str | None = None) -> list[Span]:
     """In any script. `language` tells which abbreviations end no sentence."""
-    # The library keeps a quotation or a bracket whole, however many sentences it has. So it is shown none that opens.
-    found = sentencex.get_sentence_boundaries(language or "en", _OPENING.sub(" ", text))
-    # A sentence ends before the spaces that follow it, some of which stand for the next one's opening marks.
+    # The library keeps a quotation or a bracket whole, however many sentences it has. So it is shown none.
+    found = sentencex.get_sentence_boundaries(language or "en", _QUOTE_OR_BRACKET.sub(" ", text))
+    # A sentence ends before the spaces that follow it, some of which stand for such marks.
     ends = [boundary["start_index"] + len(kept) for boundary in found if (kept := boundary["text"].rstrip())]
     spans: list[Span] = []
     for span in pairwise([0, *(_CLOSING.match(text, end).end() for end in ends[:-1]), len(text)]):
