@@ -1,0 +1,44 @@
+"""What a model is told before a task's text: the checkpoint's own words, or else the table's. See docs/prompts.md."""
+
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ..modeling.backbones import backbone_config
+
+PROMPTS = {
+    "t5": {
+        "summarization": "summarize: ",
+        "extraction": "question: {question} context: {context}",
+    },
+    "flan-t5": {
+        "summarization": "summarize: ",
+        "extraction": "{context}\n\n{question}",
+    },
+}
+"""By family and task. A model of any other family gets no prompt."""
+
+
+def prompt_for(model: PreTrainedModel, task: str) -> str:
+    if is_trained_here(model) or model.config.prefix:
+        return model.config.prefix
+    config = backbone_config(model)
+    stored = (getattr(config, "prefix", None), stored_for(model, task).get("prefix"))
+    own = next((prefix for prefix in stored if prefix and prefix.strip()), None)
+    return own or PROMPTS.get(_family(model), {}).get(task, "")
+
+
+def is_trained_here(model: PreTrainedModel) -> bool:
+    """`pgn-hf train` stores a target length. Such a model knows only the prefix it had there, even an empty one."""
+    return model.config.max_target_length is not None
+
+
+def stored_for(model: PreTrainedModel, task: str) -> dict[str, Any]:
+    """What a stock checkpoint's config says of a task."""
+    return (getattr(backbone_config(model), "task_specific_params", None) or {}).get(task, {})
+
+
+def _family(model: PreTrainedModel) -> str:
+    config = backbone_config(model)
+    # The first T5 has plain feed-forward layers. Those with gated ones know a task only once tuned on instructions.
+    return "flan-t5" if config.model_type == "t5" and config.is_gated_act else config.model_type
