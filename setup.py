@@ -14,6 +14,7 @@ setup(
     package_data={"pgn_hf": ["py.typed", "**/*.jinja", "**/*.css", "**/*.js", "**/*.json", "**/*.safetensors"]},
     install_requires=[
         "accelerate>=1.16,<2",
+        "babel>=2.17,<3",
         "chardet>=7.7,<8",
         "datasets>=5.2,<6",
         "evaluate>=0.4.6,<0.5",
@@ -24,8 +25,11 @@ setup(
         "nltk>=3.9,<4",
         "numpy>=2,<3",
         "openpyxl>=3.1,<4",
+        "polib>=1.2,<2",
         "protobuf>=5",
         "pyarrow>=21",
+        "pyromark>=0.10.3,<0.11",
+        "pysubs2>=1.8,<2",
         "pyyaml>=6",
         "regex>=2025.10.22",
         "rouge-score>=0.1.2,<0.2",
@@ -44,6 +48,7 @@ setup(
         "test": [
             "hypothesis",
             "jieba",
+            "lxml",
             "markdown-it-py",
             "mypy",
             "peft",

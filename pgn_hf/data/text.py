@@ -1,5 +1,6 @@
 """Text files and standard input as lines, whatever their encoding."""
 
+import codecs
 import io
 import os
 import shutil
@@ -33,23 +34,29 @@ def read_pieces(path: FilePath, encoding: str | None = None) -> Iterator[str]:
     name = display_name(path)
     with open_bytes(path) as file:
         encoding = encoding or _detect_encoding(file, name)
-        try:
-            text = io.TextIOWrapper(file, encoding)
-        except LookupError:
-            raise ValueError(f"`encoding` {encoding} is unknown. Examples are utf-8, gb18030 and cp1252.") from None
         line = 1
         try:
+            text = io.TextIOWrapper(file, encoding)
             while piece := text.readline(MAX_ROW_CHARACTERS + 1):
                 # Files that were joined with `cat` have a byte-order mark in front of later lines too.
                 if piece := piece.removeprefix("\ufeff"):
                     yield piece
                 line += piece.endswith("\n")
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-            raise ValueError(
-                f"{name}, line {line}: the text is not valid {encoding}. Name the file's encoding with `encoding`."
-            ) from None
+        except (LookupError, UnicodeError) as error:
+            raise _undecodable(error, name, encoding, line) from None
+
+
+def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
+    """A whole file's text with its own line ends, and the encoding that gives its bytes back."""
+    encoding = encoding or (
+        "utf-8" if data.isascii() and b"\0" not in data else _detect_encoding(io.BytesIO(data), name)
+    )
+    if data.startswith(codecs.BOM_UTF16_BE):
+        encoding = "utf-16-be"  # Plain `utf-16` would write the other byte order.
+    try:
+        return data.decode(encoding), encoding
+    except (LookupError, UnicodeError) as error:
+        raise _undecodable(error, name, encoding, 1) from None
 
 
 @contextmanager
@@ -76,6 +83,16 @@ def display_name(path: FilePath) -> str:
 
 def too_long(place: str) -> ValueError:
     return ValueError(f"{place}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Split or shorten it.")
+
+
+def _undecodable(error: LookupError | UnicodeError, name: str, encoding: str, line: int) -> ValueError:
+    if isinstance(error, LookupError):
+        return ValueError(f"`encoding` {encoding} is unknown. Examples are utf-8, gb18030 and cp1252.")
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+    return ValueError(
+        f"{name}, line {line}: the text is not valid {encoding}. Name the file's encoding with `encoding`."
+    )
 
 
 def _spooled(stream: BinaryIO) -> Iterator[BinaryIO]:

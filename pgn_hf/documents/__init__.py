@@ -1,0 +1,1 @@
+"""Documents as units of text, and back: one module a format."""

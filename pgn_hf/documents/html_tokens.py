@@ -1,0 +1,130 @@
+"""HTML as tokens, by the standard library's parser, for pages and for the HTML inside other formats."""
+
+import html
+import re
+from collections.abc import Callable, Iterator
+from html.entities import html5
+from html.parser import HTMLParser
+from typing import Any
+
+from .lines import Lines
+from .marks import Escapes, Run
+from .tokens import Token, runs
+from .units import Passage, Unit
+
+_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
+_KEPT = {"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "textarea", "tt", "var"}
+_TRANSLATED = ("alt", "title", "placeholder")
+
+# The parser gives an attribute's value, but not its place.
+ATTRIBUTE = re.compile(r"""(?P<name>[^\s"'=<>/]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+)))?""")
+_TAG_NAME = re.compile(r"[\w:-]+")
+# What the parser doesn't take for tags: i18next's <0>, WebVTT's <00:01.000>, SubRip's {\i1}, and <![if IE]>.
+_ODD_TAG = re.compile(r"</?\d[\d:.]*/?>|\{\\[a-z0-9][^{}<>\n]*\}|<!\[(?!CDATA\[)")
+_TEXT_PART = r"(?P<entity>&#?\w+(?:;|\b(?!=)))|(?P<space>(?<![ \t])[ \t]*\n[ \t\n]*)"
+
+_SHORT_ENTITIES = "|".join(name for name in html5 if not name.endswith(";"))
+ENTITY = r"&(?=#\d|#[xX]|\w+;)"
+MARKUP = rf"{ENTITY}|&(?=(?:{_SHORT_ENTITIES})(?!\w*=))|<(?=[A-Za-z/!?]|\d[\d:.]*/?>)|\{{(?=\\[a-z0-9])"
+
+
+def entity(character: str) -> str:
+    return html.escape(character) if character in "&<>\"'" else f"&#{ord(character)};"
+
+
+IN_HTML = Escapes(entity, unsafe=re.compile(MARKUP), doubtful=re.compile("[&<>]"))
+
+
+class _Starts(HTMLParser):
+    """Lists where each piece starts, as (line and column, kind, attributes)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[tuple[tuple[int, int], Any, dict[str, str | None]]] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.found.append((self.getpos(), "fixed" if tag in _VOID else "open", dict(attrs)))
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.found.append((self.getpos(), "fixed", dict(attrs)))
+
+    def handle_endtag(self, tag: str) -> None:
+        self.found.append((self.getpos(), "close", {}))
+
+    def handle_data(self, data: str) -> None:
+        if not self.found or self.found[-1][1] != "text":
+            self.found.append((self.getpos(), "text", {}))
+
+    def handle_comment(self, data: str) -> None:
+        self.found.append((self.getpos(), "fixed", {}))
+
+    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+
+def html_tokens(
+    text: str, offset: int, place: Callable[[int], str], join: Callable[[str], str]
+) -> tuple[list[Token], int]:
+    """The tokens of `text`, which stands at `offset`, and where they end: before any tag that is never finished.
+
+    `join` says what white space with a line break reads as.
+    """
+    parser = _Starts()
+    # The parser holds back an unfinished end. Closing it would take time that grows with the square of that end.
+    parser.feed(_ODD_TAG.sub(_as_tag, text) + "\n")
+    lines = Lines(text + "\n").starts
+    positions = [*(position for position, _, _ in parser.found), parser.getpos()]
+    starts = [min(lines[line - 1] + column, len(text)) for line, column in positions]
+    tokens: list[Token] = []
+    for (_, kind, attributes), start, end in zip(parser.found, starts, starts[1:], strict=False):
+        piece = text[start:end]
+        if kind == "text":
+            tokens += text_tokens(piece, offset + start, join)
+            continue
+        name = match[0].lower() if (match := _TAG_NAME.match(piece, 1 + (kind == "close"))) else ""
+        refuses = (attributes.get("translate") or "").lower() == "no"
+        refuses |= "notranslate" in (attributes.get("class") or "").split()
+        inner = [] if refuses or not attributes else list(_attributes(piece, offset + start, place))
+        tokens.append(Token(kind, offset + start, offset + end, name=name, kept=refuses or name in _KEPT, inner=inner))
+    return tokens, offset + starts[-1]
+
+
+def text_tokens(text: str, offset: int, join: Callable[[str], str], *, backslashes: bool = False) -> Iterator[Token]:
+    """Text with its entities, and Markdown's `backslashes`, resolved."""
+    position = 0
+    for match in re.finditer(_TEXT_PART + (r"|\\(?P<escaped>[!-/:-@\[-`{-~])" if backslashes else ""), text):
+        read = join(match[0]) if match["space"] else html.unescape(match[0]) if match["entity"] else match["escaped"]
+        if match["space"] or len(read) == 1:
+            start, end = match.span()
+            yield Token("text", offset + position, offset + start, text[position:start])
+            yield Token("text", offset + start, offset + end, read, spelling="" if match["space"] else match[0])
+            position = end
+    yield Token("text", offset + position, offset + len(text), text[position:])
+
+
+def one_space(space: str) -> str:
+    return " "
+
+
+def _as_tag(match: re.Match[str]) -> str:
+    """A tag of the same length that the parser knows."""
+    return re.sub(r"\d|\[", "x", match[0], count=1) if match[0][0] == "<" else f"<?{match[0][2:-1]}>"
+
+
+def _attributes(tag: str, offset: int, place: Callable[[int], str]) -> Iterator[Passage]:
+    for match in ATTRIBUTE.finditer(tag):
+        value = match.lastindex or 1
+        # An odd brace is a template's tag that was cut at its own quotation mark.
+        if match["name"].lower() in _TRANSLATED and value > 1 and match[value].count("{") == match[value].count("}"):
+            for tokens in runs(text_tokens(match[value], offset + match.start(value), one_space)):
+                yield _attribute(Run(tokens, place), quote="" if value == 4 else tag[match.start(value) - 1])
+
+
+def _attribute(run: Run, quote: str) -> Passage:
+    # A bar would end the cell of a Markdown table that the tag stands in.
+    escapes = Escapes(entity, re.compile(f"{MARKUP}|{quote or chr(34)}"), doubtful=re.compile("[&<>|]"))
+    added = "" if quote else '"'
+
+    def write(unit: Unit) -> list[str | slice]:
+        return [added, *run.write(unit, escapes), added]
+
+    return run.passage(write)

@@ -1,0 +1,167 @@
+"""Markdown as tokens, by pulldown-cmark, which says where each piece stands."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import pyromark
+from pyromark import Options
+
+from .html_tokens import ENTITY, html_tokens, one_space, text_tokens
+from .marks import Escapes, Run
+from .tokens import Token, pair, runs
+from .units import Passage
+
+# What may be syntax somewhere. The last character of a match is the one to escape.
+SYNTAX = rf"[\\`*\[\]|~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])|{ENTITY}|^\s*(?:[-+#>=:(!?]|\d+[.)])|[!#](?=\s*$)|\{{(?=#)"
+
+_TAGS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
+_OPTIONS = (
+    Options.ENABLE_TABLES
+    | Options.ENABLE_FOOTNOTES
+    | Options.ENABLE_STRIKETHROUGH
+    | Options.ENABLE_TASKLISTS
+    | Options.ENABLE_MATH
+)
+# Syntax beyond GitHub's, which the parser would read as words.
+_FRONT_MATTER_OR_ID = re.compile(r"\A(---|\+\+\+) *\n(?!\n)(?s:.*?)^(?:\1|\.\.\.) *$| \{#[\w-]+\} *$", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^([ \t>]*+)((?:\[!\w+\](?![(\[])|:::|!!! |\?\?\?\+? \w).*|\[TOC\])$", re.MULTILINE)
+# GitHub sees no emphasis in a bare URL. The parser would, so it gets a noncharacter for each `_` there.
+_URL, _UNDERSCORE = re.compile(r"(?<!\[)https?://[\w./~%?=&#+:@-]*[^\W_]", re.ASCII), "\ufdd0"
+_TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*\)$""")
+_CONTAINER = re.compile(r"[ \t>]+")  # Starts the later lines of a quote or an item.
+
+
+def backslash(character: str) -> str:
+    # Some parsers take a heading for a table's first row if it has a bar, even after a backslash.
+    return "&#124;" if character == "|" else f"\\{character}"
+
+
+class Tokenizer:
+    """Each block starts with a break whose `spelling` is its type. `labels` are those of the footnotes."""
+
+    def __init__(self, source: str, place: Callable[[int], str]) -> None:
+        source = _FRONT_MATTER_OR_ID.sub(lambda match: re.sub(".", " ", match[0]), source)
+        self.source = _DIRECTIVE.sub(lambda match: match[1] + "*" * len(match[2]), source)
+        self.place = place
+        self.tokens: list[Token] = []
+        self.labels: set[str] = set()
+        self._read = 0  # Where the last token ends.
+        self._events = self._parse()
+        for event in self._events:
+            self._add(*event)
+
+    def _parse(self) -> Iterator[tuple[str, str, Any, int, int]]:
+        """Events as (Start, End or nothing, type, details, start, end), with offsets in characters."""
+        source = _URL.sub(lambda url: url[0].replace("_", _UNDERSCORE), self.source)
+        characters = array("I", accumulate((byte & 0xC0 != 0x80 for byte in source.encode()), initial=0))
+        for event, span in pyromark.events_with_range(source, options=_OPTIONS):
+            edge, details = _split(event)
+            edge, (name, details) = (edge, _split(details)) if edge in ("Start", "End") else ("", (edge, details))
+            details = details.replace(_UNDERSCORE, "_") if isinstance(details, str) else details
+            yield edge, name, details, characters[span["start"]], characters[span["end"]]
+
+    def _add(self, edge: str, name: str, details: Any, start: int, end: int) -> None:
+        source = self.source
+        # `${a}/${b}` and `$5-$6` are no formulas.
+        if name == "InlineMath" and re.match("[{0-9]", source[end : end + 1]):
+            self._append(*text_tokens(source[start:end], start, one_space, backslashes=True))
+        elif name == "Text":
+            self._text(details, start, end)
+        elif name == "SoftBreak":
+            self._append(Token("text", start, end, " "))
+        elif name == "HardBreak":
+            end += len(match[0]) if (match := _CONTAINER.match(source, end)) else 0
+            self._append(Token("fixed", start, end, name="br", spelling="<br>"))
+        elif name in ("Code", "InlineMath", "DisplayMath", "FootnoteReference"):
+            self._append(Token("fixed", start, end, details.strip() if name == "Code" else "", name))
+        elif name in _TAGS:
+            width = 1 if name == "Emphasis" or source[start] != source[start + 1] else 2
+            span = (start, start + width) if edge == "Start" else (end - width, end)
+            kind: Any = "open" if edge == "Start" else "close"
+            self._append(Token(kind, *span, name=_TAGS[name], spelling=source[slice(*span)]))
+        elif name in ("Link", "Image"):
+            self._link(name, details, start, end)
+        elif name == "InlineHtml":
+            tag = re.sub(r"(?<=\n)[ >]*> ", lambda match: " " * len(match[0]), source[start:end])
+            self._html(tag, start)
+        else:
+            self._block(edge, name, details, start, end)
+
+    def _block(self, edge: str, name: str, details: Any, start: int, end: int) -> None:
+        self.tokens.append(Token("break", start, start, spelling=name if edge == "Start" else ""))
+        if name == "FootnoteDefinition" and details:
+            self.labels.add(f"^{details}")
+        if name in ("CodeBlock", "HtmlBlock"):
+            # Spaces take the place of the marks of the quotes and lists around the block.
+            text, read = [], start
+            for *_, first, last in self._until(name):
+                text += [" " * (first - read), self.source[first:last]]
+                read = last
+            if name == "HtmlBlock":
+                self._html("".join(text), start)
+            self.tokens.append(Token("break", end, end))
+
+    def _text(self, text: str, start: int, end: int) -> None:
+        # The parser leaves an escape's backslash out of its range.
+        if start > self._read and self.source[start - 1] == "\\":
+            self._append(Token("text", start - 1, start + 1, text[0], spelling=self.source[start - 1 : start + 1]))
+            text, start = text[1:], start + 1
+        written = self.source[start:end]
+        self._append(Token("text", start, end, text, spelling=written if written != text and len(text) == 1 else ""))
+
+    def _html(self, text: str, start: int) -> None:
+        tokens, end = html_tokens(text, start, self.place, one_space)
+        self._append(*tokens, *([Token("break", end, end)] if end < start + len(text) else []))
+
+    def _link(self, name: str, details: Any, start: int, end: int) -> None:
+        if details["link_type"] in ("Autolink", "Email"):
+            list(self._until(name))
+            self._append(Token("fixed", start, end, self.source[start + 1 : end - 1], "Autolink"))
+            return
+        first = len(self.tokens)
+        self._append(Token("open", start, start + (2 if name == "Image" else 1), name=name))
+        for event in self._until(name):
+            self._add(*event)
+        bracket = self.source.index("]", self._read)
+        end += 2 * (details["link_type"] == "Collapsed" and self.source.startswith("[]", end))
+        # The text of `[name]` is also its label, which a translation must spell out.
+        label = details["id"] if details["link_type"] in ("Shortcut", "Collapsed") else ""
+        inner = list(self._title(bracket, end)) if details["title"] else []
+        if name == "Link":
+            self._append(Token("close", bracket, end, name=name, spelling=label and f"][{label}]", inner=inner))
+            return
+        if not label:
+            inner += self._plain(pair(self.tokens[first + 1 :]), r"[\[\]`<]")
+        del self.tokens[first:]
+        self._append(Token("fixed", start, end, name=name, inner=inner))
+
+    def _title(self, start: int, end: int) -> Iterator[Passage]:
+        if match := _TITLE.search(self.source, start, end):
+            text = re.sub(r"(?<=\n)[ >]+", lambda prefix: " " * len(prefix[0]), match[1][1:-1])
+            tokens = text_tokens(text, match.start(1) + 1, one_space, backslashes=True)
+            yield from self._plain(list(tokens), f"[{match[1][0]}{match[1][-1]}]")
+
+    def _plain(self, tokens: list[Token], unsafe: str) -> Iterator[Passage]:
+        """An image's description, or a title."""
+        escapes = Escapes(backslash, re.compile(rf"{unsafe}|\||\\(?![^\W_])|{ENTITY}"), re.compile(r"[*`~$]|\b_|_\b"))
+        for found in runs(tokens):
+            run = Run(found, self.place)
+            yield run.passage(partial(run.write, escapes=escapes))
+
+    def _until(self, name: str) -> Iterator[tuple[str, str, Any, int, int]]:
+        for event in self._events:
+            if event[:2] == ("End", name):
+                return
+            yield event
+
+    def _append(self, *tokens: Token) -> None:
+        self.tokens += tokens
+        self._read = self.tokens[-1].end
+
+
+def _split(event: Any) -> tuple[str, Any]:
+    return (event, None) if isinstance(event, str) else next(iter(event.items()))

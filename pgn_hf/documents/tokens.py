@@ -1,0 +1,144 @@
+"""Marked-up text as a row of tokens, which HTML and Markdown share: pairing tags, and cutting the row into runs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Literal
+
+from .units import Passage
+
+BLOCKS = frozenset(
+    """address article aside blockquote body button caption center dd details dialog div dl dt fieldset figcaption
+    figure footer form h1 h2 h3 h4 h5 h6 head header hgroup hr html label legend li link main menu meta nav noscript ol
+    optgroup option p pre script section select style summary table tbody td template textarea tfoot th thead title tr
+    ul""".split()  # noqa: SIM905
+)
+# In Markdown these parse only beside certain characters, so they are never part of a fixed token.
+EMPHASIS = ("em", "strong", "del")
+
+
+@dataclass(slots=True, eq=False)
+class Token:
+    """A stretch of the source. No unit reaches across a `break`. A mark's key is its `open` or `fixed` token."""
+
+    kind: Literal["text", "open", "close", "fixed", "break"]
+    start: int
+    end: int
+    text: str = ""
+    name: str = ""
+    spelling: str = ""  # How it is written, where that matters: an entity, an escape, or Markdown's delimiter.
+    kept: bool = False  # The element's content is not to be translated.
+    inner: Sequence[Passage] = field(default=(), repr=False)  # Such as an image's `alt`.
+    partner: "Token | None" = field(default=None, repr=False)
+
+
+def pair(tokens: Sequence[Token], *, lone_blocks: bool = True) -> list[Token]:
+    """Find each tag's partner, and settle its kind.
+
+    Blocks, and tags around blocks, become breaks. Tags with no partner become fixed. An element that is kept, or that
+    has no text of its own, such as a linked badge, becomes one token.
+    Without `lone_blocks`, a block's tag needs its partner, so that the `<title>` of a usage line is no break.
+    """
+    done: list[Token] = []
+    opened: list[int] = []  # Positions in `done`.
+    names: Counter[str] = Counter()
+    last_break = -1
+
+    def close(end: Token | None) -> None:
+        nonlocal last_break
+        position = opened.pop()
+        token = done[position]
+        names[token.name] -= 1
+        is_block = token.name in BLOCKS and (lone_blocks or end is not None)
+        is_bare = end and token.name not in EMPHASIS and all(_is_bare(done[i]) for i in range(position + 1, len(done)))
+        if is_bare or (token.kept and (end or is_block)):
+            element = done[position:] + ([end] if end else [])
+            token.inner = token.inner if token.kept else [passage for part in element for passage in part.inner]
+            token.text = " ".join("".join(part.text for part in element).split())
+            token.end = element[-1].end
+            del done[position + 1 :]
+            end = None
+        token.kind = "break" if is_block or (end and last_break > position) else "open" if end else "fixed"
+        if end:
+            end.kind = "close" if token.kind == "open" else "break"
+            token.partner, end.partner = end, token
+            done.append(end)
+        last_break = len(done) - 1 if token.kind == "break" else min(last_break, len(done) - 1)
+
+    for token in tokens:
+        if token.kind != "close" and opened and _ends(done[opened[-1]].name, token.name):
+            close(None)
+        if token.kind == "close" and names[token.name]:
+            while done[opened[-1]].name != token.name:
+                close(None)
+            close(token)
+            continue
+        if token.kind == "open":
+            opened.append(len(done))
+            names[token.name] += 1
+        elif token.kind in ("close", "fixed"):
+            token.kind = "break" if lone_blocks and token.name in BLOCKS else "fixed"
+        if token.kind == "break":
+            last_break = len(done)
+        done.append(token)
+    while opened:
+        close(None)
+    return done
+
+
+def runs(paired: Iterable[Token]) -> Iterator[list[Token]]:
+    """The stretches between breaks that have words. Links with no word between them are a menu, and no sentence."""
+    for _, group in groupby(paired, lambda token: token.kind == "break"):
+        run = list(group)
+        links = _links(run)
+        yield from filter(_has_words, links or [run])
+
+
+def peeled(run: list[Token], *, fixed: bool) -> list[Token]:
+    """A run without the tags around all of it, and with `fixed`, without icons and the like at its ends."""
+    first, last = 0, len(run) - 1
+
+    def is_loose(token: Token) -> bool:
+        return not token.text.strip() and (token.kind == "text" or (fixed and token.kind == "fixed"))
+
+    while True:
+        if is_loose(run[first]):
+            first += 1
+        elif is_loose(run[last]):
+            last -= 1
+        elif run[first].partner is run[last]:
+            first, last = first + 1, last - 1
+        else:
+            return run[first : last + 1]
+
+
+def _links(run: Sequence[Token]) -> list[list[Token]]:
+    """What each `<a>` holds, or nothing if there are words outside them."""
+    links: list[list[Token]] = []
+    end = None
+    for token in run:
+        if end is None and token.kind == "open" and token.name == "a":
+            end = token.partner
+            links.append([])
+        elif token is end:
+            end = None
+        elif end:
+            links[-1].append(token)
+        elif _has_words([token]):
+            return []
+    return links
+
+
+def _ends(name: str, following: str) -> bool:
+    """HTML lets a paragraph end at any block, and an item or a cell at the next one."""
+    kinds = ({"li"}, {"dt", "dd"}, {"td", "th"}, {"tr"}, {"option"})
+    return following in BLOCKS and (name == "p" or any({name, following} <= kind for kind in kinds))
+
+
+def _is_bare(token: Token) -> bool:
+    return token.kind == "fixed" or (token.kind == "text" and not token.text.strip())
+
+
+def _has_words(run: Iterable[Token]) -> bool:
+    return any(token.kind == "text" and any(map(str.isalnum, token.text)) for token in run)
