@@ -3,6 +3,8 @@
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .alignment.aligner import align
+from .alignment.words import Alignment
 from .constraints.verbatim import VerbatimLogitsProcessor
 from .inference.pipeline import PointerGeneratorPipeline
 from .loading.wrap import add_copy_head
@@ -19,6 +21,7 @@ from .training.callback import PointerGeneratorCallback
 from .training.word_vocabulary import build_word_tokenizer
 
 __all__ = [
+    "Alignment",
     "LstmSeq2SeqConfig",
     "LstmSeq2SeqForConditionalGeneration",
     "PointerGeneratorCallback",
@@ -29,6 +32,7 @@ __all__ = [
     "PointerNetworkModel",
     "VerbatimLogitsProcessor",
     "add_copy_head",
+    "align",
     "build_word_tokenizer",
     "final_distribution",
 ]

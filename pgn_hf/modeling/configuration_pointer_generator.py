@@ -26,6 +26,8 @@ class PointerGeneratorConfig(PreTrainedConfig):
         share_threshold: The pointer's weight on the slots above which `<unk>` is handed over.
         coverage_weight: The weight of the coverage loss.
         pointer_layers: The decoder layers whose cross-attention makes the pointer. By default, the upper half.
+        alignment_heads: The [layer, head] pairs that `align` reads. It chooses them when it first needs them.
+        alignment_weights_hash: Tells the weights that they were chosen for. With None, they are never chosen again.
         gate_start: `p_gen` of a fresh head.
         gate_gain, mix_gain: Constant factors on the gate's and the heads' logits.
         prefix: What the pipeline and the command put before each source.
@@ -53,6 +55,8 @@ class PointerGeneratorConfig(PreTrainedConfig):
     share_threshold: float = 0.12
     coverage_weight: float = 0.0
     pointer_layers: list[int] = _UNSET
+    alignment_heads: list[list[int]] | None = None
+    alignment_weights_hash: str | None = None
     gate_start: float = _UNSET
     gate_gain: float = _UNSET
     mix_gain: float = 300.0
@@ -93,6 +97,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
         """Refuse settings that can't work. `from_pretrained` can change them, so the model asks again."""
         sizes = architecture_of(self.backbone_config).sizes(self.backbone_config)
         layers = self.pointer_layers if isinstance(self.pointer_layers, list | tuple) else []
+        heads = [[layer, head] for layer in range(sizes.layers) for head in range(sizes.heads)]
         rules = {
             "first_oov_id": (self.first_oov_id >= sizes.vocab, f"at least the backbone's {sizes.vocab} tokens"),
             "prefix": (isinstance(self.prefix, str), "a string"),
@@ -105,6 +110,10 @@ class PointerGeneratorConfig(PreTrainedConfig):
             "pointer_layers": (
                 0 < len(layers) == len(set(layers) & set(range(sizes.layers))),
                 f"a list of different decoder layers, from 0 to {sizes.layers - 1}",
+            ),
+            "alignment_heads": (
+                all(pair in heads for pair in self.alignment_heads or ()),
+                f"a list of [layer, head] pairs, up to {heads[-1]}",
             ),
         }
         for key, limit in ("max_source_length", sizes.source_positions), ("max_target_length", sizes.target_positions):

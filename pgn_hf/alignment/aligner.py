@@ -1,0 +1,130 @@
+"""`align`: for any source and output, where each word of the output came from."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..loading.models import check_pair, has_head
+from ..loading.wrap import source_limit
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .attention import Row, backbone_of, cross_attention, sizes_of, start_id
+from .heads import alignment_heads
+from .words import Alignment
+
+_BATCH_TOKENS = 3000
+"""Of sources and outputs together, padding included. A longer row has a batch to itself."""
+_OUTPUT_TOKENS = 1024
+"""For a backbone with no limit of its own. Attention takes memory by the square of this."""
+
+
+def align(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    sources: Sequence[str],
+    outputs: Sequence[str],
+    prefix: str | None = None,
+) -> list[Alignment]:
+    """Align each output with its source. An output may be the model's own or anyone's, and the model a stock one.
+
+    `prefix` is by default the checkpoint's. Words past the model's limit are left unaligned, with a warning.
+    """
+    check_texts(sources, "sources")
+    check_texts(outputs, "outputs")
+    if len(sources) != len(outputs):
+        raise ValueError(f"Got {len(sources)} sources and {len(outputs)} outputs. Pass one output for each source.")
+    extended = extended_tokenizer(model, tokenizer)
+    rows, cut = [], []
+    for number, (source, output) in enumerate(zip(sources, outputs, strict=True)):
+        row, oov_map, was_cut = read_source(model, extended, source, prefix)
+        target = extended(text_target=output, source_oovs=oov_map, return_offsets_mapping=True, verbose=False)
+        ids = [start_id(model, target["input_ids"] or [extended.unk_token_id]), *target["input_ids"]]
+        rows.append(row._replace(output=output, output_ids=ids, output_offsets=[(0, 0), *target["offset_mapping"]]))
+        if was_cut or any(end for _, end in rows[-1].output_offsets[_output_limit(model) :]):
+            cut.append(number)
+    if cut:
+        warnings.warn(
+            f"{len(cut)} of {len(rows)} sources or their outputs are longer than the model reads, first that of row "
+            f"{cut[0]}. Their last words are not aligned. Split long texts up.",
+            stacklevel=2,
+        )
+    return align_tokens(model, extended, rows)
+
+
+def align_tokens(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row]) -> list[Alignment]:
+    """`align` for a caller that has the ids, and may have the encoder's states."""
+    if not rows:
+        return []
+    sizes, limit = sizes_of(model), _output_limit(model)
+    rows = [row._replace(output_ids=row.output_ids[:limit], output_offsets=row.output_offsets[:limit]) for row in rows]
+    # The LSTM has only its pointer, which rests on a word in the step before the one that reads it.
+    lead = int(sizes.layers * sizes.heads == 1)
+    heads = [[0, 0]] if lead else alignment_heads(model, tokenizer)
+    alignments = {}
+    for batch in _batches(rows):
+        by_layer = cross_attention(model, tokenizer, [rows[at] for at in batch], sorted({layer for layer, _ in heads}))
+        mean = torch.stack([by_layer[layer][:, head] for layer, head in heads]).float().mean(0).roll(lead, dims=1)
+        del by_layer  # Or it would last through the next pass.
+        for at, weights in zip(batch, mean.cpu().numpy(), strict=True):
+            row = rows[at]
+            weights = weights[: len(row.output_offsets), : len(row.source_offsets)]
+            alignments[at] = Alignment.from_tokens(
+                row.source, row.output, row.source_offsets, row.output_offsets, weights
+            )
+    return [alignments[at] for at in range(len(rows))]
+
+
+def check_texts(texts: Sequence[object], name: str) -> None:
+    if isinstance(texts, str):
+        raise ValueError(f"{name} is one string. Pass a list of texts.")
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise ValueError(f"{name}[{number}] is {text!r}, which is not a string.")
+
+
+def extended_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> PointerGeneratorTokenizer:
+    """Ours gives offsets where a stock tokenizer may not. Unlike the pipeline, this changes nothing of the model."""
+    if has_head(model.config):
+        check_pair(model.config, tokenizer)
+    if hasattr(tokenizer, "first_oov_id"):
+        return tokenizer
+    return PointerGeneratorTokenizer(tokenizer, max(sizes_of(model).vocab, len(tokenizer)), max_oovs=0)
+
+
+def read_source(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, source: str, prefix: str | None
+) -> tuple[Row, str, bool]:
+    """A row with no output yet, the source's OOV map, and whether the source was cut."""
+    prefix = getattr(model.config, "prefix", None) or "" if prefix is None else prefix
+    limit = getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
+    read = tokenizer(
+        prefix + source,
+        truncation=True,
+        max_length=limit,
+        return_offsets_mapping=True,
+        return_truncated=True,
+        verbose=False,
+    )
+    offsets = [(max(start - len(prefix), 0), max(end - len(prefix), 0)) for start, end in read["offset_mapping"]]
+    # A model can't read nothing, which is all that some tokenizers make of an empty text.
+    ids = read["input_ids"] or [tokenizer.unk_token_id]
+    return Row(source, "", ids, offsets, [], []), read["source_oovs"], read["source_truncated"]
+
+
+def _output_limit(model: PreTrainedModel) -> int:
+    return sizes_of(model).target_positions or _OUTPUT_TOKENS
+
+
+def _batches(rows: Sequence[Row]) -> Iterator[list[int]]:
+    """Numbers of rows of a like length."""
+    batch: list[int] = []
+    longest_output = 0
+    for at in sorted(range(len(rows)), key=lambda at: len(rows[at].source_ids)):
+        source, output = len(rows[at].source_ids), len(rows[at].output_ids)
+        if batch and (len(batch) + 1) * (source + max(output, longest_output)) > _BATCH_TOKENS:
+            yield batch
+            batch, longest_output = [], 0
+        batch.append(at)
+        longest_output = max(longest_output, output)
+    yield batch

@@ -1,0 +1,95 @@
+"""One teacher-forced pass, for its cross-attention alone."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from ..modeling.backbones import Sizes, architecture_of, embeddable
+from ..modeling.pointer_attention import ATTENTION_NAME
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .words import Span
+
+
+class Row(NamedTuple):
+    """A source and an output as tokens, without padding. A token that stands for no text has an empty span.
+
+    `output_ids` begin with the decoder's start token, as `generate` returns them. `encoder_states` are (source, width).
+    """
+
+    source: str
+    output: str
+    source_ids: Sequence[int]
+    source_offsets: Sequence[Span]
+    output_ids: Sequence[int]
+    output_offsets: Sequence[Span]
+    encoder_states: Tensor | None = None
+
+
+def backbone_of(model: PreTrainedModel) -> PreTrainedModel:
+    return getattr(model, "backbone", model)
+
+
+def sizes_of(model: PreTrainedModel) -> Sizes:
+    config = backbone_of(model).config
+    return architecture_of(config).sizes(config)
+
+
+def start_id(model: PreTrainedModel, labels: Sequence[int]) -> int:
+    """What the decoder reads before `labels`. For mBART, that depends on them."""
+    backbone = backbone_of(model)
+    return int(architecture_of(backbone.config).shift_labels(backbone, torch.tensor([[*labels]]))[0, 0])
+
+
+@torch.inference_mode()
+def cross_attention(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row], layers: Sequence[int]
+) -> dict[int, Tensor]:
+    """For each layer, (rows, heads, target, source): where each step looks after it has read its token."""
+    backbone, vocab = backbone_of(model), sizes_of(model).vocab
+    architecture = architecture_of(backbone.config)
+
+    def padded(sequences: list[Sequence[int]], padding: int) -> Tensor:
+        ids = pad_sequence([torch.tensor(ids) for ids in sequences], batch_first=True, padding_value=padding)
+        ids = ids.to(backbone.device)
+        return ids if architecture.reads_extended_ids else embeddable(ids, vocab, tokenizer.unk_token_id)
+
+    source_ids = padded([row.source_ids for row in rows], tokenizer.pad_token_id)
+    mask = padded([[1] * len(row.source_ids) for row in rows], 0)
+    known = [row.encoder_states for row in rows if row.encoder_states is not None]
+    with _tappable(backbone):
+        if len(known) == len(rows):
+            states = pad_sequence(known, batch_first=True).to(backbone.device)
+        else:
+            states = backbone.get_encoder()(input_ids=source_ids, attention_mask=mask).last_hidden_state
+        decoded = architecture.decode(
+            backbone,
+            layers,
+            input_ids=padded([row.output_ids for row in rows], tokenizer.pad_token_id),
+            source_ids=source_ids,
+            encoder_hidden_states=states,
+            encoder_attention_mask=mask,
+            cache=None,
+            use_cache=False,
+            logits_to_keep=1,  # For a decoder that is a whole language model. No other computes any.
+        )
+    return {layer: weights for layer, weights in zip(layers, decoded.attentions, strict=True) if weights is not None}
+
+
+@contextmanager
+def _tappable(backbone: PreTrainedModel) -> Iterator[None]:
+    """For a while, no dropout, and the attention that can be read. A model may be a stock one, or in training."""
+    with ExitStack() as undo:
+        for module in backbone.modules():
+            if module.training:
+                module.training = False
+                undo.callback(setattr, module, "training", True)
+        decoder = backbone.get_decoder()
+        if isinstance(decoder, PreTrainedModel) and (usual := decoder.config._attn_implementation) != ATTENTION_NAME:
+            decoder.set_attn_implementation(ATTENTION_NAME)
+            undo.callback(decoder.set_attn_implementation, usual)
+        yield

@@ -1,0 +1,126 @@
+"""Which words of a source each word of an output came from. Nothing here knows a model."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from operator import itemgetter
+from typing import Self
+
+import numpy as np
+import regex
+
+Span = tuple[int, int]
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+_WORD = regex.compile(rf"(?V1){_LETTER}[{_LETTER}\p{{M}}\u00ad\u200c\u200d]*|(?=\S)\X")
+
+_TWIN_GAIN = 5
+"""Attention counts this many times on an equal word. That tells apart the words inside one token, such as a slot."""
+_FAINT_COLUMN, _FAINT_ROW = 0.01, 0.05
+"""Added to the sums that weights are divided by, so that stray attention stays faint."""
+LEAST_WEIGHT = 0.1
+"""Below this, a word did not come from a place."""
+
+
+def word_spans(text: str, end: int | None = None) -> list[Span]:
+    """A word is a run of letters and digits, a character of a script without spaces, or any other but a space."""
+    return [word.span() for word in _WORD.finditer(text, endpos=end)]
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Where the words of `output` came from. A span counts characters, and stands for each word that it touches.
+
+    `weights` is (output words, source words). A row sums to at most 1, and the rest came from no word.
+    """
+
+    source: str
+    output: str
+    source_words: list[Span] = field(repr=False)
+    output_words: list[Span] = field(repr=False)
+    weights: np.ndarray = field(repr=False)
+
+    @classmethod
+    def from_tokens(
+        cls,
+        source: str,
+        output: str,
+        source_tokens: Sequence[Span],
+        output_tokens: Sequence[Span],
+        attention: np.ndarray,
+    ) -> Self:
+        """Sum `attention` (output tokens, source tokens) into words. Those past the last token are left out."""
+        source_words, in_source = _words_of_tokens(source, source_tokens)
+        output_words, in_output = _words_of_tokens(output, output_tokens)
+        # A word looks where its tokens do on average, and is looked at as much as its tokens are together.
+        weights = (in_output / in_output.sum(0).clip(min=1e-9)).T @ attention @ in_source
+        written, read = (
+            np.array([hash(text[start:end].casefold()) for start, end in words], dtype=np.int64)
+            for text, words in ((output, output_words), (source, source_words))
+        )
+        weights[written[:, None] == read] *= _TWIN_GAIN
+        weights **= 2
+        # Some words draw a little attention from everywhere, so output words first compete for each source word.
+        weights /= weights.sum(0) + _FAINT_COLUMN
+        weights /= weights.sum(1, keepdims=True) + _FAINT_ROW
+        return cls(source, output, source_words, output_words, weights)
+
+    def project(self, span: Sequence[int]) -> Span | None:
+        """The stretch of the output that a span of the source became, or None if no word came from it."""
+        columns = self._in_source(span)
+        on_span = self.weights[:, columns].sum(1)
+        if on_span.max(initial=0) < LEAST_WEIGHT:
+            return None
+        # The run of words with the largest sum, where a word with less than half the best weight counts against it.
+        sums = np.append(0, (on_span - on_span.max() / 2).cumsum())
+        last = (sums - np.minimum.accumulate(sums)).argmax()
+        words = self.output_words[sums[:last].argmin() : last]
+        asked = self.source_words[columns]
+        # Punctuation stands at an end only if it did in the source.
+        inner = [word for word in words if self.output[word[0]].isalnum()] or words
+        first, final = ((inner if self.source[asked[at][0]].isalnum() else words)[at] for at in (0, -1))
+        return first[0], final[1]
+
+    def sources(self, span: Sequence[int]) -> list[Span]:
+        """The stretches of the source that a span of the output came from, in the source's order."""
+        rows = self.weights[self._in_output(span)]
+        least = np.maximum(rows.max(1, keepdims=True, initial=0) / 2, LEAST_WEIGHT)
+        edges = np.flatnonzero(np.diff((rows >= least).any(0), prepend=False, append=False))
+        return [(self.source_words[first][0], self.source_words[last - 1][1]) for first, last in edges.reshape(-1, 2)]
+
+    def shares(self, output_span: Sequence[int], source_spans: Sequence[Sequence[int]]) -> list[float]:
+        """How much of a span of the output came from each span of the source, from 0 to 1."""
+        rows = self.weights[self._in_output(output_span)]
+        mean = rows.sum(0) / max(len(rows), 1)
+        return [float(mean[self._in_source(span)].sum()) for span in source_spans]
+
+    def confidence(self, source_span: Sequence[int], output_span: Sequence[int]) -> float:
+        """How sure it is that the one span became the other, from 0 to 1."""
+        return self.shares(output_span, [source_span])[0]
+
+    def _in_source(self, span: Sequence[int]) -> slice:
+        return _touched(self.source_words, span, len(self.source), "source")
+
+    def _in_output(self, span: Sequence[int]) -> slice:
+        return _touched(self.output_words, span, len(self.output), "output")
+
+
+def _touched(words: list[Span], span: Sequence[int], length: int, side: str) -> slice:
+    is_pair = isinstance(span, Sequence) and len(span) == 2 and all(isinstance(edge, Integral) for edge in span)
+    if not (is_pair and 0 <= span[0] <= span[1] <= length):
+        raise ValueError(
+            f"{span!r} is not a span of the {side}. Pass (start, end), with 0 <= start <= end <= {length}."
+        )
+    first = bisect_right(words, span[0], key=itemgetter(1))
+    return slice(first, bisect_left(words, span[1], key=itemgetter(0)) if span[0] < span[1] else first)
+
+
+def _words_of_tokens(text: str, tokens: Sequence[Span]) -> tuple[list[Span], np.ndarray]:
+    """The words that the tokens cover, and the share of each token that lies in each: (tokens, words)."""
+    words = word_spans(text, max((end for _, end in tokens), default=0))
+    starts, ends = np.array(tokens, dtype=np.float32).reshape(-1, 2).T[..., None]
+    word_starts, word_ends = np.array(words, dtype=np.float32).reshape(-1, 2).T
+    overlap = (np.minimum(ends, word_ends) - np.maximum(starts, word_starts)).clip(min=0)
+    return words, overlap / overlap.sum(1, keepdims=True).clip(min=1)
