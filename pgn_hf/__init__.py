@@ -4,6 +4,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoToken
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .alignment.aligner import align
+from .alignment.restoration import restore
 from .alignment.words import Alignment
 from .constraints.verbatim import VerbatimLogitsProcessor
 from .inference.pipeline import PointerGeneratorPipeline
@@ -35,6 +36,7 @@ __all__ = [
     "align",
     "build_word_tokenizer",
     "final_distribution",
+    "restore",
 ]
 
 for _config, _model in (

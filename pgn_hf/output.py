@@ -22,3 +22,10 @@ class Output:
     report: dict[str, Any] = field(default_factory=dict)
     """What its constraints add to the result."""
     trace: list[Any] = field(default_factory=list)
+    alignment: Any = None
+    """The `Alignment` of the final text, if the settings ask for it."""
+    edits: list[Any] = field(default_factory=list)
+    """The changes to `text` so far. A stage makes them through alignment/outputs.py, which moves the spans."""
+    encoder_states: Any = None
+    attention: Any = None
+    """These two are tensors that spare a pass. They are dropped after the last stage."""

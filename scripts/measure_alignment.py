@@ -4,8 +4,9 @@ The tags are taken out, and each one of the source is projected onto the transla
 around no word are not counted. Prints one JSON object for each file:
   exact        the share of tags that land on exactly the words that the translator tagged
   by_position  the same for a guess that needs no model: the words at the same relative place
-  confident    the share of tags with a confidence of 0.5 or more, and how many of those are exact
-About 20 seconds for 300 sentences with t5-small, on one CPU core.
+  confident    the share of tags with a confidence of 0.7 or more, and how many of those are exact
+  term_gone    the share that are still that confident once the tagged words are cut out of the translation
+About 40 seconds for 300 sentences with t5-small, on one CPU core.
 """
 
 import argparse
@@ -49,6 +50,11 @@ def inner_tags(pair: dict[str, str]) -> tuple[str, str, list[tuple[Span, Span]]]
     return source, target, [(tags[name], gold[name]) for name in inner]
 
 
+def is_confident(alignment: pgn_hf.Alignment, span: Span) -> bool:
+    found = alignment.project(span)
+    return found is not None and alignment.confidence(span, found) >= 0.7
+
+
 def percent(hits: list[bool]) -> float | None:
     return round(100 * sum(hits) / len(hits), 1) if hits else None
 
@@ -75,10 +81,15 @@ def main() -> None:
                 by_position.append(
                     words(target, (round(span[0] * scale), round(span[1] * scale))) == words(target, gold)
                 )
-                confident.append(found is not None and alignment.confidence(span, found) >= 0.5)
+                confident.append(is_confident(alignment, span))
+        # Each sentence once more, without the words of its first tag.
+        cut = [target[: pairs[0][1][0]] + target[pairs[0][1][1] :] for target, pairs in zip(targets, tags, strict=True)]
+        without = pgn_hf.align(model, tokenizer, sources, cut, arguments.prefix)
+        term_gone = [is_confident(alignment, pairs[0][0]) for alignment, pairs in zip(without, tags, strict=True)]
         report = {"file": file, "tags": len(exact), "exact": percent(exact), "by_position": percent(by_position)}
-        of_confident = [hit for hit, is_confident in zip(exact, confident, strict=True) if is_confident]
-        print(json.dumps(report | {"confident": {"share": percent(confident), "exact": percent(of_confident)}}))
+        of_confident = [hit for hit, is_sure in zip(exact, confident, strict=True) if is_sure]
+        report["confident"] = {"share": percent(confident), "exact": percent(of_confident)}
+        print(json.dumps(report | {"term_gone": percent(term_gone)}))
 
 
 if __name__ == "__main__":

@@ -3,15 +3,16 @@
 import warnings
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.models import check_pair, has_head
 from ..loading.wrap import source_limit
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .attention import Row, backbone_of, cross_attention, sizes_of, start_id
 from .heads import alignment_heads
-from .words import Alignment
+from .words import Alignment, Span
 
 _BATCH_TOKENS = 3000
 """Of sources and outputs together, padding included. A longer row has a batch to itself."""
@@ -34,14 +35,17 @@ def align(
     check_texts(outputs, "outputs")
     if len(sources) != len(outputs):
         raise ValueError(f"Got {len(sources)} sources and {len(outputs)} outputs. Pass one output for each source.")
-    extended = extended_tokenizer(model, tokenizer)
+    extended, prefix = extended_tokenizer(model, tokenizer), prefix_of(model, prefix)
     rows, cut = [], []
     for number, (source, output) in enumerate(zip(sources, outputs, strict=True)):
-        row, oov_map, was_cut = read_source(model, extended, source, prefix)
-        target = extended(text_target=output, source_oovs=oov_map, return_offsets_mapping=True, verbose=False)
-        ids = [start_id(model, target["input_ids"] or [extended.unk_token_id]), *target["input_ids"]]
-        rows.append(row._replace(output=output, output_ids=ids, output_offsets=[(0, 0), *target["offset_mapping"]]))
-        if was_cut or any(end for _, end in rows[-1].output_offsets[_output_limit(model) :]):
+        read = read_source(model, extended, prefix + source)
+        written = extended(
+            text_target=output, source_oovs=read["source_oovs"], return_offsets_mapping=True, verbose=False
+        )
+        ids = [start_id(model, written["input_ids"] or [extended.unk_token_id]), *written["input_ids"]]
+        offsets = without_prefix(read["offset_mapping"], prefix)
+        rows.append(Row(source, output, read["input_ids"], offsets, ids, [(0, 0), *written["offset_mapping"]]))
+        if read["source_truncated"] or any(end for _, end in rows[-1].output_offsets[_output_limit(model) :]):
             cut.append(number)
     if cut:
         warnings.warn(
@@ -54,25 +58,28 @@ def align(
 
 def align_tokens(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row]) -> list[Alignment]:
     """`align` for a caller that has the ids, and may have the encoder's states."""
+    return list(map(Row.alignment, rows, token_attention(model, tokenizer, rows)))
+
+
+def token_attention(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row]
+) -> list[np.ndarray]:
+    """For each row, (target, source): where the heads that align look for each token, up to the model's limit."""
     if not rows:
         return []
     sizes, limit = sizes_of(model), _output_limit(model)
-    rows = [row._replace(output_ids=row.output_ids[:limit], output_offsets=row.output_offsets[:limit]) for row in rows]
+    rows = [row._replace(output_ids=row.output_ids[:limit]) for row in rows]
     # The LSTM has only its pointer, which rests on a word in the step before the one that reads it.
     lead = int(sizes.layers * sizes.heads == 1)
     heads = [[0, 0]] if lead else alignment_heads(model, tokenizer)
-    alignments = {}
+    attention = {}
     for batch in _batches(rows):
         by_layer = cross_attention(model, tokenizer, [rows[at] for at in batch], sorted({layer for layer, _ in heads}))
         mean = torch.stack([by_layer[layer][:, head] for layer, head in heads]).float().mean(0).roll(lead, dims=1)
         del by_layer  # Or it would last through the next pass.
         for at, weights in zip(batch, mean.cpu().numpy(), strict=True):
-            row = rows[at]
-            weights = weights[: len(row.output_offsets), : len(row.source_offsets)]
-            alignments[at] = Alignment.from_tokens(
-                row.source, row.output, row.source_offsets, row.output_offsets, weights
-            )
-    return [alignments[at] for at in range(len(rows))]
+            attention[at] = weights[: len(rows[at].output_ids), : len(rows[at].source_ids)]
+    return [attention[at] for at in range(len(rows))]
 
 
 def check_texts(texts: Sequence[object], name: str) -> None:
@@ -92,24 +99,22 @@ def extended_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBas
     return PointerGeneratorTokenizer(tokenizer, max(sizes_of(model).vocab, len(tokenizer)), max_oovs=0)
 
 
-def read_source(
-    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, source: str, prefix: str | None
-) -> tuple[Row, str, bool]:
-    """A row with no output yet, the source's OOV map, and whether the source was cut."""
-    prefix = getattr(model.config, "prefix", None) or "" if prefix is None else prefix
+def prefix_of(model: PreTrainedModel, given: str | None) -> str:
+    return (getattr(model.config, "prefix", None) or "") if given is None else given
+
+
+def read_source(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, text: str) -> BatchEncoding:
     limit = getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
     read = tokenizer(
-        prefix + source,
-        truncation=True,
-        max_length=limit,
-        return_offsets_mapping=True,
-        return_truncated=True,
-        verbose=False,
+        text, truncation=True, max_length=limit, return_offsets_mapping=True, return_truncated=True, verbose=False
     )
-    offsets = [(max(start - len(prefix), 0), max(end - len(prefix), 0)) for start, end in read["offset_mapping"]]
-    # A model can't read nothing, which is all that some tokenizers make of an empty text.
-    ids = read["input_ids"] or [tokenizer.unk_token_id]
-    return Row(source, "", ids, offsets, [], []), read["source_oovs"], read["source_truncated"]
+    if not read["input_ids"]:  # Some tokenizers make nothing of an empty text, and a model can't read nothing.
+        read.update(input_ids=[tokenizer.unk_token_id], offset_mapping=[(0, 0)])
+    return read
+
+
+def without_prefix(offsets: Sequence[Sequence[int]], prefix: str) -> list[Span]:
+    return [(max(start - len(prefix), 0), max(end - len(prefix), 0)) for start, end in offsets]
 
 
 def _output_limit(model: PreTrainedModel) -> int:

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from ..modeling.backbones import Sizes, architecture_of, embeddable
+from ..modeling.backbones import Sizes, architecture_of, backbone_config, embeddable
 from ..modeling.pointer_attention import ATTENTION_NAME
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .words import Span
+from .words import Alignment, Span
 
 
 class Row(NamedTuple):
@@ -29,13 +30,18 @@ class Row(NamedTuple):
     output_offsets: Sequence[Span]
     encoder_states: Tensor | None = None
 
+    def alignment(self, attention: np.ndarray) -> Alignment:
+        """`attention` is (target, source), and may end before the output does."""
+        offsets = self.source_offsets, self.output_offsets[: len(attention)]
+        return Alignment.from_tokens(self.source, self.output, *offsets, attention)
+
 
 def backbone_of(model: PreTrainedModel) -> PreTrainedModel:
     return getattr(model, "backbone", model)
 
 
 def sizes_of(model: PreTrainedModel) -> Sizes:
-    config = backbone_of(model).config
+    config = backbone_config(model)
     return architecture_of(config).sizes(config)
 
 

@@ -14,7 +14,8 @@ from ..modeling.copy_math import FLOOR
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
-from .trace_text import Span, output_spans, source_spans, token_names
+from .outputs import token_spans
+from .trace_text import Span, source_spans, token_names
 
 CANDIDATES = 5
 POINTER_PLACES = 3
@@ -58,7 +59,7 @@ def trace(
     """`prefix` and `force_p_gen` are what the search had."""
     source, source_ids, written = output.source, output.source_ids, output.ids[1:]
     p_gen, pointer, ids, probabilities, copied = _steps(model, output, force_p_gen)
-    spans = output_spans(tokenizer, written, output.oov_map, output.text)
+    spans = map(list, token_spans(tokenizer, output))
     places = source_spans(source, output.offsets, len(prefix))
     names = token_names(tokenizer, ids.unique().tolist(), read_map(output.oov_map))
     key = tokenizer.finder.key

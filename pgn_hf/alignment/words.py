@@ -10,14 +10,18 @@ from typing import Self
 import numpy as np
 import regex
 
+from ..modeling.spacing import WORD_CHARACTER
+
 Span = tuple[int, int]
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
-_WORD = regex.compile(rf"(?V1){_LETTER}[{_LETTER}\p{{M}}\u00ad\u200c\u200d]*|(?=\S)\X")
+GAP = "\ufdef"
+"""Stands for letters that a tokenizer lacks. Unicode keeps it for a program's internal use."""
+LETTER = rf"[{WORD_CHARACTER}{GAP}]"
+_WORD = regex.compile(rf"(?V1){LETTER}[{LETTER}\u00ad\u200c\u200d]*|(?=\S)\X")
 
 _TWIN_GAIN = 5
 """Attention counts this many times on an equal word. That tells apart the words inside one token, such as a slot."""
+_RUN_GAIN = 20
 _FAINT_COLUMN, _FAINT_ROW = 0.01, 0.05
 """Added to the sums that weights are divided by, so that stray attention stays faint."""
 LEAST_WEIGHT = 0.1
@@ -60,12 +64,13 @@ class Alignment:
             np.array([hash(text[start:end].casefold()) for start, end in words], dtype=np.int64)
             for text, words in ((output, output_words), (source, source_words))
         )
-        weights[written[:, None] == read] *= _TWIN_GAIN
+        twins = written[:, None] == read
+        weights[twins] *= _TWIN_GAIN
         weights **= 2
         # Some words draw a little attention from everywhere, so output words first compete for each source word.
         weights /= weights.sum(0) + _FAINT_COLUMN
         weights /= weights.sum(1, keepdims=True) + _FAINT_ROW
-        return cls(source, output, source_words, output_words, weights)
+        return cls(source, output, source_words, output_words, _favour_runs(weights, twins))
 
     def project(self, span: Sequence[int]) -> Span | None:
         """The stretch of the output that a span of the source became, or None if no word came from it."""
@@ -105,6 +110,13 @@ class Alignment:
 
     def _in_output(self, span: Sequence[int]) -> slice:
         return _touched(self.output_words, span, len(self.output), "output")
+
+
+def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
+    """The heads look at every `the` of the source. A word came from the one whose neighbours were copied with it."""
+    copied = np.pad(weights * twins, 1)
+    favoured = weights * (1 + _RUN_GAIN * (copied[:-2, :-2] + copied[2:, 2:]))
+    return favoured * weights.sum(1, keepdims=True) / favoured.sum(1, keepdims=True).clip(min=1e-9)
 
 
 def _touched(words: list[Span], span: Sequence[int], length: int, side: str) -> slice:

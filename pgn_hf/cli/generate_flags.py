@@ -51,6 +51,9 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
         decoding.add_argument(flag_name(name), type=kind, metavar="N", help=summary)
     decoding.add_argument("--do-sample", action=argparse.BooleanOptionalAction, help="sample each token")
     decoding.add_argument("--seed", type=in_range(int, 0, 2**32 - 1), metavar="N", help="for --do-sample")
+    decoding.add_argument(
+        "--restore", action=argparse.BooleanOptionalAction, help="restore letters, case and spacing (default: yes)"
+    )
     add_verbatim_flags(parser)
 
 
@@ -76,5 +79,5 @@ def _check_device(name: str | None) -> None:
 
 def generate_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as keyword arguments for the pipeline."""
-    names = (*_DECODING, *constraints.OPTIONS, "do_sample", "batch_size", "tuned")
+    names = (*_DECODING, *constraints.OPTIONS, "do_sample", "batch_size", "tuned", "restore")
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}

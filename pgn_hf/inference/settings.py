@@ -19,7 +19,10 @@ _OF_THE_HEAD = ("force_p_gen", "coverage_penalty", "limit_slot_repeats", "trace"
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field from `prefix` on is an argument of the pipeline. `task` has the arguments that a task adds."""
+    """The fields from `prefix` to `language` are the pipeline's arguments. `task` has those that a task adds.
+
+    A task sets `align` to get each output's alignment.
+    """
 
     generation: GenerationSettings
     rules: tuple[Rule, ...]
@@ -32,6 +35,10 @@ class Settings:
     notes: bool = False
     trace: bool = False
     tuned: bool = True
+    restore: bool = True
+    language: str | None = None
+    """The outputs' language, for the word list."""
+    align: bool = False
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
@@ -42,7 +49,7 @@ class Settings:
         return self.generation["num_return_sequences"] or 1
 
 
-_ARGUMENTS = [field.name for field in fields(Settings)][3:]
+_ARGUMENTS = [field.name for field in fields(Settings)][3:-1]
 
 
 def resolve(
@@ -53,6 +60,7 @@ def resolve(
 ) -> Settings:
     """A later layer of arguments wins. Those that neither we nor a task know are `generate`'s."""
     own = {"prefix": model.config.prefix, "max_source_length": model.config.max_source_length}
+    own["restore"] = has_head(model.config)  # A bare backbone is the baseline, which copies in no way unless asked.
     others: dict[str, Any] = {}
     generation = _tokenizers_language(settings_of(model, {}), tokenizer)
     for layer in map(dict, layers):
@@ -71,6 +79,9 @@ def resolve(
         if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
         generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
+    # Unasked, a tokenizer may take its source's language for the target's.
+    stored = getattr(tokenizer, "tgt_lang", None)
+    own.setdefault("language", own.get("tgt_lang", stored if stored != getattr(tokenizer, "src_lang", None) else None))
     task = {name: others[name] for name in task_arguments if name in others}
     return Settings(generation, constraints.rules_for(others), task, **own)
 

@@ -4,9 +4,14 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..alignment.outputs import align_outputs, rewrite
+from ..alignment.restoration import restore_outputs
 from ..alignment.trace import trace
+from ..alignment.words import Alignment
 from ..constraints.processor import ConstraintProcessor
 from ..constraints.protocol import Constraint
 from ..engine.search import search
@@ -31,17 +36,25 @@ def write(
         for source, oov_map in zip(batch["sources"], batch["source_oovs"], strict=True)
     ]
     generation = _constrained(settings.generation, tokenizer, by_source) if settings.rules else settings.generation
-    sequences = search(twin, batch["input_ids"], batch["attention_mask"], generation, twin is not model)
-    outputs = list(_decode(tokenizer, batch, sequences.tolist(), settings))
+    sequences, states = search(twin, batch["input_ids"], batch["attention_mask"], generation, twin is not model)
+    outputs = list(_decode(tokenizer, batch, sequences.tolist(), states, settings))
+    # The constraints have the last word, so no repair can break what they promise.
+    restore_outputs(model, tokenizer, outputs, settings.prefix, settings.language, settings.restore)
 
     held = [(output, each) for at, output in enumerate(outputs) for each in by_source[at // settings.sequences]]
     for output, constraint in held:
-        output.text, notes = constraint.finish(output.text)
+        text, notes = constraint.finish(output.text)
+        rewrite(output, text)
         output.notes += notes
     for output in outputs:
-        output.text = output.text.strip()
+        rewrite(output, output.text.strip())
         if settings.trace:
             output.trace = trace(model, tokenizer, output, settings.prefix, generation["force_p_gen"])
+    if settings.align:
+        for output, alignment in zip(outputs, align_outputs(model, tokenizer, outputs, settings.prefix), strict=True):
+            output.alignment = alignment
+    for output in outputs:
+        output.encoder_states = output.attention = None
     for output, constraint in held:
         notes, fields = constraint.report(output.text)
         output.notes += notes
@@ -52,7 +65,8 @@ def write(
 def unwritten(tokenizer: PointerGeneratorTokenizer, source: str, settings: Settings) -> list[Output]:
     """The outputs for an empty source, with the fields of any other."""
     reports = [rule(tokenizer, source, []).report("").fields for rule in settings.rules]
-    return [Output(source, report=dict(ChainMap(*reports))) for _ in range(settings.sequences)]
+    unaligned = Alignment(source, "", [], [], np.zeros((0, 0)))
+    return [Output(source, report=dict(ChainMap(*reports)), alignment=unaligned) for _ in range(settings.sequences)]
 
 
 def _constrained(
@@ -64,7 +78,11 @@ def _constrained(
 
 
 def _decode(
-    tokenizer: PointerGeneratorTokenizer, batch: Mapping[str, Any], sequences: list[list[int]], settings: Settings
+    tokenizer: PointerGeneratorTokenizer,
+    batch: Mapping[str, Any],
+    sequences: list[list[int]],
+    states: Tensor,
+    settings: Settings,
 ) -> Iterator[Output]:
     texts = tokenizer.batch_decode(sequences, source_oovs=batch["source_oovs"], skip_special_tokens=True)
     for number, (text, sequence) in enumerate(zip(texts, sequences, strict=True)):
@@ -73,6 +91,7 @@ def _decode(
         source_ids, offsets = (batch[key][row][present].tolist() for key in ("input_ids", "offset_mapping"))
         ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
         output = Output(batch["sources"][row], text, ids, source_ids, offsets, batch["source_oovs"][row])
+        output.encoder_states = states[row, present.to(states.device)]
         if batch["source_truncated"][row]:
             output.notes.append(_source_cut(output, settings))
         output.notes += _losses(output, tokenizer, settings)
@@ -107,5 +126,3 @@ def _losses(output: Output, tokenizer: PointerGeneratorTokenizer, settings: Sett
     has_ended = written[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
     if len(written) >= (generation.longest_output or 0) and not has_ended:
         yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")
-    if tokenizer.unk_token_id in written:
-        yield note("letter_missing", "The output lacks a piece that the model could neither spell nor copy.")

@@ -70,9 +70,13 @@ class PointerGenerationMixin(GenerationMixin):
     def _limits_slot_repeats(self, settings: GenerationSettings) -> bool:
         if settings["limit_slot_repeats"] is not None:
             return settings["limit_slot_repeats"]
+        return self.config.share_unk and settings["force_p_gen"] != 0 and self.head_is_untrained
+
+    @property
+    def head_is_untrained(self) -> bool:
         # Only the weights tell whichever way a head arrives. peft keeps its trained copy beside the original.
         gates = (weight for name, weight in self.copy_head.named_parameters() if name.endswith("gate_weight"))
-        return self.config.share_unk and settings["force_p_gen"] != 0 and not any(gate.any() for gate in gates)
+        return not any(gate.any() for gate in gates)
 
 
 def adopt_generation_config(backbone_config: GenerationConfig) -> GenerationConfig:

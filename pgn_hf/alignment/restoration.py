@@ -1,0 +1,168 @@
+"""Restored spelling: a copied word gets the source's own characters, and any other word its missing letter."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import regex
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import to_py_obj
+
+from ..modeling.oov_maps import read_map
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..notes import note
+from ..output import Output
+from .aligner import check_texts, extended_tokenizer, prefix_of, read_source, without_prefix
+from .copies import Copy, possible_copies, true_copies
+from .edits import Edit
+from .letters import spell
+from .outputs import align_outputs, draft, edit, rewrite
+from .sight import is_altered, lacks
+from .words import GAP, LETTER, Span, word_spans
+
+_GAPS = regex.compile(f"{GAP}+")
+_WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})")
+_GAPS_AND_THEIR_SPACE = regex.compile(rf"(?<!\S){GAP}+ |{GAP}+")
+_PREFIX_LANGUAGE = regex.compile(r"(?i)translate \w+ (?:in)?to (\w+)")
+_LEAST_LETTERS = 3
+"""Beside a slot, fewer are more likely an ending, as in German `王s`, than the rest of another word."""
+
+
+def restore(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    sources: Sequence[str],
+    sequences: Any,
+    prefix: str | None = None,
+    language: str | None = None,
+) -> list[dict[str, Any]]:
+    """Decode what `generate` returned, with the spelling restored: a `generated_text` and its `notes` for each row.
+
+    `sources` are without their `prefix`, by default the checkpoint's. `language` is the outputs', such as "de".
+    """
+    check_texts(sources, "sources")
+    extended, prefix = extended_tokenizer(model, tokenizer), prefix_of(model, prefix)
+    rows = to_py_obj(getattr(sequences, "sequences", sequences))
+    if not all(isinstance(row, list) and row for row in rows) or (len(rows) % len(sources) if sources else rows):
+        raise ValueError(
+            f"Got {len(sources)} sources and {len(rows)} sequences. Pass what `generate` returned for these sources."
+        )
+    reads = [read_source(model, extended, prefix + source) for source in sources]
+    maps = [read["source_oovs"] for read in reads]
+    outputs = []
+    for number, text in enumerate(extended.batch_decode(rows, skip_special_tokens=True, source_oovs=maps)):
+        at = number * len(sources) // len(rows)
+        ids = [id_ for id_ in rows[number] if id_ >= 0]  # `Trainer` pads with -100.
+        outputs.append(Output(sources[at], text, ids, reads[at]["input_ids"], reads[at]["offset_mapping"], maps[at]))
+    restore_outputs(model, extended, outputs, prefix, language)
+    for output in outputs:
+        rewrite(output, output.text.strip())
+    return [{"generated_text": output.text, "notes": output.notes} for output in outputs]
+
+
+def restore_outputs(
+    model: PreTrainedModel,
+    tokenizer: PointerGeneratorTokenizer,
+    outputs: Sequence[Output],
+    prefix: str,
+    language: str | None,
+    repair: bool = True,
+) -> None:
+    """The stage that follows decoding. Without `repair`, it only notes where letters are missing."""
+    unk = tokenizer.unk_token_id
+    doubtful = [each for each in outputs if unk in each.ids or (repair and _may_be_misspelled(tokenizer, each))]
+    # A text that holds the mark of a gap itself can't be told from its draft.
+    doubtful = [each for each in doubtful if GAP not in each.text]
+    decoded = [output.text for output in doubtful]
+    # A head that was trained could have copied any word, so what it left out it meant to.
+    skips = getattr(model, "head_is_untrained", True)
+    copies: list[list[Copy]] = []
+    for output in doubtful:
+        output.text = draft(tokenizer, output)
+        copies.append(possible_copies(tokenizer, _read(output, prefix), output.text, skips) if repair else [])
+    unsure = [at for at, possible in enumerate(copies) if possible]
+    for at, alignment in zip(
+        unsure, align_outputs(model, tokenizer, [doubtful[at] for at in unsure], prefix), strict=True
+    ):
+        copies[at] = true_copies(copies[at], alignment)
+
+    language = language or next(iter(_PREFIX_LANGUAGE.findall(prefix)), None)
+    for output, text, found in zip(doubtful, decoded, copies, strict=True):
+        _repair(output, [(copy.edit, copy.words) for copy in found], "the source")
+        if repair:
+            _repair(output, list(_listed_words(tokenizer, output, language)), "a word list")
+        is_repaired = bool(output.edits)
+        _drop_gaps(output)
+        if not is_repaired:  # Decoders differ in the spaces that they leave where `<unk>` was.
+            rewrite(output, text)
+
+
+def _may_be_misspelled(tokenizer: PointerGeneratorTokenizer, output: Output) -> bool:
+    """Most outputs are cleared here, in microseconds."""
+
+    def around_slots(ids: list[int]) -> list[tuple[int, int]]:
+        return [pair for pair in pairwise(ids) if max(pair) >= tokenizer.first_oov_id]
+
+    if is_altered(tokenizer, output.source):
+        return True
+    if tokenizer.finder.joiner.tokens_are_text:  # Its OOVs are whole words, which can't be miscopied.
+        return False
+    return tokenizer.unk_token_id in output.source_ids or around_slots(output.source_ids) != around_slots(output.ids)
+
+
+def _read(output: Output, prefix: str) -> str:
+    """The source, as far as the model read it."""
+    return output.source[: max((end for _, end in without_prefix(output.offsets, prefix)), default=0)]
+
+
+def _repair(output: Output, repairs: Sequence[tuple[Edit, Span]], authority: str) -> None:
+    """Each repair is an edit, and the words that its note is about."""
+    for change, (start, end) in sorted(repairs):
+        old = output.text[start:end]
+        new = output.text[start : change.start] + change.new + output.text[change.end : end]
+        message = f"Restored {new!r} from {authority}. The model wrote {old.replace(GAP, '<unk>')!r}."
+        output.notes.append(note("repaired", message, (start, end)))
+    edit(output, [change for change, _ in repairs])
+
+
+def _listed_words(
+    tokenizer: PointerGeneratorTokenizer, output: Output, language: str | None
+) -> Iterator[tuple[Edit, Span]]:
+    """Words with a gap, or with a slot in place of one: the `王` of `王tes-vous 王` is a false copy."""
+    source, text, oovs = output.source, output.text, read_map(output.oov_map)
+    slots = regex.compile(r"\L<oovs>", oovs=[*oovs, GAP])
+    blurred = slots.sub(lambda slot: GAP * len(slot[0]), text)
+    too_many = [oov for oov in oovs if text.count(oov) > source.count(oov)]
+    is_one_missing = any(text.count(oov) < source.count(oov) for oov in oovs)
+    for start, end in word_spans(blurred):
+        word, gapped = text[start:end], _GAPS.sub(GAP, blurred[start:end])
+        if GAP not in gapped or word in source:
+            continue
+        letters = len(gapped.replace(GAP, ""))
+        if GAP in word:
+            is_due = letters or (word == GAP and not is_one_missing and _is_a_word(tokenizer, text[end:]))
+        else:
+            is_due = letters >= _LEAST_LETTERS or (letters and any(oov in word for oov in too_many))
+        spelling = is_due and spell(gapped, blurred, start, language, partial(lacks, tokenizer))
+        if spelling and spelling != word:
+            yield Edit(start, word, spelling), (start, end)
+
+
+def _is_a_word(tokenizer: PointerGeneratorTokenizer, after: str) -> bool:
+    """Whether a lone gap is one, such as `À`. It may be a false start instead: `<unk> êtes-vous` for `Êtes-vous`."""
+    return after[:1] == " " and after[1:2].isalnum() and not lacks(tokenizer, after[1].upper())
+
+
+def _drop_gaps(output: Output) -> None:
+    text = output.text
+    # Words that are nothing but gaps share one note, since a model can loop on them.
+    wholes = [run.span() for run in _WHOLE_GAPS.finditer(text)]
+    parts = [(start, end) for start, end in word_spans(text) if GAP in text[start:end] and text[start:end].strip(GAP)]
+    for start, end in sorted(wholes + parts):
+        word = text[start:end].replace(GAP, "<unk>")
+        lacking = f"{word!r} lacks a letter" if (start, end) in parts else "The output lacks a piece"
+        output.notes.append(
+            note("letter_missing", f"{lacking} that the model could neither spell nor copy.", (start, end))
+        )
+    edit(output, [Edit(gap.start(), gap[0], "") for gap in _GAPS_AND_THEIR_SPACE.finditer(text)])
