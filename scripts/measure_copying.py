@@ -1,9 +1,11 @@
 """Measure what wrapping does to a translation model, on the first sentence of each row of any file.
 
-Prints one JSON object:
+Prints one JSON object. `unrestored` is the wrapped model with restore=False.
   kept      of the words that hold an unknown character, the share that comes out whole
-  unchanged of the sentences with no such word, the share whose output equals the stock model's
+  lost      the words that don't
   surplus   of the sentences with such a word, the share with a false copy: an OOV written more often than read
+  unchanged of the sentences with no such word, the share whose unrestored output equals the stock model's
+  restored  what restoring changes in those
 About 5 minutes with the defaults, on one CPU core.
 """
 
@@ -44,8 +46,10 @@ def main() -> None:
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
-    def translate(pipeline: PointerGeneratorPipeline, sentences: list[str]) -> list[str]:
-        results = pipeline(sentences, prefix=arguments.prefix, num_beams=arguments.num_beams, batch_size=16)
+    def translate(pipeline: PointerGeneratorPipeline, sentences: list[str], restore: bool = False) -> list[str]:
+        results = pipeline(
+            sentences, prefix=arguments.prefix, num_beams=arguments.num_beams, batch_size=16, restore=restore
+        )
         return [result["generated_text"] for result in results]
 
     find_oovs = ours.tokenizer.find_oovs
@@ -53,12 +57,17 @@ def main() -> None:
     unusual = [sentence for sentence in sentences if find_oovs(sentence)][: arguments.sentences]
     plain = [sentence for sentence in sentences if not find_oovs(sentence)][: arguments.sentences]
     words = [[word.strip(_EDGE_PUNCTUATION) for word in sentence.split() if find_oovs(word)] for sentence in unusual]
-    outputs = {"pgn_hf": translate(ours, unusual), "stock": translate(stock, unusual)}
+    outputs = {
+        "pgn_hf": translate(ours, unusual, restore=True),
+        "unrestored": translate(ours, unusual),
+        "stock": translate(stock, unusual),
+    }
 
     def has_surplus(source: str, output: str) -> bool:
         unknown = {character for oov in find_oovs(source) for character in oov}
         return not unknown.isdisjoint(Counter(output) - Counter(source))
 
+    unrestored = translate(ours, plain)
     report = {
         "sentences_with_oovs": len(unusual),
         "words_with_oovs": sum(map(len, words)),
@@ -66,11 +75,17 @@ def main() -> None:
             name: percent([word in output for row, output in zip(words, written, strict=True) for word in row])
             for name, written in outputs.items()
         },
-        "surplus": percent(list(map(has_surplus, unusual, outputs["pgn_hf"]))),
+        "lost": [
+            word for row, output in zip(words, outputs["pgn_hf"], strict=True) for word in row if word not in output
+        ],
+        "surplus": {name: percent(list(map(has_surplus, unusual, outputs[name]))) for name in ("pgn_hf", "unrestored")},
         "sentences_without": len(plain),
-        "unchanged": percent(list(map(str.__eq__, translate(ours, plain), translate(stock, plain)))),
+        "unchanged": percent(list(map(str.__eq__, unrestored, translate(stock, plain)))),
+        "restored": [
+            pair for pair in zip(unrestored, translate(ours, plain, restore=True), strict=True) if pair[0] != pair[1]
+        ],
     }
-    print(json.dumps(report))
+    print(json.dumps(report, ensure_ascii=False))
 
 
 if __name__ == "__main__":

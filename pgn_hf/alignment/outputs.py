@@ -32,14 +32,14 @@ def rewrite(output: Output, text: str) -> None:
     edit(output, edits_between(output.text, text))
 
 
-def token_spans(tokenizer: PointerGeneratorTokenizer, output: Output) -> list[Span]:
-    """Where each token after the decoder's start stands in the text, as that is now."""
-    spans = [
-        (start, end) for start, end in output_spans(tokenizer, *_with_gaps(tokenizer, output), draft(tokenizer, output))
-    ]
+def token_spans(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[list[Span], list[str]]:
+    """For each token after the decoder's start, where it stands in the text as that is now, and what it wrote."""
+    text = draft(tokenizer, output)
+    spans = [(start, end) for start, end in output_spans(tokenizer, *_with_gaps(tokenizer, output), text)]
+    written = [text[start:end] for start, end in spans]
     for edits in output.edits:
         spans = [moved(span, edits) for span in spans]
-    return spans
+    return spans, written
 
 
 def align_outputs(
@@ -49,7 +49,7 @@ def align_outputs(
     rows = [
         Row(
             *(output.source, output.text, output.source_ids, without_prefix(output.offsets, prefix)),
-            *(output.ids, [(0, 0), *token_spans(tokenizer, output)], output.encoder_states),
+            *(output.ids, [(0, 0), *token_spans(tokenizer, output)[0]], output.encoder_states),
         )
         for output in outputs
     ]

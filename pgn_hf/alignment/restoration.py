@@ -1,7 +1,6 @@
 """Restored spelling: a copied word gets the source's own characters, and any other word its missing letter."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -26,7 +25,8 @@ _WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})
 _GAPS_AND_THEIR_SPACE = regex.compile(rf"(?<!\S){GAP}+ |{GAP}+")
 _PREFIX_LANGUAGE = regex.compile(r"(?i)translate \w+ (?:in)?to (\w+)")
 _LEAST_LETTERS = 3
-"""Beside a slot, fewer are more likely an ending, as in German `王s`, than the rest of another word."""
+"""Beside a slot, fewer are more likely an ending, as in German `王s`, than the rest of another word. They count only if
+the slot is written too often and the language is named."""
 
 
 def restore(
@@ -143,8 +143,8 @@ def _listed_words(
         if GAP in word:
             is_due = letters or (word == GAP and not is_one_missing and _is_a_word(tokenizer, text[end:]))
         else:
-            is_due = letters >= _LEAST_LETTERS or (letters and any(oov in word for oov in too_many))
-        spelling = is_due and spell(gapped, blurred, start, language, partial(lacks, tokenizer))
+            is_due = letters >= _LEAST_LETTERS or (letters and language and any(oov in word for oov in too_many))
+        spelling = is_due and spell(tokenizer, gapped, text, start, language)
         if spelling and spelling != word:
             yield Edit(start, word, spelling), (start, end)
 

@@ -59,7 +59,7 @@ def trace(
     """`prefix` and `force_p_gen` are what the search had."""
     source, source_ids, written = output.source, output.source_ids, output.ids[1:]
     p_gen, pointer, ids, probabilities, copied = _steps(model, output, force_p_gen)
-    spans = map(list, token_spans(tokenizer, output))
+    spans, as_written = token_spans(tokenizer, output)
     places = source_spans(source, output.offsets, len(prefix))
     names = token_names(tokenizer, ids.unique().tolist(), read_map(output.oov_map))
     key = tokenizer.finder.key
@@ -70,17 +70,18 @@ def trace(
         options = list(zip(ids[step].tolist(), probabilities[step].tolist(), copied[step].tolist(), strict=True))
         _, probability, of_copying = options[-1]
         # One byte of a character has the same id in other characters, which it didn't come from.
+        own = key(as_written[step])
         holders = [
             position
             for position, held in enumerate(source_ids)
-            if held == id_ and ((place := places[position]) is None or key(text) in key(source[slice(*place)]))
+            if held == id_ and ((place := places[position]) is None or own in key(source[slice(*place)]))
         ]
         steps.append(
             Step(
                 id=id_,
                 token=names[id_],
                 text=text,
-                span=span,
+                span=list(span),
                 oov=id_ >= tokenizer.first_oov_id,
                 probability=_short(probability),
                 p_gen=_short(float(p_gen[step])),

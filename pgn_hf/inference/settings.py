@@ -80,8 +80,8 @@ def resolve(
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
         generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
     # Unasked, a tokenizer may take its source's language for the target's.
-    stored = getattr(tokenizer, "tgt_lang", None)
-    own.setdefault("language", own.get("tgt_lang", stored if stored != getattr(tokenizer, "src_lang", None) else None))
+    read, written = (getattr(tokenizer.backbone_tokenizer, name, None) for name in ("src_lang", "tgt_lang"))
+    own.setdefault("language", own.get("tgt_lang", None if written == read else written))
     task = {name: others[name] for name in task_arguments if name in others}
     return Settings(generation, constraints.rules_for(others), task, **own)
 

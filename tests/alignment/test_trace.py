@@ -1,6 +1,5 @@
 import json
 import math
-import unicodedata
 
 import pytest
 import tiny
@@ -180,7 +179,7 @@ def test_any_bytes_are_placed_in_order(ids):
 
 def test_a_span_has_the_sources_own_spelling():
     (step, _) = forced(pipeline(*tiny.wrapped()), "a ｃａｔ", "cat")["trace"]
-    assert (step["text"], step["source_span"]) == (unicodedata.normalize("NFKC", "ｃａｔ"), [2, 5])
+    assert (step["text"], step["source_span"]) == ("ｃａｔ", [2, 5])
 
 
 def test_the_prefix_is_no_part_of_the_source():

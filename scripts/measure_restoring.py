@@ -1,0 +1,101 @@
+"""Measure restored spelling. Each kind of run prints one JSON object, and takes up to 3 minutes on one CPU core.
+
+names    FILE has a name on each line. Each is the answer to a question, and `whole` is the share that come out whole.
+letters  FILE has sources and a person's translations, which stand for the model's. Of their words that lack a letter,
+         the shares that come out right, wrong, and as they were with a note. XLIFF and HTML tags are taken out.
+time     FILE has sources. On those with nothing to restore, the CPU time with restoring over the time without.
+         The two take turns by batch, after a run that finds those sources.
+"""
+
+import argparse
+import json
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import regex
+from transformers.utils import logging
+
+import pgn_hf
+from pgn_hf.alignment.sight import seen
+from pgn_hf.data.reader import read_rows
+from pgn_hf.inference.pipeline import PointerGeneratorPipeline
+from pgn_hf.loading.models import load
+
+_QUESTIONS = (
+    "Who signed the contract? The contract was signed on Monday by {}, who runs the Berlin office.",
+    "Who won the race? {} won the race, two seconds ahead of Mary Brown.",
+    "Who is the new director? The museum said that its new director, {}, starts in May.",
+    "Whom did Tom Clark call? After lunch, Tom Clark called {} to discuss the budget.",
+)
+_WORD = regex.compile(r"\p{L}+")
+
+
+def names(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
+    answers = Path(file).read_text(encoding="utf-8").splitlines()
+    pairs = [(name, question.format(name)) for name in answers for question in _QUESTIONS]
+    report: dict[str, Any] = {"questions": len(pairs)}
+    for side, restore in ("unrestored", False), ("restored", True):
+        results = pipeline([question for _, question in pairs], restore=restore, batch_size=32)
+        wrong = [
+            (name, text)
+            for (name, _), result in zip(pairs, results, strict=True)
+            if name not in (text := result["generated_text"])
+        ]
+        report[side] = {"whole": round(100 - 100 * len(wrong) / len(pairs), 1)}
+    return report | {"wrong": wrong}
+
+
+def letters(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
+    model, tokenizer = pipeline.model, pipeline.tokenizer
+    counts, misses = Counter(), []
+    for pair in read_rows(file).pairs():
+        source, target = (regex.sub("<[^<>]*>", " ", pair[side]) for side in ("source", "target"))
+        words = [word for word in _WORD.findall(target) if tokenizer.find_oovs(word) and word not in source]
+        if not words:
+            continue
+        ids = tokenizer(model.config.prefix + source, text_target=target, verbose=False)["labels"]
+        (result,) = pgn_hf.restore(model, tokenizer, [source], [[model.config.decoder_start_token_id, *ids]])
+        written = Counter(_WORD.findall(result["generated_text"]))
+        missed = list((Counter(words) - written).elements())
+        # A word that is neither the translator's nor a part of one is a wrong repair.
+        wrong = [word for word in written if tokenizer.find_oovs(word) and word not in target]
+        counts.update(words=len(words), right=len(words) - len(missed), wrong=len(wrong), left=len(missed) - len(wrong))
+        misses += missed
+    return dict(counts, percent_right=round(100 * counts["right"] / counts["words"], 1), missed=Counter(misses))
+
+
+def cpu_time(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
+    sources = [text[:200] for text in read_rows(file).pairs()["source"][:240]]
+    sources = [text for text, result in zip(sources, pipeline(sources, notes=True), strict=True) if not result["notes"]]
+    seen.cache_clear()  # Or the timed run would find its words known already.
+    seconds = Counter()
+    for number, first in enumerate(range(0, len(sources), 8)):
+        for restore in (True, False) if number % 2 else (False, True):
+            start = time.process_time()
+            pipeline(sources[first : first + 8], restore=restore)
+            seconds[restore] += time.process_time() - start
+    return {
+        "sources": len(sources),
+        "seconds_without": round(seconds[False], 1),
+        "ratio": round(seconds[True] / seconds[False], 3),
+    }
+
+
+def main() -> None:
+    kinds = {"names": names, "letters": letters, "time": cpu_time}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("kind", choices=kinds)
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--prefix", default="")
+    arguments = parser.parse_args()
+    logging.disable_progress_bar()
+    pipeline = PointerGeneratorPipeline(*load(arguments.model, prefix=arguments.prefix), device="cpu")
+    for file in arguments.files:
+        print(json.dumps({"file": file} | kinds[arguments.kind](pipeline, file), ensure_ascii=False))
+
+
+if __name__ == "__main__":
+    main()
