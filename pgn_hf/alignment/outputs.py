@@ -33,7 +33,7 @@ def rewrite(output: Output, text: str) -> None:
 
 
 def token_spans(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[list[Span], list[str]]:
-    """For each token after the decoder's start, where it stands in the text as that is now, and what it wrote."""
+    """For each of its ids, where it stands in the text as that is now, and what it wrote."""
     text = draft(tokenizer, output)
     spans = [(start, end) for start, end in output_spans(tokenizer, *_with_gaps(tokenizer, output), text)]
     written = [text[start:end] for start, end in spans]
@@ -49,7 +49,7 @@ def align_outputs(
     rows = [
         Row(
             *(output.source, output.text, output.source_ids, without_prefix(output.offsets, prefix)),
-            *(output.ids, [(0, 0), *token_spans(tokenizer, output)[0]], output.encoder_states),
+            *(output.ids, token_spans(tokenizer, output)[0], output.encoder_states),
         )
         for output in outputs
     ]
@@ -60,7 +60,7 @@ def align_outputs(
 
 
 def _with_gaps(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[list[int], str]:
-    """The written ids and their map, with `<unk>` as one more slot."""
+    """Its ids and their map, with `<unk>` as one more slot."""
     oovs = read_map(output.oov_map)
     slot = tokenizer.first_oov_id + len(oovs)
-    return [slot if id_ == tokenizer.unk_token_id else id_ for id_ in output.ids[1:]], write_map([*oovs, GAP])
+    return [slot if id_ == tokenizer.unk_token_id else id_ for id_ in output.ids], write_map([*oovs, GAP])

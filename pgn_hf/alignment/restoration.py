@@ -8,6 +8,7 @@ import regex
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import to_py_obj
 
+from ..loading.models import has_head
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import note
@@ -18,7 +19,7 @@ from .edits import Edit
 from .letters import spell
 from .outputs import align_outputs, draft, edit, rewrite
 from .sight import is_altered, lacks
-from .words import GAP, LETTER, Span, word_spans
+from .words import GAP, LETTER, Span, extent, word_spans
 
 _GAPS = regex.compile(f"{GAP}+")
 _WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})")
@@ -49,7 +50,11 @@ def restore(
             f"Got {len(sources)} sources and {len(rows)} sequences. Pass what `generate` returned for these sources."
         )
     reads = [read_source(model, extended, prefix + source) for source in sources]
-    maps = [read["source_oovs"] for read in reads]
+    # The caller may not have cut a long source. Cutting its end changes no slot's number.
+    maps = [
+        (extended(prefix + source, verbose=False) if extended.truncation_side == "right" else read)["source_oovs"]
+        for source, read in zip(sources, reads, strict=True)
+    ]
     outputs = []
     for number, text in enumerate(extended.batch_decode(rows, skip_special_tokens=True, source_oovs=maps)):
         at = number * len(sources) // len(rows)
@@ -76,7 +81,7 @@ def restore_outputs(
     doubtful = [each for each in doubtful if GAP not in each.text]
     decoded = [output.text for output in doubtful]
     # A head that was trained could have copied any word, so what it left out it meant to.
-    skips = getattr(model, "head_is_untrained", True)
+    skips = getattr(model, "head_is_untrained", not has_head(model.config))
     copies: list[list[Copy]] = []
     for output in doubtful:
         output.text = draft(tokenizer, output)
@@ -92,10 +97,7 @@ def restore_outputs(
         _repair(output, [(copy.edit, copy.words) for copy in found], "the source")
         if repair:
             _repair(output, list(_listed_words(tokenizer, output, language)), "a word list")
-        is_repaired = bool(output.edits)
-        _drop_gaps(output)
-        if not is_repaired:  # Decoders differ in the spaces that they leave where `<unk>` was.
-            rewrite(output, text)
+        _drop_gaps(output, text)
 
 
 def _may_be_misspelled(tokenizer: PointerGeneratorTokenizer, output: Output) -> bool:
@@ -112,8 +114,9 @@ def _may_be_misspelled(tokenizer: PointerGeneratorTokenizer, output: Output) -> 
 
 
 def _read(output: Output, prefix: str) -> str:
-    """The source, as far as the model read it."""
-    return output.source[: max((end for _, end in without_prefix(output.offsets, prefix)), default=0)]
+    """The part of the source that the model read, in its place."""
+    start, end = extent(without_prefix(output.offsets, prefix))
+    return output.source[start:end].rjust(end)
 
 
 def _repair(output: Output, repairs: Sequence[tuple[Edit, Span]], authority: str) -> None:
@@ -131,8 +134,9 @@ def _listed_words(
 ) -> Iterator[tuple[Edit, Span]]:
     """Words with a gap, or with a slot in place of one: the `王` of `王tes-vous 王` is a false copy."""
     source, text, oovs = output.source, output.text, read_map(output.oov_map)
-    slots = regex.compile(r"\L<oovs>", oovs=[*oovs, GAP])
-    blurred = slots.sub(lambda slot: GAP * len(slot[0]), text)
+    blurred = text
+    for oov in sorted(oovs, key=len, reverse=True):
+        blurred = blurred.replace(oov, GAP * len(oov))
     too_many = [oov for oov in oovs if text.count(oov) > source.count(oov)]
     is_one_missing = any(text.count(oov) < source.count(oov) for oov in oovs)
     for start, end in word_spans(blurred):
@@ -154,8 +158,9 @@ def _is_a_word(tokenizer: PointerGeneratorTokenizer, after: str) -> bool:
     return after[:1] == " " and after[1:2].isalnum() and not lacks(tokenizer, after[1].upper())
 
 
-def _drop_gaps(output: Output) -> None:
-    text = output.text
+def _drop_gaps(output: Output, decoded: str) -> None:
+    """With a note for each. An output that got no repair ends up as it was `decoded`, down to the spaces."""
+    text, is_repaired = output.text, bool(output.edits)
     # Words that are nothing but gaps share one note, since a model can loop on them.
     wholes = [run.span() for run in _WHOLE_GAPS.finditer(text)]
     parts = [(start, end) for start, end in word_spans(text) if GAP in text[start:end] and text[start:end].strip(GAP)]
@@ -165,4 +170,7 @@ def _drop_gaps(output: Output) -> None:
         output.notes.append(
             note("letter_missing", f"{lacking} that the model could neither spell nor copy.", (start, end))
         )
-    edit(output, [Edit(gap.start(), gap[0], "") for gap in _GAPS_AND_THEIR_SPACE.finditer(text)])
+    gaps = _GAPS if text.replace(GAP, "") == decoded else _GAPS_AND_THEIR_SPACE
+    edit(output, [Edit(gap.start(), gap[0], "") for gap in gaps.finditer(text)])
+    if not is_repaired:
+        rewrite(output, decoded)

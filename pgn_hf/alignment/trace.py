@@ -59,7 +59,7 @@ def trace(
     """`prefix` and `force_p_gen` are what the search had."""
     source, source_ids, written = output.source, output.source_ids, output.ids[1:]
     p_gen, pointer, ids, probabilities, copied = _steps(model, output, force_p_gen)
-    spans, as_written = token_spans(tokenizer, output)
+    (_, *spans), (_, *as_written) = token_spans(tokenizer, output)
     places = source_spans(source, output.offsets, len(prefix))
     names = token_names(tokenizer, ids.unique().tolist(), read_map(output.oov_map))
     key = tokenizer.finder.key

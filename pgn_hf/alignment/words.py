@@ -24,13 +24,21 @@ _TWIN_GAIN = 5
 _RUN_GAIN = 20
 _FAINT_COLUMN, _FAINT_ROW = 0.01, 0.05
 """Added to the sums that weights are divided by, so that stray attention stays faint."""
+_MOST_WORDS = 4000
+"""One unknown token can hold any number. Past this, tokens serve as words, which bounds the memory."""
 LEAST_WEIGHT = 0.1
 """Below this, a word did not come from a place."""
 
 
-def word_spans(text: str, end: int | None = None) -> list[Span]:
+def word_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
     """A word is a run of letters and digits, a character of a script without spaces, or any other but a space."""
-    return [word.span() for word in _WORD.finditer(text, endpos=end)]
+    return [word.span() for word in _WORD.finditer(text, start, end)]
+
+
+def extent(tokens: Sequence[Span]) -> Span:
+    """The part of a text that its tokens cover. A model may have read only the start or the end of it."""
+    edges = [edge for token in tokens if token[0] < token[1] for edge in token]
+    return min(edges, default=0), max(edges, default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +63,7 @@ class Alignment:
         output_tokens: Sequence[Span],
         attention: np.ndarray,
     ) -> Self:
-        """Sum `attention` (output tokens, source tokens) into words. Those past the last token are left out."""
+        """Sum `attention` (output tokens, source tokens) into words. Those outside the tokens are left out."""
         source_words, in_source = _words_of_tokens(source, source_tokens)
         output_words, in_output = _words_of_tokens(output, output_tokens)
         # A word looks where its tokens do on average, and is looked at as much as its tokens are together.
@@ -114,7 +122,7 @@ class Alignment:
 
 def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
     """The heads look at every `the` of the source. A word came from the one whose neighbours were copied with it."""
-    copied = np.pad(weights * twins, 1)
+    copied = np.pad(twins, 1).astype(weights.dtype)
     favoured = weights * (1 + _RUN_GAIN * (copied[:-2, :-2] + copied[2:, 2:]))
     return favoured * weights.sum(1, keepdims=True) / favoured.sum(1, keepdims=True).clip(min=1e-9)
 
@@ -131,7 +139,9 @@ def _touched(words: list[Span], span: Sequence[int], length: int, side: str) -> 
 
 def _words_of_tokens(text: str, tokens: Sequence[Span]) -> tuple[list[Span], np.ndarray]:
     """The words that the tokens cover, and the share of each token that lies in each: (tokens, words)."""
-    words = word_spans(text, max((end for _, end in tokens), default=0))
+    words = word_spans(text, *extent(tokens))
+    if len(words) > _MOST_WORDS:
+        words = sorted({(start, end) for start, end in tokens if text[start:end].strip()})
     starts, ends = np.array(tokens, dtype=np.float32).reshape(-1, 2).T[..., None]
     word_starts, word_ends = np.array(words, dtype=np.float32).reshape(-1, 2).T
     overlap = (np.minimum(ends, word_ends) - np.maximum(starts, word_starts)).clip(min=0)

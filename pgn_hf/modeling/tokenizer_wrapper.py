@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -108,6 +109,11 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
         return whole[:start], whole[start + len(inner) :]
 
     def vocabulary_hash(self) -> str:
+        return self._vocabulary_hash
+
+    @cached_property
+    def _vocabulary_hash(self) -> str:
+        """It takes up to a second, each call of `align` asks, and no token can be added."""
         return hashlib.sha256(json.dumps(sorted(self.get_vocab().items())).encode()).hexdigest()[:16]
 
     def save_pretrained(self, save_directory: Any, push_to_hub: bool = False, **kwargs: Any) -> tuple[str, ...]:

@@ -37,6 +37,11 @@ def test_equal_words_are_told_apart_inside_one_token():
     assert alignment.sources((0, 2)) == [(1, 3)]
 
 
+def test_a_huge_token_is_one_word():
+    text, tokens = "王" * 100_000 + "!", [(0, 100_000), (100_000, 100_001)]
+    assert Alignment.from_tokens(text, text, tokens, tokens, np.eye(2, dtype=np.float32)).project((5, 6)) == tokens[0]
+
+
 @pytest.mark.parametrize("span", [(2, 1), (-1, 1), (0, 4), (0.0, 1), (1,), 1, None, "ab"])
 def test_a_bad_span_is_refused(span):
     alignment = linked("a b", "c d", {})
