@@ -21,6 +21,7 @@ setup(
         "filelock>=3.16",
         "huggingface_hub>=2.8,<3",
         "jinja2>=3.1,<4",
+        "langcodes>=3.4,<4",
         "matplotlib>=3.9,<4",
         "nltk>=3.9,<4",
         "numpy>=2,<3",
@@ -41,6 +42,7 @@ setup(
         "torch>=2.13,<3",
         "tqdm>=4.66,<5",
         "transformers>=5.27,<6",
+        "wordfreq>=3.1,<4",
     ],
     extras_require={
         "peft": ["peft>=0.22,<1"],

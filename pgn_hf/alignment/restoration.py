@@ -137,7 +137,7 @@ def _listed_words(
     blurred = text
     for oov in sorted(oovs, key=len, reverse=True):
         blurred = blurred.replace(oov, GAP * len(oov))
-    too_many = [oov for oov in oovs if text.count(oov) > source.count(oov)]
+    too_many = [oov for oov in oovs if language and text.count(oov) > source.count(oov)]
     is_one_missing = any(text.count(oov) < source.count(oov) for oov in oovs)
     for start, end in word_spans(blurred):
         word, gapped = text[start:end], _GAPS.sub(GAP, blurred[start:end])
@@ -145,9 +145,9 @@ def _listed_words(
             continue
         letters = len(gapped.replace(GAP, ""))
         if GAP in word:
-            is_due = letters or (word == GAP and not is_one_missing and _is_a_word(tokenizer, text[end:]))
+            is_due = letters > 0 or (word == GAP and not is_one_missing and _is_a_word(tokenizer, text[end:]))
         else:
-            is_due = letters >= _LEAST_LETTERS or (letters and language and any(oov in word for oov in too_many))
+            is_due = letters >= _LEAST_LETTERS or (letters > 0 and any(oov in word for oov in too_many))
         spelling = is_due and spell(tokenizer, gapped, text, start, language)
         if spelling and spelling != word:
             yield Edit(start, word, spelling), (start, end)

@@ -18,11 +18,7 @@ def same(alignments, others):
 
 
 def lstm():
-    tokenizer = tiny.word_tokenizer()
-    sizes = {"embedding_size": 8, "encoder_hidden_size": 8, "decoder_hidden_size": 16, "match_length": 2}
-    ids = {"vocab_size": len(tokenizer), "unk_token_id": 2, "eos_token_id": 1, "decoder_start_token_id": 3}
-    backbone = pgn_hf.LstmSeq2SeqForConditionalGeneration(pgn_hf.LstmSeq2SeqConfig(**sizes, **ids))
-    return pgn_hf.add_copy_head(backbone, tokenizer)
+    return pgn_hf.add_copy_head(*tiny.lstm(match_length=2))
 
 
 @pytest.mark.parametrize("model_type", [*tiny.MODEL_TYPES, "lstm"])
