@@ -9,6 +9,7 @@ from ..modeling.oov_maps import read_map
 from ..notes import Note, note
 from .processor import ConstraintProcessor
 from .protocol import Choices, Report
+from .times import times_in
 from .token_text import vocabulary_of
 from .verbatim_index import ANY_UPPER
 from .verbatim_masks import State, ValueMasks
@@ -88,7 +89,7 @@ class VerbatimLogitsProcessor(ConstraintProcessor):
         sources: The batch's texts, in order, without the prefix.
         source_oovs: The batch's OOV maps. By default, those of `sources`, which differ if the prefix has an OOV.
         terms: Words and phrases, in any case, that may be written only if the source has them.
-        separators: Allow a number with another language's separators: `2.200,5` for `2,200.5`.
+        separators: Allow a number with another language's separators or clock: `2.200,5` for `2,200.5`.
         no_repeat_ngram_size: N-gram blocking that lets a value, once begun, be finished. Give `generate` 0.
     """
 
@@ -126,10 +127,14 @@ def missing(source: str, output: str, *, terms: Iterable[str] = (), separators: 
 
 
 def _missing(source: str, output: str, listed: Terms, separators: bool) -> list[str]:
-    written = Values(output, separators, uncased=True).allowed
+    written = Values(output, separators, uncased=True).written
     written |= {part for value, parts in comma_lists(source, True).items() if value in written for part in parts}
     lacking: dict[str, str] = {}
+    clocks = {clock for each in times_in(output) for clock in each.readings} if separators else set()
+    kept_times = [each for each in times_in(source) if each.certain and each.readings & clocks] if clocks else []
     for value, place in located(source):
+        if any(each.start <= place.start < each.end for each in kept_times):
+            continue
         if written.isdisjoint(forms(value.casefold(), separators=False) if value.islower() else [value.casefold()]):
             lacking.setdefault(value, source[place])
     has = listed.find(output)

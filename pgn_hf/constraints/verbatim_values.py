@@ -4,9 +4,12 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
+from datetime import time
 from functools import cache
 
 import regex
+
+from .times import times_in
 
 # Only scripts with case make identifiers. Chinese, Korean and Thai write a number right against the next word.
 ALPHANUMERIC = r"[\p{Lu}\p{Ll}\p{Lt}\u0300-\u036f0-9]"
@@ -28,11 +31,12 @@ _RANGE = re.compile(rf"{NUMBER.pattern}[-/]{NUMBER.pattern}")
 _WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
 # A tokenizer may write `km²` as `km2`, but `10²` is never `102`.
 _SMALL_DIGITS_BY_DIGITS = regex.compile(r"(?<=\d)(?=\p{No})|(?<=\p{No})(?=\d)")
-_GROUPED_BY_SPACES = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:[.,][0-9]+)?(?![0-9])")
-_AMOUNTS = [
-    re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[0-9]+)(?:[{point}]([0-9]+))?")
+GROUPED_BY_SPACES = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:[.,][0-9]+)?(?![0-9])")
+AMOUNTS = {
+    point: re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[0-9]+)(?:[{point}]([0-9]+))?")
     for group, point in (",.", ".,")
-]
+}
+"""By its decimal mark, the pattern of a number's whole part and its decimals."""
 
 
 def fold(text: str, uncased: bool = False) -> str:
@@ -96,12 +100,24 @@ def forms(value: str, separators: bool) -> set[str]:
 
 
 def _respelled(number: str) -> Iterator[str]:
-    for amount in filter(None, (pattern.fullmatch(number) for pattern in _AMOUNTS)):
+    for amount in filter(None, (pattern.fullmatch(number) for pattern in AMOUNTS.values())):
         whole = re.sub("[.,]", "", amount[1])
         groups = [whole[max(0, end - 3) : end] for end in range(len(whole), 0, -3)][::-1]
         for group, point in (",.", ".,"):
             for written in {whole, whole if whole.startswith("0") else group.join(groups)}:
                 yield written + (point + amount[2] if amount[2] else "")
+
+
+def _time_forms(clock: time) -> set[str]:
+    """The values in the ways to write a time. A colon parts numbers, so `19:45` needs `19` and `45`."""
+    short, minute = clock.hour % 12 or 12, f"{clock.minute:02}"
+    ends = [f".{minute}", ""]
+    found = {minute, *(f"{hour}{end}" for hour in (clock.hour, f"{clock.hour:02}", short) for end in ends)}
+    found |= {f"{clock.hour}h", f"{clock.hour}h{minute}"}
+    half = "am" if clock.hour < 12 else "pm"
+    return found | {
+        start + mark for start in (minute, *(f"{short}{end}" for end in ends)) for mark in (half, half.upper())
+    }
 
 
 def starting_with(ordered: list[str], start: str) -> range:
@@ -118,7 +134,7 @@ def comma_lists(source: str, uncased: bool) -> dict[str, list[str]]:
 
 
 class Values:
-    """The values that a source allows, folded."""
+    """The values that a source allows, folded: those `written` in it, and the other ways to write its times."""
 
     def __init__(
         self, source: str, separators: bool = False, uncased: bool = False, glue: re.Pattern[str] | None = None
@@ -130,11 +146,13 @@ class Values:
         if glue is not None:
             readings |= {glue.sub("", reading) for reading in readings}
         if separators:
-            readings |= {"".join(number.split()) for text in readings for number in _GROUPED_BY_SPACES.findall(text)}
+            readings |= {"".join(number.split()) for text in readings for number in GROUPED_BY_SPACES.findall(text)}
         found = {value for reading in readings for value, _ in values_in(reading)}
         found |= {part for value in found for part in (*value.split("/"), *NUMBER.findall(value))}
-        self.allowed = {form for value in found if NUMBER.search(value) for form in forms(value, separators)}
-        self.allowed |= comma_lists(source, uncased).keys()
+        self.written = {form for value in found if NUMBER.search(value) for form in forms(value, separators)}
+        self.written |= comma_lists(source, uncased).keys()
+        clocks = [clock for each in times_in(source) if each.certain for clock in each.readings] if separators else []
+        self.allowed = self.written.union(*map(_time_forms, clocks))
         self._ordered = sorted(self.allowed)
 
     def rests(self, start: str) -> list[str]:

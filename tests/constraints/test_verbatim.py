@@ -215,6 +215,14 @@ def test_missing():
     assert missing(source, output, separators=True) == ["A-1042", "1990"]
 
 
+def test_a_time_on_the_other_clock_is_not_missing():
+    source = "4 cats from 4 pm to 7:45 pm"
+    assert missing(source, "4 Katzen von 16 bis 19.45 Uhr", separators=True) == []
+    assert missing("19.45 Uhr", "7:45 pm", separators=True) == []
+    assert missing(source, "Katzen von 16.00 Uhr bis 18.45 Uhr", separators=True) == ["4", "7", "45"]
+    assert missing("4 pm", "16.00 Uhr") == ["4"]
+
+
 def test_the_report_counts_invented_numbers():
     outputs, sources = ["198, 35 and 198", "１９８７年 2.200,5", ""], ["1987 3.5", "1987 2,200.5", "7"]
     assert metrics.report(outputs, outputs, sources, resamples=1)["invented_numbers"] == 3
@@ -286,3 +294,4 @@ def test_a_translation_keeps_its_values():
     (same,), (changed,) = translate(source, verbatim=True), translate(source, verbatim_separators=True)
     assert numbers(same["generated_text"]) == {"1042", "2,200.5"}
     assert numbers(changed["generated_text"]) == {"1042", "2.200,5"}
+    assert "16.00 Uhr" in translate("We meet at 4 pm.", verbatim_separators=True)[0]["generated_text"]

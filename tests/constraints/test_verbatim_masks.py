@@ -201,6 +201,22 @@ def test_separators_may_change_but_not_digits(spelling_tokenizer):
 @pytest.mark.parametrize(
     ("source", "allowed", "refused"),
     [
+        ("at 4 pm", ["16.00", "16:00", "16", "16h", "4"], ["17.00", "16.30", "16:30", "1600"]),
+        ("7:45 p.m.", ["19.45", "19:45", "19h45", "7.45"], ["19.00", "18:45"]),
+        ("um 19.45 Uhr", ["7:45 pm", "7:45pm", "7.45 pm", "19:45"], ["8:45", "7:45am"]),
+        ("16:00", ["4 pm", "4pm", "4:00"], ["5 pm"]),
+        ("下午4点", ["16:00", "4 pm"], ["5"]),
+        ("4 cats cost 19.45", ["4", "19,45"], ["16", "4.00", "7", "7.45"]),
+    ],
+)
+def test_a_time_may_be_on_either_clock(source, allowed, refused):
+    tokenizer, texts = PointerGeneratorTokenizer(BUILDERS["byte-level"]()), allowed + refused
+    assert [text for text in texts if accepts(tokenizer, source, text, separators=True)] == allowed
+
+
+@pytest.mark.parametrize(
+    ("source", "allowed", "refused"),
+    [
         ("a dog", ["a dog", "the dog", "scat", "ca t"], ["cat", "a cat.", "the mat", "the  mat"]),
         ("The Mat", ["the mat"], ["cat"]),
         ("cats", ["cats"], ["cat", "cat s", "cat."]),
