@@ -42,6 +42,7 @@ setup(
         "torch>=2.13,<3",
         "tqdm>=4.66,<5",
         "transformers>=5.27,<6",
+        "unicode-rbnf>=2.4,<3",
         "wordfreq>=3.1,<4",
     ],
     extras_require={

@@ -11,6 +11,8 @@ KINDS = {
     "output_cut": "outputs were cut at the length limit. Raise max_new_tokens for more.",
     "value_removed": "outputs stopped inside a value, which the verbatim guard removed.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
+    "number_changed": "translations have changed, lost or invented a number, a date or a time.",
+    "unit_changed": "translations have changed a unit or a currency.",
 }
 """How the warning at the end counts each kind. The only other kind is "repaired", which loses nothing."""
 

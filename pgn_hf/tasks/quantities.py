@@ -1,0 +1,74 @@
+"""Compares the numbers, dates, times and units of a sentence and its translation, by value.
+
+Whatever can be read in several ways keeps them all, and two mentions agree if they share one. So the check errs on
+the side of silence.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..notes import Note, note
+from .quantity_reading import Mention, Reading
+
+
+def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None) -> list[Note]:
+    """A note for each number that `output` has changed, lost or invented, and for each unit that it has changed.
+
+    A language is a code such as "de", or None if it is not known.
+    """
+    before = Reading(source, src_lang)
+    if not (before.numbers or before.units or any(map(str.isdigit, output))):
+        return []
+    after = Reading(output, tgt_lang)
+
+    def changed(kind: str, old: Mention, new: Mention) -> Note:
+        return note(kind, f"The source has {before[old]!r}, and the output {after[new]!r}.", (new.start, new.end))
+
+    lost, invented = list(before.numbers), list(after.numbers)
+    _pair_off(lost, invented, lambda old, new: before[old] == after[new] and _agree(old, new))
+    _pair_off(lost, invented, _agree)
+    lost, invented = _not_in_words(lost, after), _not_in_words(invented, before)
+    # What is left is paired only so that a note can name both, but a month for a month counts even if uncertain.
+    pairs = _pair_off(lost, invented, lambda old, new: _kinds(old) == _kinds(new) == {"month"})
+    pairs += _pair_off(lost, invented, lambda old, new: old.certain and new.certain)
+    notes = [changed("number_changed", old, new) for old, new in pairs]
+    notes += [note("number_changed", f"The output lacks the source's {before[old]!r}.") for old in lost if old.certain]
+    notes += [
+        note("number_changed", f"The output has {after[new]!r}, which the source lacks.", (new.start, new.end))
+        for new in invented
+        if new.certain
+    ]
+
+    # A unit that is only lost may just be in a form that CLDR lacks, so another must stand in its place.
+    lost, invented = list(before.units), list(after.units)
+    _pair_off(lost, invented, lambda old, new: _agree(old, new) and old.amount & new.amount)
+    _pair_off(lost, invented, _agree)
+    pairs = _pair_off(lost, invented, lambda old, new: old.amount & new.amount)
+    pairs += _pair_off(lost, invented, lambda old, new: _kinds(old) & _kinds(new))
+    return notes + [changed("unit_changed", old, new) for old, new in pairs]
+
+
+def _agree(old: Mention, new: Mention) -> bool:
+    return not old.meanings.isdisjoint(new.meanings)
+
+
+def _kinds(mention: Mention) -> set[str]:
+    """Such as `month`, `length` and `currency`."""
+    return {each.partition("-")[0] if isinstance(each, str) else "number" for each in mention.meanings}
+
+
+def _pair_off(
+    olds: list[Mention], news: list[Mention], fit: Callable[[Mention, Mention], Any]
+) -> list[tuple[Mention, Mention]]:
+    """Take the pairs that fit out of both lists."""
+    pairs = []
+    for old in list(olds):
+        if new := next((new for new in news if fit(old, new)), None):
+            olds.remove(old)
+            news.remove(new)
+            pairs.append((old, new))
+    return pairs
+
+
+def _not_in_words(numbers: list[Mention], other: Reading) -> list[Mention]:
+    return [number for number in numbers if not any(other.in_words(number))]
