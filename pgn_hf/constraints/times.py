@@ -94,7 +94,7 @@ def times_in(text: str, language: str | None = None) -> Iterator[Time]:
         next_start, next_middle = found.start(), middle
         readings = {time(each, 30 if found["half"] else minute, second) for each in hours}
         certain = found["am_pm"] or found["word"] or (found["mark"] and (found["mark"] != "." or found["period"]))
-        yield Time(*found.span(), readings, bool(certain))
+        yield Time(found.start(), found.end(), readings, bool(certain))
 
 
 def _nearest(hour: int, middle: float | None) -> int:

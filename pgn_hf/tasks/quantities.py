@@ -27,7 +27,8 @@ def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None
     lost, invented = list(before.numbers), list(after.numbers)
     _pair_off(lost, invented, lambda old, new: before[old] == after[new] and _agree(old, new))
     _pair_off(lost, invented, _agree)
-    lost, invented = _not_in_words(lost, after), _not_in_words(invented, before)
+    lost = [old for old in lost if not after.spells_out(old)]
+    invented = [new for new in invented if not before.spells_out(new)]
     # What is left is paired only so that a note can name both, but a month for a month counts even if uncertain.
     pairs = _pair_off(lost, invented, lambda old, new: _kinds(old) == _kinds(new) == {"month"})
     pairs += _pair_off(lost, invented, lambda old, new: old.certain and new.certain)
@@ -68,7 +69,3 @@ def _pair_off(
             news.remove(new)
             pairs.append((old, new))
     return pairs
-
-
-def _not_in_words(numbers: list[Mention], other: Reading) -> list[Mention]:
-    return [number for number in numbers if not any(other.in_words(number))]

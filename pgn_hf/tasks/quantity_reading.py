@@ -22,7 +22,7 @@ _AFTER_MINUS = regex.compile(r"(?<=(?:^|[^\d\s]\s+|[(\[:=\p{Han}])[-−–])")  
 _SHORT_YEAR = regex.compile(r"(?<=\d[-–/.]|')\d\d")
 _BY_A_DIGIT = regex.compile(r"\d\D{0,6}\0|\0\D{0,4}\d")  # `\0` is the month's place: `3rd of May`, `May 3`.
 _BEFORE_A_UNIT = regex.compile(r"[-. ]{0,2}(?:de |d'|of )?")
-_LONGEST_SPELLED = 10**13
+_LARGEST_SPELLED = 10**13
 
 
 @dataclass(eq=False)
@@ -46,6 +46,8 @@ def _plain(character: str) -> str:
 
 
 class Reading:
+    """A text's `numbers`, with its times and months among them, and its `units`. A date is just its parts."""
+
     def __init__(self, text: str, language: str | None) -> None:
         self.text, self.language = text, language_of(language)
         self._plain = text if text.isascii() else "".join(map(_plain, text))
@@ -62,17 +64,18 @@ class Reading:
     def __getitem__(self, mention: Mention) -> str:
         return self.text[mention.start : mention.end]
 
-    def in_words(self, mention: Mention) -> Iterator[Mention]:
-        """Where this text spells out another text's number. A long word may go on, as in `zehnjährig`."""
+    def spells_out(self, mention: Mention) -> bool:
+        """Whether this text has another text's number in words. A long one may begin a compound: `zehnjährig`."""
         numbers = {int(each) for each in mention.meanings if isinstance(each, Decimal) and each == int(each)}
         hours = {each.hour for each in mention.meanings if isinstance(each, time) and not numbers}
-        for number in numbers | hours | {hour % 12 or 12 for hour in hours}:
-            for word in spellings(number, self.language.code) if abs(number) < _LONGEST_SPELLED else ():
-                if word in self._lower:
-                    pattern = f"(?V1){WORD_EDGE}{regex.escape(word)}{WORD_EDGE if len(word) < 4 else ''}"
-                    yield from (
-                        Mention(*found.span(), mention.meanings) for found in regex.finditer(pattern, self._lower)
-                    )
+        numbers |= hours | {hour % 12 or 12 for hour in hours}
+        return any(
+            regex.search(f"(?V1){WORD_EDGE}{regex.escape(word)}{WORD_EDGE if len(word) < 4 else ''}", self._lower)
+            for number in numbers
+            if abs(number) < _LARGEST_SPELLED
+            for word in spellings(number, self.language.code)
+            if word in self._lower
+        )
 
     def _months(self) -> Iterator[Mention]:
         for start, end, _, months in self.language.months.find(self._plain):
@@ -108,7 +111,8 @@ class Reading:
                     start, values = start - 1, {-value for value in values} | (values if start == 1 else set())
                 yield start, end, values
             else:  # `03.11.2025` is three numbers, as `03/11/2025` is.
-                yield from ((*part.span(), {Decimal(part[0])}) for part in _PART.finditer(self._plain, start, end))
+                for part in _PART.finditer(self._plain, start, end):
+                    yield part.start(), part.end(), {Decimal(part[0])}
 
     def _amounts(self, written: str) -> set[Decimal]:
         digits = "0" + written if written.startswith(".") else "".join(written.split())
