@@ -41,7 +41,7 @@ class PieceFinder:
 
     @cached_property
     def _space_id(self) -> int | None:
-        ids = self.tokenizer.convert_tokens_to_ids(list(_SPACE_MARKS))
+        ids = map(self.tokenizer.get_vocab().get, _SPACE_MARKS)
         return next((id_ for id_ in ids if id_ not in (None, self.unk_id) and not self._text([id_]).strip()), None)
 
     def key(self, text: str) -> str:
