@@ -18,6 +18,7 @@ from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .tasks.extraction import ExtractionPipeline
 from .training.callback import PointerGeneratorCallback
 from .training.word_vocabulary import build_word_tokenizer
 
@@ -56,4 +57,7 @@ AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
 JiebaTokenizer.register_for_auto_class()
 PIPELINE_REGISTRY.register_pipeline(
     "pointer-generator", pipeline_class=PointerGeneratorPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
+)
+PIPELINE_REGISTRY.register_pipeline(
+    "pointer-extraction", pipeline_class=ExtractionPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
 )

@@ -16,6 +16,7 @@ from .flags import flag_name, with_flags
 
 VERBS = {
     "generate": "write an output for each text",
+    "extract": "answer questions with spans of each text",
     "train": "train a model on sources and targets, and score it",
     "evaluate": "score a model or a file of predictions",
     "explain": "write a page that shows what each output copied",

@@ -83,7 +83,8 @@ class PointerGeneratorPipeline(Pipeline):
             for start in range(0, len(order), size):
                 rows = order[start : start + size]
                 batch = self.preprocess([window[row] for row in rows], settings=settings)
-                written = iter(self.forward(batch, twin=twin)["outputs"])
+                done = self.forward(batch, twin=twin)["outputs"]
+                written = (replace(output, encoder_states=None, attention=None) for output in done)
                 for row in rows:
                     outputs[row] = list(islice(written, settings.sequences))
                 if on_batch:

@@ -53,8 +53,6 @@ def write(
     if settings.align:
         for output, alignment in zip(outputs, align_outputs(model, tokenizer, outputs, settings.prefix), strict=True):
             output.alignment = alignment
-    for output in outputs:
-        output.encoder_states = output.attention = None
     for output, constraint in held:
         notes, fields = constraint.report(output.text)
         output.notes += notes

@@ -13,7 +13,7 @@ PROMPTS = {
     },
     "flan-t5": {
         "summarization": "summarize: ",
-        "extraction": "{context}\n\n{question}",
+        "extraction": '{context}\n{question} (If the question is unanswerable, say "unanswerable")',
     },
 }
 """By family and task. A model of any other family gets no prompt."""

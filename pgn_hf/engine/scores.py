@@ -1,0 +1,35 @@
+"""How likely a model finds given outputs, whatever search or constraint wrote them."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from ..modeling.source_encoder import SourceEncoding
+from ..output import Output
+
+
+@torch.no_grad()
+def log_probabilities(
+    model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]]
+) -> list[float]:
+    """Of one target for each output's source. A target begins with the decoder's start token, as `Output.ids` do."""
+
+    def padded(rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(model.device)
+        return ids.clamp(min=0), ids >= 0
+
+    source_ids, present = padded([output.source_ids for output in outputs])
+    ids, written = padded(targets)
+    unpointable = source_ids.new_tensor(getattr(model.config, "unpointable_ids", []))
+    encoding = SourceEncoding(
+        last_hidden_state=pad_sequence([output.encoder_states for output in outputs], batch_first=True),
+        source_ids=source_ids,
+        pointer_mask=present & ~torch.isin(source_ids, unpointable),
+    )
+    inputs = {"encoder_outputs": encoding, "attention_mask": present.long(), "decoder_input_ids": ids[:, :-1]}
+    logits = model(**inputs, use_cache=False).logits.float()
+    steps = logits.gather(-1, ids[:, 1:, None])[..., 0] - logits.logsumexp(-1)
+    return steps.where(written[:, 1:], 0).sum(1).tolist()

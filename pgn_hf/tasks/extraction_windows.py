@@ -1,0 +1,72 @@
+"""Lays a question and a context out as prompts: one, or one for each window of a long context."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+from .sentences import Span, parts_that_fit, sentence_spans, stripped
+
+_OVERLAP = 1 / 5
+"""The least share of a window that the next one reads again."""
+_LEAST_ROOM = 1 / 4
+"""The share of a prompt's tokens that a question must leave to the windows."""
+
+
+class Prompt(str):
+    """What the model reads. Its `passage` stands at `place` in it, and at `window` in the context."""
+
+    passage, place, window = "", 0, (0, 0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The text on each side of the context."""
+
+    before: str
+    after: str
+
+    @classmethod
+    def of(cls, prefix: str, question: str) -> Self:
+        """What a prefix has no place for follows it, as `pgn-hf train` joins a question's and a context's columns."""
+        template = prefix + " ".join(field for field in ("{question}", "{context}") if field not in prefix)
+        before, _, after = template.partition("{context}")
+        return cls(before.replace("{question}", question), after.replace("{question}", question))
+
+    def prompt(self, context: str, window: Span) -> Prompt:
+        passage = context[window[0] : window[1]]
+        prompt = Prompt(self.before + passage + self.after)
+        prompt.passage, prompt.place, prompt.window = passage, len(self.before), window
+        return prompt
+
+
+def prompts(prefix: str, question: str, context: str, length: Callable[[str], int], limit: int) -> Iterator[Prompt]:
+    """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can."""
+    layout = Layout.of(prefix, question)
+    if length(whole := layout.prompt(context, stripped(context, (0, len(context))))) <= limit:
+        yield whole
+        return
+    room, frame = limit - length(layout.before + layout.after), length("")
+    if room < limit * _LEAST_ROOM:
+        raise ValueError(
+            f"The question {question[:40]!r} and its prompt take {limit - room:,} of {limit:,} tokens, which leaves "
+            "too few for the context. Shorten the question, or raise `max_source_length`."
+        )
+    overlap = max(room * _OVERLAP, 1)
+    parts = [
+        part
+        for sentence in sentence_spans(context)
+        for part in parts_that_fit(context, sentence, lambda text: length(text) - frame <= overlap)
+    ]
+    before = [0, *accumulate(length(context[start:end]) - frame for start, end in parts)]
+    first = 0
+    while True:
+        # Parts can take more tokens together than apart, so their sum is only a first guess.
+        for last in range(max(bisect_right(before, before[first] + room) - 1, first + 1), first, -1):
+            if length(prompt := layout.prompt(context, (parts[first][0], parts[last - 1][1]))) <= limit:
+                break
+        yield prompt
+        if last == len(parts):
+            return
+        first = max(bisect_right(before, before[last] - overlap) - 1, first + 1)

@@ -1,0 +1,129 @@
+"""Measures `pointer-extraction` on XQuAD. docs/extraction.md has the figures.
+
+The data is JSON Lines with `title`, `context`, `question` and `answer`. Times are CPU seconds. Totals are printed
+as they grow.
+"""
+
+import argparse
+import json
+import random
+import re
+import string
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from numpy import array_split
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
+
+import pgn_hf  # noqa: F401
+from pgn_hf.tasks.sentences import sentence_spans
+
+TUNING_ROWS = 120
+"""The prompts and the threshold were chosen on a file's last rows, so those are left out."""
+STOCK_PROMPT = "{context}\n\nAnswer this question: {question}"
+THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)
+Row = dict[str, str]
+
+
+def f1(answer: str | None, gold: str) -> float:
+    """SQuAD's, which drops case, punctuation and English articles."""
+    texts = ((text or "").lower().translate(dict.fromkeys(map(ord, string.punctuation))) for text in (answer, gold))
+    ours, theirs = (Counter(re.sub(r"\b(a|an|the)\b", " ", text).split()) for text in texts)
+    return 200 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
+
+
+def refused(results: list[dict[str, Any]]) -> str:
+    counts = {least: sum(result["score"] < least for result in results) for least in THRESHOLDS}
+    return f"of {len(results)}, None by threshold: {counts}"
+
+
+def quality(extract: Any, rows: list[Row]) -> None:
+    name = extract.model.backbone.name_or_path
+    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+
+    def stock(rows: list[Row]) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(rows), 8):
+            prompts = [STOCK_PROMPT.format(**row) for row in rows[start : start + 8]]
+            ids = model.generate(**tokenizer(prompts, padding=True, return_tensors="pt"), max_new_tokens=48)
+            yield from ({"answer": text} for text in tokenizer.batch_decode(ids, skip_special_tokens=True))
+
+    results: dict[str, list[dict[str, Any]]] = {"stock": [], "extract": []}
+    seconds: Counter[str] = Counter()
+    for first in range(0, len(rows), 50):
+        turn = sorted(rows[first : first + 50], key=lambda row: len(row["context"]))
+        for name, answer in ("stock", stock), ("extract", partial(extract, threshold=0)):
+            start = time.process_time()
+            for result, row in zip(answer(turn), turn, strict=True):
+                is_span = bool(result["answer"]) and result["answer"] in row["context"]
+                results[name].append(result | {"f1": f1(result["answer"], row["answer"]), "is_span": is_span})
+            seconds[name] += round(time.process_time() - start)
+            score, spans = mean(each["f1"] for each in results[name]), sum(each["is_span"] for each in results[name])
+            print(f"{name}: F1 {score:.1f}, {spans} of {len(results[name])} are spans, {seconds[name]} s")
+        ranked = [each["f1"] for each in sorted(results["extract"], key=lambda each: each["score"])]
+        print("  F1 by quarter, from the lowest scores up:", *(f"{part.mean():.1f}" for part in array_split(ranked, 4)))
+        print(" ", refused(results["extract"]))
+
+
+def refusals(extract: Any, rows: list[Row], everything: list[Row]) -> None:
+    def other_article(row: Row) -> str:
+        return random.choice([other["context"] for other in everything if other["title"] != row["title"]])
+
+    def without_answer(row: Row) -> str:
+        sentences = (row["context"][start:end] for start, end in sentence_spans(row["context"]))
+        return " ".join(sentence for sentence in sentences if row["answer"].lower() not in sentence.lower())
+
+    kinds = {
+        "its own paragraph": lambda row: row["context"],
+        "another article's": other_article,
+        "its own, less the sentences with the answer": without_answer,
+    }
+    results: dict[str, list[dict[str, Any]]] = {name: [] for name in kinds}
+    for first in range(0, len(rows), 20):
+        for name, context_of in kinds.items():
+            asked = [row | {"context": context} for row in rows[first : first + 20] if (context := context_of(row))]
+            results[name] += extract(asked, batch_size=4)
+            print(f"{name}: {refused(results[name])}")
+
+
+def windows(extract: Any, rows: list[Row]) -> None:
+    """Each question's paragraph stands at random among others."""
+    paragraphs = sorted({row["context"] for row in rows})
+    for count, asked in (1, rows[:12]), (10, rows[:12]), (100, rows[:1]):
+        contexts = []
+        for row in asked:
+            parts = [row["context"], *random.sample([each for each in paragraphs if each != row["context"]], count - 1)]
+            contexts.append("\n\n".join(random.sample(parts, count)))
+        start = time.process_time()
+        results = extract(question=[row["question"] for row in asked], context=contexts, threshold=0)
+        seconds, words = time.process_time() - start, sum(len(context.split()) for context in contexts)
+        score = mean(f1(result["answer"], row["answer"]) for result, row in zip(results, asked, strict=True))
+        print(f"{len(asked)} of {words // len(asked)} words: F1 {score:.1f}, {1000 * seconds / words:.1f} s per 1,000")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=("quality", "refusals", "windows"))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="google/flan-t5-small")
+    parser.add_argument("--rows", type=int, default=300)
+    arguments = parser.parse_args()
+
+    random.seed(0)
+    everything = list(map(json.loads, arguments.data.read_text(encoding="utf-8").splitlines()))[:-TUNING_ROWS]
+    random.shuffle(everything)
+    rows = everything[: arguments.rows]
+    extract = pipeline("pointer-extraction", model=arguments.model)
+    extract(question="Who?", context="Ada.")  # The first call indexes the vocabulary.
+    if arguments.measure == "refusals":
+        refusals(extract, rows, everything)
+    else:
+        (quality if arguments.measure == "quality" else windows)(extract, rows)
+
+
+if __name__ == "__main__":
+    main()
