@@ -31,5 +31,5 @@ def read_texts(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, obj
         if sys.stdin.isatty():
             raise ValueError("Got no text. Give it as arguments, with --input FILE, or on standard input.")
         path = "-"
-    rows = read_rows(path, **reader_options(arguments))
-    return rows.table, rows.pairs()["source"]
+    rows = read_rows(path, keep_fields=True, **reader_options(arguments))
+    return rows, rows.pairs()["source"]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .columns import Record, Wanted
+from .fields import Row
 from .text import FilePath, open_bytes
 
 _BATCH_ROWS = 256
@@ -41,13 +42,22 @@ def read_dataset(name: str, config: str | None, split: str | None, wanted: Wante
 def _records(batches: Iterable[pa.Table], wanted: Wanted, name: str) -> Iterator[Record]:
     number = 0
     for batch in batches:
-        while any(pa.types.is_struct(field.type) for field in batch.schema):
-            batch = batch.flatten()
+        # As a Python float, a float32's 0.1 would be 0.10000000149011612.
+        schema = batch.schema
+        for stand_in in (pa.string(), pa.float64()):
+            batch = batch.cast(pa.schema(_without_float32(field, stand_in) for field in schema))
+        flat = batch
+        while any(pa.types.is_struct(field.type) for field in flat.schema):
+            flat = flat.flatten()
         if number == 0:
-            wanted.choose(batch.column_names, name)
-        for index, field in enumerate(batch.schema):
-            if pa.types.is_float32(field.type):  # As a Python float, 0.1 would be 0.10000000149011612.
-                batch = batch.set_column(index, field.name, batch[index].cast(pa.string()).cast(pa.float64()))
-        for values in batch.to_pylist():
+            wanted.choose(flat.column_names, name)
+        rows = flat.to_pylist()
+        for values in rows if flat is batch else map(Row, rows, batch.to_pylist()):
             number += 1
             yield f"{name}, row {number}", values
+
+
+def _without_float32(field: pa.Field, stand_in: pa.DataType) -> pa.Field:
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(_without_float32(inner, stand_in) for inner in field.type))
+    return field.with_type(stand_in) if pa.types.is_float32(field.type) else field

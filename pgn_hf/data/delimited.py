@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .columns import HEADER_SEARCH_ROWS, Record, Wanted, find_header, under_header
+from .columns import Record, Wanted
+from .headers import HEADER_SEARCH_ROWS, find_header, under_header
 from .text import MAX_ROW_CHARACTERS, too_long
 
 SEPARATORS = ",\t;|"
+DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)
 # What a spreadsheet would run as a formula: not a plain signed number. The writer puts an apostrophe in front, and
 # does so too where there are apostrophes already, so that taking one off always gives the text back.
 FORMULA = re.compile(r"(?![+-]\d+(?:\.\d+)?\Z)'*\s*[=+\-@]")
@@ -18,16 +20,15 @@ FORMULA = re.compile(r"(?![+-]\d+(?:\.\d+)?\Z)'*\s*[=+\-@]")
 
 def read_delimited(lines: Iterator[str], separator: str, wanted: Wanted, name: str) -> Iterator[Record]:
     """`separator` is the one that the file's name suggests. Another is used where it gives a better header."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     head = list(islice(lines, HEADER_SEARCH_ROWS))
     candidates = separator + SEPARATORS
-    if head and (declared := re.fullmatch(r'"?sep=(.)"?[\s,;]*', head[0], re.IGNORECASE)):
+    if head and (declared := DECLARED_SEPARATOR.fullmatch(head[0])):
         candidates, head[0] = declared[1], ""
 
-    heads = {candidate: _parse_head(head, candidate) for candidate in candidates}
+    heads = {candidate: parse_head(head, candidate) for candidate in candidates}
     found = {candidate: find_header([cells for _, cells in rows], wanted) for candidate, rows in heads.items()}
-    separator = max(found, key=lambda candidate: found[candidate][0])
-    top = heads[separator][: found[separator][1] + 1]
+    separator = max(found, key=lambda candidate: found[candidate].rank())
+    top = heads[separator][: found[separator].row + 1]
     if not top:
         return
     *above, (end, header) = top
@@ -44,8 +45,9 @@ def _without_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
-def _parse_head(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
+def parse_head(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """The first rows, each with the number of its last line."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     reader = csv.reader((line[:10_000] + "\n" for line in head), delimiter=separator, skipinitialspace=True)
     return [(reader.line_num, cells) for cells in reader]
 

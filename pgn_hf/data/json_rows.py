@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from .columns import Record
+from .fields import DECODER
 from .text import MAX_ROW_CHARACTERS, too_long
 
 _SPACE = re.compile(r"\s*")
@@ -15,23 +16,12 @@ _OPEN, _COMMA, _CLOSE = re.compile(r"\["), re.compile(","), re.compile(r"\]")
 _LAYOUT = "The file must hold one object a line, or a list of objects."
 
 
-class _Decimal(float):
-    """Keeps its spelling, so that 3.10 is not read as 3.1."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def __str__(self) -> str:
-        return self.text
-
-
 class _Scanner:
     """A window that moves over the text, and always reaches further than the longest row allowed."""
 
     def __init__(self, pieces: Iterator[str], name: str) -> None:
         self.pieces, self.name = pieces, name
         self.text, self.position, self.line, self.complete = "", 0, 1, False
-        self.decoder = json.JSONDecoder(parse_float=_Decimal)
 
     @property
     def place(self) -> str:
@@ -52,7 +42,7 @@ class _Scanner:
         self.more()
         place = self.place
         try:
-            value, end = self.decoder.raw_decode(self.text, self.position)
+            value, end = DECODER.raw_decode(self.text, self.position)
         except json.JSONDecodeError as error:
             cut_off = not self.complete and error.msg.startswith("Unterminated")
             if cut_off or error.pos - self.position > MAX_ROW_CHARACTERS:

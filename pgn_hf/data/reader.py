@@ -1,25 +1,26 @@
 """The one reader behind every verb: a user's file, or a Hub data set, as a `datasets.Dataset` of text."""
 
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 import pyarrow as pa
 from datasets import Dataset
 
 from .arrow_rows import read_dataset, read_parquet
-from .columns import ARGUMENTS, Record, Wanted
+from .columns import ARGUMENTS, Record, Wanted, has_usual_pair, warn_of_a_likelier_source
 from .delimited import read_delimited
+from .fields import DECODER, Row
 from .json_rows import read_json
-from .store import store_batches, store_records
+from .plain import read_plain
+from .store import FIELDS, store_batches, store_records
 from .text import FilePath, display_name, read_lines, read_pieces
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
 _UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".arrow", ".zip", ".gz", ".bz2", ".xz", ".zst")
+_SAMPLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Rows:
     source_columns: tuple[str, ...]
     target_column: str | None
     name: str
+    fields: Dataset | None = None
+
+    def __iter__(self) -> Iterator[Mapping[str, object]]:
+        """The rows of `table`. If they were read with `keep_fields`, a JSON output gives them back as they were."""
+        if self.fields is None:
+            return iter(self.table)
+        return map(Row, self.table, map(DECODER.decode, self.fields[FIELDS]))
 
     def pairs(self) -> Dataset:
         """The same rows as `source` and, if there is one, `target`, without the white space around them."""
@@ -56,6 +64,7 @@ def read_rows(
     target_column: str | None = None,
     need_target: bool = False,
     encoding: str | None = None,
+    keep_fields: bool = False,
 ) -> Rows:
     """Read `path` (`-` is standard input), the line-aligned `path` and `target_path`, or a Hub `dataset`.
 
@@ -76,7 +85,8 @@ def read_rows(
     else:
         raise ValueError("Give either a file or `dataset`.")
 
-    table, not_text = store_records(records, name)
+    table, not_text = store_records(records, name, keep_fields)
+    fields, table = (table.select_columns(FIELDS), table.remove_columns(FIELDS)) if keep_fields else (None, table)
     sources, target = wanted.choose(table.column_names, name)
     if target in not_text and target_column is None and not need_target:
         target = None
@@ -86,7 +96,13 @@ def read_rows(
                 f"{not_text[column]}: {column!r} holds a list or bytes, not text. Give each row one string there, "
                 f"or name another column with {ARGUMENTS['source' if column in sources else 'target']}."
             )
-    return Rows(table, sources, target, name)
+    if not wanted.sources:
+        # A target is often the longer text, and so is what an earlier run wrote.
+        is_target = need_target or target_column is not None or has_usual_pair([sources[0], target or ""])
+        known = {*not_text, "generated_text", target if is_target else None}
+        sample = {column: cells for column, cells in table[:_SAMPLE_ROWS].items() if column not in known}
+        warn_of_a_likelier_source(sample, sources[0], name)
+    return Rows(table, sources, target, name, fields)
 
 
 def _joined(batch: pa.Table, columns: Sequence[str]) -> list[str]:
@@ -108,29 +124,7 @@ def _read_file(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator
         from .workbook import read_workbook  # openpyxl is slow to import.
 
         return read_workbook(path, wanted)
-    return _read_text(read_lines(path, encoding), wanted, name)
-
-
-def _read_text(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Record]:
-    """A row a line, unless the first line shows a table: Excel saves TSV as .txt, and a pipe has no extension."""
-    head = list(islice(lines, 1))
-    first, lines = "".join(head), chain(head, lines)
-    keys: list[str] = []
-    if first.startswith("{"):
-        with suppress(ValueError, RecursionError):
-            keys = list(json.loads(first))
-    if wanted.evidence(keys):
-        return read_json((line + "\n" for line in lines), name, may_be_wrapped=False)
-    if ("\t" in first and wanted.evidence(first.split("\t"))) or (
-        "," in first and wanted.evidence(first.split(",")) == 2 and ", " not in first
-    ):
-        return read_delimited(lines, "\t", wanted, name)
-    if wanted.need_target:
-        raise ValueError(
-            f"{name} is plain text, which has no targets. Give a second file with a target on each line, "
-            "or a table (.csv, .tsv, .xlsx, .jsonl) with a header."
-        )
-    return ((f"{name}, line {number}", {"source": line}) for number, line in enumerate(lines, 1))
+    return read_plain(read_lines(path, encoding), wanted, name)
 
 
 def _read_aligned(path: FilePath, target_path: FilePath, encoding: str | None) -> Iterator[Record]:

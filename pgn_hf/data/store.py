@@ -23,17 +23,22 @@ from datasets import Dataset
 from filelock import FileLock
 
 from .columns import Record
+from .fields import fields_of, to_json
 from .text import MAX_ROW_CHARACTERS, too_long
 
 MAX_COLUMNS = 1_000
+FIELDS = "<fields as JSON>"
 _BATCH_CHARACTERS = 1_000_000
 _FOLDER_PREFIX = "pgn_hf-rows-"
 
 
-def store_records(records: Iterable[Record], name: str) -> tuple[Dataset, dict[str, str]]:
-    """Return the records as text, and for each column that holds lists or bytes, where the first is."""
+def store_records(records: Iterable[Record], name: str, keep_fields: bool) -> tuple[Dataset, dict[str, str]]:
+    """Return the records as text, and for each column that holds lists or bytes, where the first is.
+
+    With `keep_fields`, the column `FIELDS` has each record as JSON.
+    """
     not_text: dict[str, str] = {}
-    return store_batches(_batches(records, not_text, name), name), not_text
+    return store_batches(_batches(records, not_text, name, keep_fields), name), not_text
 
 
 def store_batches(batches: Iterable[pa.Table], name: str) -> Dataset:
@@ -59,7 +64,7 @@ def _move_rows(path: Path, writer: pa.RecordBatchStreamWriter, schema: pa.Schema
     path.unlink()
 
 
-def _batches(records: Iterable[Record], not_text: dict[str, str], name: str) -> Iterator[pa.Table]:
+def _batches(records: Iterable[Record], not_text: dict[str, str], name: str, keep_fields: bool) -> Iterator[pa.Table]:
     columns: dict[str, str] = {}
     binary: set[str] = set()
     rows: list[dict[str, str]] = []
@@ -81,7 +86,8 @@ def _batches(records: Iterable[Record], not_text: dict[str, str], name: str) -> 
                 yield column, _scalar_text(value)
 
     def table() -> pa.Table:
-        return pa.table({column: pa.array([row.get(column, "") for row in rows], pa.string()) for column in columns})
+        names = [FIELDS, *columns] if keep_fields else columns
+        return pa.table({column: pa.array([row.get(column, "") for row in rows], pa.string()) for column in names})
 
     for place, values in records:
         row = dict(cells(values, place))
@@ -96,8 +102,13 @@ def _batches(records: Iterable[Record], not_text: dict[str, str], name: str) -> 
         columns.update(row)
         if len(columns) > MAX_COLUMNS:
             raise ValueError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Give each text a row of its own.")
+        if keep_fields:
+            try:
+                row[FIELDS] = to_json(fields_of(values))
+            except RecursionError:
+                raise ValueError(f"{place}: the row is nested too deeply.") from None
         rows.append(row)
-        size += len(text) + 10 * len(columns)
+        size += len(text) + len(row.get(FIELDS, "")) + 10 * len(columns)
         if size > _BATCH_CHARACTERS:
             yield table()
             rows, size = [], 0

@@ -12,7 +12,8 @@ from zipfile import BadZipFile
 
 import openpyxl
 
-from .columns import HEADER_SEARCH_ROWS, Record, Wanted, find_header, under_header
+from .columns import Record, Wanted
+from .headers import HEADER_SEARCH_ROWS, find_header, under_header
 from .text import FilePath, open_bytes
 
 
@@ -27,10 +28,10 @@ def read_workbook(path: FilePath, wanted: Wanted) -> Iterator[Record]:
             found = {title: find_header(head, wanted) for title, head in heads.items() if any(head)}
             if not found:
                 return
-            title = max(found, key=lambda title: found[title][0][0])
-            (evidence, _), index = found[title]
+            title = max(found, key=lambda title: found[title].evidence)
+            index = found[title].row
             name = f"{path}, sheet {title!r}"
-            if others := [other for other in found if other != title and found[other][0][0] >= max(evidence, 1)]:
+            if others := [other for other in found if other != title and found[other].evidence]:
                 warnings.warn(f"Reading only {name}, and not {', '.join(map(repr, others))}.", stacklevel=2)
 
             head = heads[title]

@@ -15,10 +15,12 @@ from typing import NamedTuple, TextIO
 
 from .columns import unused_name
 from .delimited import FORMULA
+from .fields import fields_of, to_json
 from .text import STANDARD_INPUT, FilePath
 
 _UNWRITTEN_SUFFIXES = (".parquet", ".arrow", ".xls", ".xlsm", ".ods", ".docx", ".pdf", ".gz", ".zip")
 _LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+_NOT_ASCII = re.compile("[^\x00-\x7f]+")
 
 Values = Mapping[str, object]
 Append = Callable[[list[str]], None]
@@ -141,19 +143,21 @@ def _lines(file: _Output, as_json: bool) -> Iterator[Results]:
 
 
 def _write_json(file: _Output, input_row: Values, source: str, added: Values) -> None:
-    # Programs rely on our keys, so here it is the input's column that gives way.
-    ours = {"source": source, **added}
+    # Programs rely on our keys, so here it is the input's field that gives way.
+    theirs, ours = fields_of(input_row), {"source": source, **added}
+    is_ours = "source" in input_row and str(input_row["source"]).strip() == source.strip()
     row = {
-        unused_name(f"input_{column}", [*input_row, *ours]) if column in ours else column: value
-        for column, value in input_row.items()
-        if column != "source" or str(value).strip() != source.strip()
-    } | ours
-    line = json.dumps(row, ensure_ascii=False)
+        unused_name(f"input_{key}", [*theirs, *ours]) if key in ours else key: value
+        for key, value in theirs.items()
+        if not (key == "source" and is_ours)
+    }
+    line = to_json(row | ours)
     try:
         line.encode(file.stream.encoding or "utf-8")
+        escaped = _LINE_BREAKS
     except UnicodeEncodeError:  # A GBK or cp1252 console still gets valid JSON.
-        line = json.dumps(row)
-    file.write(_LINE_BREAKS.sub(lambda breaks: json.dumps(breaks[0])[1:-1], line) + "\n")
+        escaped = _NOT_ASCII
+    file.write(escaped.sub(lambda characters: json.dumps(characters[0])[1:-1], line) + "\n")
 
 
 def _table(append: Append) -> Results:
