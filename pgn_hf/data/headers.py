@@ -56,14 +56,18 @@ def _width(row: Cells) -> int:
     return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
+def _follows_a_gap(rows: Sequence[Cells], index: int) -> bool:
+    """An empty row is above it and none below: some files have one after every row."""
+    return not _width(rows[index - 1]) and any(map(_width, rows[index + 1 : index + 2]))
+
+
 def _starts_a_table(rows: Sequence[Cells], index: int, wanted: Wanted) -> bool:
     """A usual name in a row like those above it is data, under a header that we don't know."""
     row, above = rows[index], list(map(_width, rows[:index]))
     if _width(row) > max(above, default=0):
         return True
-    follows_a_gap = above[-1] == 0 and any(map(_width, rows[index + 1 : index + 2]))
     is_named = wanted.evidence(row) == 2 and (bool(wanted.sources) or wanted.target is not None)
-    return not has_number(row) and (follows_a_gap or is_named or has_usual_pair(row))
+    return not has_number(row) and (_follows_a_gap(rows, index) or is_named or has_usual_pair(row))
 
 
 def _is_a_title(rows: Sequence[Cells], earlier: Header, later: Header, wanted: Wanted) -> bool:
@@ -72,7 +76,7 @@ def _is_a_title(rows: Sequence[Cells], earlier: Header, later: Header, wanted: W
         return True
     if later.width > max(map(_width, rows[: later.row])):  # The table is wider than all above it.
         below = next(filter(None, map(_width, rows[later.row + 1 :])), 0)
-        return below > earlier.width and (later.evidence == 2 or earlier.width == 1)
+        return below > earlier.width and (later.evidence == 2 or earlier.width == 1 or _follows_a_gap(rows, later.row))
     # `Source,a newspaper` just above `source,target`.
     names, repeated = ({column_key(cell) for cell in rows[each.row]} - {""} for each in (later, earlier))
     is_next = not any(map(_width, rows[earlier.row + 1 : later.row]))

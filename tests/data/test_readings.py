@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import warnings
+from argparse import Namespace
 
 import openpyxl
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pgn_hf.cli.text_flags import read_texts
 from pgn_hf.data.reader import read_rows
 from pgn_hf.data.writer import open_results
 
@@ -84,6 +86,12 @@ def test_a_row_does_not_stand_in_for_a_missing_target(sources):
 def test_a_title_is_still_no_header(sources, title):
     with pytest.warns(UserWarning, match="above the header"):
         assert sources("a.csv", f"{title}\nid,text,summary\n1,a,b\n") == ["a"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_facts_above_a_wider_table(sources, name):
+    with pytest.warns(UserWarning, match="skipped 2 row"):
+        assert sources(name, "Source,BBC,\nMade,today,\n,,\nid,text,kind\n1,a,post") == ["a"]
 
 
 def test_a_first_row_that_could_be_the_header_is_named(sources):
@@ -173,9 +181,9 @@ def test_an_open_quote_in_long_lines(sources):
 
 
 def through(path, output):
-    rows = read_rows(path, keep_fields=True)
+    rows, sources = read_texts(Namespace(texts=[], input=path, dataset=None))
     with open_results(output, overwrite=True) as results:
-        for row, source in zip(rows, rows.pairs()["source"], strict=True):
+        for row, source in zip(rows, sources, strict=True):
             results.write(row, source, {"generated_text": "b"})
     return output.read_text(encoding="utf-8-sig").splitlines()
 
