@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from os.path import commonprefix
 
+from ..constraints.token_text import _part_of_character
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 
 Span = list[int]
@@ -47,7 +48,7 @@ def output_spans(tokenizer: PointerGeneratorTokenizer, ids: list[int], oov_map: 
 
 
 def token_names(tokenizer: PointerGeneratorTokenizer, ids: list[int], oovs: Sequence[str]) -> dict[int, str]:
-    """Each token as it reads after a word, space included: `Ġcat` is " cat". One that can't be read keeps its name."""
+    r"""Each token as it reads after a word, space included: `Ġcat` is " cat". A character's byte reads as `\xe6`."""
     names = {}
     for id_, name in zip(ids, tokenizer.convert_ids_to_tokens(ids), strict=True):
         if 0 <= (slot := id_ - tokenizer.first_oov_id) < len(oovs):
@@ -56,5 +57,6 @@ def token_names(tokenizer: PointerGeneratorTokenizer, ids: list[int], oovs: Sequ
             names[id_] = f"<id-{id_}>"
         else:
             text = tokenizer.convert_tokens_to_string(["a", name]).removeprefix("a")
-            names[id_] = text if text and _PART_OF_A_CHARACTER not in text else name
+            raw = _part_of_character(name, text)
+            names[id_] = raw.decode(errors="backslashreplace") if raw else text or name
     return names | {id_: names[id_].strip() for id_ in tokenizer.all_special_ids if id_ in names}

@@ -1,4 +1,4 @@
-"""`pgn-hf explain`: a page that shows what each output copied."""
+"""`pgn-hf explain`: a page that shows where each word of an output came from."""
 
 import argparse
 import os

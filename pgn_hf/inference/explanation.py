@@ -1,21 +1,34 @@
-"""From texts to the page that shows what their outputs copied."""
+"""From texts to the page that shows where their outputs came from."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from ..alignment.explanation import Explanation, render
-from .pipeline import PointerGeneratorPipeline
+from ..alignment.aligner import without_prefix
+from ..alignment.explanation import Example, Explanation, render
+from ..loading.models import has_head
+from ..output import Output
+from .pipeline import OnBatch, PointerGeneratorPipeline, checked
 
 
-def explain(pipe: PointerGeneratorPipeline, texts: str | Iterable[str], **options: Any) -> Explanation:
-    """Write an output for each text, and show what was copied. `options` are those of a call to the pipeline."""
-    sources = [texts] if isinstance(texts, str) else list(texts)
-    options["trace"] = True
-    # The results go first, so that they run to their end and give their warnings.
-    pairs = zip(pipe.stream(sources, **options), sources, strict=True)
-    examples = (
-        (source, result)
-        for results, source in pairs
-        for result in (results if isinstance(results, list) else [results])
-    )
-    return render(examples, pipe.tokenizer.all_special_ids)
+def explain(
+    pipe: PointerGeneratorPipeline, texts: str | Iterable[str], *, on_batch: OnBatch = None, **options: Any
+) -> Explanation:
+    """Write an output for each text, and show where it came from. `options` are those of a call to the pipeline."""
+    settings = replace(pipe._settings(options | {"trace": has_head(pipe.model.config)}), align=True)
+    tally, examples = pipe._tally(settings), []
+    for outputs in pipe._write(checked([texts] if isinstance(texts, str) else texts), settings, on_batch):
+        tally.add(note for output in outputs for note in output.notes)
+        examples += [example_of(output, settings.prefix) for output in outputs]
+    tally.warn()
+    return render(examples)
+
+
+def example_of(output: Output, prefix: str) -> Example:
+    """The page's row for an output that was written with `Settings.align`."""
+    read = None
+    if any(note["kind"] == "source_cut" for note in output.notes):
+        edges = [edge for span in without_prefix(output.offsets, prefix) if span[1] for edge in span] or [0]
+        # A tokenizer cuts at one end or the other.
+        read = (min(edges), len(output.source)) if output.source[: min(edges)].strip() else (0, max(edges))
+    return Example(output.alignment, output.trace, output.notes, read)

@@ -165,6 +165,7 @@ def test_each_byte_gets_its_own_character():
         *[("京", [2, 3])] * 3,
         *[("他", [0, 1])] * 3,
     ]
+    assert [step["token"] for step in trace[1:4]] == [r"\xe4", r"\xba", r"\xac"]
 
 
 @given(st.lists(st.integers(0, 261), max_size=12))

@@ -1,18 +1,21 @@
 "use strict";
-const panel = document.getElementById("panel");
+const [panel, about, cards] = ["panel", "about", "steps"].map((id) => document.getElementById(id));
 const examples = new Map();
 let current = null;
-let litSource = null;
+let lit = null;
 
-/** An example's words, each a list of steps in the order that explanation.py packs them, and its source's characters. */
+/** An example's words in the order that explanation.py packs them, and its source's characters. */
 async function unpack(article) {
   const bytes = Uint8Array.from(atob(article.dataset.details), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const words = (await new Response(stream).json()).map((steps) =>
-    steps.map(([pGen, share, oov, chosen, candidates, places, ...from]) => ({
-      pGen, share, oov, chosen, candidates, places, from,
+  const place = ([start, length, weight]) => ({ start, end: start + length, weight });
+  const words = (await new Response(stream).json()).map(([places, notes, ...steps]) => ({
+    places: places.map(place).sort((a, b) => a.start - b.start),
+    notes,
+    steps: steps.map(([text, pGen, share, oov, chosen, candidates, pointer]) => ({
+      text, pGen, share, oov, chosen, candidates, pointer: pointer && place(pointer),
     })),
-  );
+  }));
   // Spans count code points, and JavaScript's strings don't.
   return { words, characters: Array.from(article.querySelector(".source").textContent) };
 }
@@ -25,8 +28,25 @@ function element(tag, className, ...children) {
 }
 
 const percent = (thousandths) => `${(thousandths / 10).toFixed(1)}%`;
+const isolated = (text) => element("bdi", "", text);
+const positionOf = (node) => [...node.parentNode.children].indexOf(node);
+const quoted = ({ start, end, weight }, characters) =>
+  ["“", isolated(characters.slice(start, end).join("")), `” ${weight}%`];
 
-function stepCard({ pGen, share, oov, chosen, candidates }, position, steps) {
+/** In words, all that the marks say. A screen reader speaks this line. */
+function sentence(word, { places, notes }, characters) {
+  const kind = getComputedStyle(word).getPropertyValue("--kind").replace(/["']/g, "");
+  const from = places.flatMap((place, index) => [index ? ", " : "Came from ", ...quoted(place, characters)]);
+  const messages = word.closest("article").querySelectorAll(".notes span");
+  return [
+    element("strong", "", isolated(word.dataset.name ?? word.textContent)),
+    `: ${kind}. `,
+    ...(word.dataset.name ? [] : from.length ? [...from, "."] : ["No word of the source stands out."]),
+    ...notes.map((index) => ` ${messages[index].textContent}`),
+  ];
+}
+
+function stepCard({ text, pGen, share, oov, chosen, candidates, pointer }, position, count, characters) {
   const names = candidates.map(([token]) => token.trim());
   // A space shows only where it is all that tells two tokens apart.
   const label = (index) =>
@@ -34,8 +54,8 @@ function stepCard({ pGen, share, oov, chosen, candidates }, position, steps) {
       ? names[index]
       : candidates[index][0].replaceAll(" ", "␣").replaceAll("\n", "↵");
   const rows = candidates.flatMap(([, generated, copied], index) => {
-    const parts = Object.entries({ generated, copied }).map(([kind, size]) => {
-      const part = element("span", kind);
+    const parts = [generated, copied].map((size) => {
+      const part = element("span", "");
       part.style.width = percent(size);
       return part;
     });
@@ -43,93 +63,132 @@ function stepCard({ pGen, share, oov, chosen, candidates }, position, steps) {
     bar.role = "img";
     bar.title = bar.ariaLabel = `${percent(generated)} generated, ${percent(copied)} copied`;
     const weight = index === chosen ? " chosen" : "";
-    const name = element("span", `name${weight}`, element("bdi", "", label(index)));
+    const name = element("span", `name${weight}`, isolated(label(index)));
     name.title = label(index);
     return [name, bar, element("span", `number${weight}`, percent(generated + copied))];
   });
-  const notes = [oov && "OOV", steps.length > 1 && `token ${position + 1} of ${steps.length}`];
-  return element(
+  const tags = [oov && "OOV", count > 1 && `token ${position + 1} of ${count}`].filter(Boolean).join(" · ");
+  const card = element(
     "div",
     "step",
-    element("div", "heading", element("h3", "", element("bdi", "", label(chosen))), notes.filter(Boolean).join(" · ")),
+    element("div", "heading", element("h3", "", isolated(text || label(chosen))), tags),
     element("p", "facts", `${percent(share)} copied · p_gen ${(pGen / 1000).toFixed(3)}`),
+    element("p", "facts", ...(pointer ? ["pointer on ", ...quoted(pointer, characters)] : ["pointer on no word"])),
     element("div", "candidates", ...rows),
   );
+  return Object.assign(card, { tabIndex: -1, role: "group", ariaLabel: `${text || label(chosen)} ${tags}` });
 }
 
-/** Shade the source by the pointer's weight, and frame what the steps were copied from. */
-function light(source, characters, steps) {
-  const spans = steps.flatMap(({ places, from }) => [
-    ...places.map(([start, length, weight]) => ({ start, end: start + length, weight })),
-    ...(from.length ? [{ start: from[0], end: from[1], weight: 1000, from: true }] : []),
-  ]);
-  const edges = [...new Set([0, characters.length, ...spans.flatMap(({ start, end }) => [start, end])])];
-  edges.sort((a, b) => a - b);
-  const pieces = edges.slice(1).map((end, index) => {
-    const text = characters.slice(edges[index], end).join("");
-    const over = spans.filter((span) => span.start < end && end <= span.end);
-    if (!over.length) return text;
-    const mark = element("mark", over.some((span) => span.from) ? "from" : "", text);
-    mark.style.setProperty("--weight", Math.sqrt(Math.max(...over.map((span) => span.weight)) / 1000));
-    return mark;
+/** Mark each place by its weight, and scroll the source to the heaviest. */
+function light(source, characters, places) {
+  lit = source.querySelector(".read");
+  let done = Array.from(source.querySelector(".unread:first-child")?.textContent ?? "").length;
+  const end = done + Array.from(lit.textContent).length;
+  const upTo = (edge) => characters.slice(done, (done = Math.max(done, edge))).join("");
+  const pieces = places.flatMap((place) => {
+    const [before, mark] = [upTo(place.start), element("mark", "", upTo(place.end))];
+    mark.style.setProperty("--weight", Math.sqrt(place.weight / 100));
+    return [before, mark];
   });
-  litSource?.replaceChildren(litSource.textContent);
-  litSource = source;
-  source.replaceChildren(...pieces);
+  lit.replaceChildren(...pieces, upTo(end));
 
-  const weight = (mark) => Number(mark.style.getPropertyValue("--weight"));
-  const [mark] = [...source.children].sort((a, b) => weight(b) - weight(a));
+  const weights = places.map((place) => place.weight);
+  const mark = lit.children[weights.indexOf(Math.max(...weights))];
   const top = mark?.offsetTop - source.scrollTop;
-  if (top < 0 || top + mark?.offsetHeight > source.clientHeight) {
-    source.scrollTop = mark.offsetTop - source.clientHeight / 3;
-  }
+  const underPanel = source.getBoundingClientRect().bottom - panel.getBoundingClientRect().top;
+  const height = source.clientHeight - Math.min(Math.max(underPanel, 0), source.clientHeight / 2);
+  if (top < 0 || top + mark?.offsetHeight > height) source.scrollTop = mark.offsetTop - height / 3;
+}
+
+function clear() {
+  current?.classList.remove("current");
+  if (lit?.children.length) lit.replaceChildren(lit.textContent);
+  current = lit = null;
+  about.replaceChildren();
+  cards.replaceChildren();
 }
 
 async function show(word) {
   if (!word || word === current) return;
-  current?.classList.remove("current");
+  clear();
   current = word;
   word.classList.add("current");
   const article = word.closest("article");
   if (!examples.has(article)) examples.set(article, unpack(article));
   const { words, characters } = await examples.get(article);
   if (word !== current) return;
-  const steps = words[[...word.parentNode.children].indexOf(word)];
-  light(article.querySelector(".source"), characters, steps);
-  panel.replaceChildren(...steps.map(stepCard));
-  panel.scrollLeft = 0;
+  const details = words[positionOf(word)];
+  light(article.querySelector(".source"), characters, details.places);
+  about.replaceChildren(...sentence(word, details, characters));
+  cards.replaceChildren(...details.steps.map((step, at, steps) => stepCard(step, at, steps.length, characters)));
+  panel.scrollTop = cards.scrollLeft = 0;
 }
 
 /** Each output is one stop for Tab, and the arrow keys move within it. */
-function focusOn(word) {
-  if (!word) return;
-  const last = word.parentNode.querySelector("[tabindex]");
-  word.tabIndex = 0;
-  word.focus();
-  if (last !== word) last.removeAttribute("tabindex");
+function focusOn(node) {
+  if (node?.matches(".output > span")) {
+    node.parentNode.querySelector("[tabindex='0']").tabIndex = -1;
+    node.tabIndex = 0;
+  }
+  node?.focus({ preventScroll: true });
+}
+
+function isInView(word) {
+  const { x, y, width, height } = [...word.getClientRects()].at(-1);
+  return document.elementFromPoint(x + width / 2, y + height / 2) === word;
 }
 
 const wordAt = (event) => event.target.closest?.(".output > span");
+const keptWord = () => document.querySelector(".output > :focus");
 
 for (const first of document.querySelectorAll(".output > :first-child")) first.tabIndex = 0;
 // Not mouseover, which also fires when the arrow keys scroll the page under a mouse at rest.
 document.addEventListener("mousemove", (event) => show(wordAt(event)));
-// The way to the panel leads over other words. There, the word that was clicked comes back.
-panel.addEventListener("mouseenter", () => show(document.querySelector(".output > :focus")));
+// The way to the panel leads over other words. There, the clicked word comes back, unless the reader has scrolled on.
+panel.addEventListener("mouseenter", () => keptWord() && isInView(keptWord()) && show(keptWord()));
 document.addEventListener("focusin", (event) => show(wordAt(event)));
 document.addEventListener("click", (event) => focusOn(wordAt(event)));
 document.addEventListener("keydown", (event) => {
-  const word = wordAt(event);
-  if (!word || event.altKey || event.ctrlKey || event.metaKey) return;
-  const [next, previous] = word.parentNode.matches(":dir(rtl)") ? ["ArrowLeft", "ArrowRight"] : ["ArrowRight", "ArrowLeft"];
-  const moves = {
-    [next]: word.nextElementSibling,
-    [previous]: word.previousElementSibling,
-    Home: word.parentNode.firstElementChild,
-    End: word.parentNode.lastElementChild,
-  };
-  if (event.key in moves) {
-    event.preventDefault();
-    focusOn(moves[event.key]);
+  if (event.altKey || event.ctrlKey || event.metaKey) return;
+  const node = event.target.closest?.(".output > span, .step");
+  const isCard = node?.matches(".step");
+  if (event.key === "Escape" && !isCard) {
+    keptWord()?.blur();
+    clear();
+  } else if (node) {
+    const [next, previous] = node.parentNode.matches(":dir(rtl)") ? ["ArrowLeft", "ArrowRight"] : ["ArrowRight", "ArrowLeft"];
+    const moves = {
+      [next]: node.nextElementSibling,
+      [previous]: node.previousElementSibling,
+      Home: node.parentNode.firstElementChild,
+      End: node.parentNode.lastElementChild,
+      ...(isCard ? { ArrowUp: current, Escape: current } : { ArrowDown: cards.firstChild, Enter: cards.firstChild }),
+    };
+    if (event.key in moves) {
+      event.preventDefault();
+      focusOn(moves[event.key]);
+      moves[event.key]?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    }
   }
 });
+
+/** A browser remembers a place in pixels, which is another row after a reload: unseen rows' heights are guesses. */
+function rememberPlace() {
+  const row = [...document.querySelectorAll("article")].find((article) => article.getBoundingClientRect().bottom > 0);
+  const word = keptWord();
+  const kept = word && { row: word.closest("article").id, position: positionOf(word) };
+  history.replaceState({ row: row?.id, top: row?.getBoundingClientRect().top, kept }, "");
+}
+
+function returnToPlace() {
+  const { row, top, kept } = history.state ?? {};
+  const article = document.getElementById(row);
+  if (!article) return;
+  article.scrollIntoView();
+  scrollBy(0, article.getBoundingClientRect().top - top);
+  focusOn(document.querySelector(`#${kept?.row} .output`)?.children[kept.position]);
+}
+
+history.scrollRestoration = "manual";
+for (const type of ["scrollend", "click", "keyup"]) document.addEventListener(type, rememberPlace);
+for (const type of ["load", "popstate"]) addEventListener(type, returnToPlace);
