@@ -43,8 +43,8 @@ def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None
     # A unit that is only lost may just be in a form that CLDR lacks, so another must stand in its place.
     lost, invented = list(before.units), list(after.units)
     _pair_off(lost, invented, lambda old, new: _agree(old, new) and old.amount & new.amount)
-    _pair_off(lost, invented, _agree)
     pairs = _pair_off(lost, invented, lambda old, new: old.amount & new.amount)
+    _pair_off(lost, invented, _agree)
     pairs += _pair_off(lost, invented, lambda old, new: _kinds(old) & _kinds(new))
     return notes + [changed("unit_changed", old, new) for old, new in pairs]
 

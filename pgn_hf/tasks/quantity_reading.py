@@ -128,6 +128,7 @@ class Reading:
             if certain:
                 numbers = [number for number in numbers if number not in inside] + [Mention(start, end, {*readings})]
             elif len(inside) == 1 and start <= inside[0].start and inside[0].end <= end:
+                inside[0].start, inside[0].end = start, end
                 inside[0].meanings |= readings
         return numbers
 

@@ -60,6 +60,7 @@ UNITS = [
     ("70 °F and $5", "zh", ["70华氏度和5美元"], ["70℃和5美元", "70°F和5欧元"]),
     ("1,200 miles", "fr", ["1 200 milles", "1 200 miles"], ["1 200 km"]),
     ("5 km", "zh", ["5公里", "5千米"], ["5英里"]),
+    ("5 kg and 3 g", "de", ["3 g und 5 kg"], ["5 g und 3 kg"]),
     ("60 mph", "de", ["60 Meilen pro Stunde"], ["60 km/h"]),
     ("5 tons in 2 days", "de", ["5 Tonnen in 2 Tagen"], ["5 Tonnen in 2 Wochen"]),
     ("10 feet by 20 feet", "de", ["10 mal 20 Fuß"], ["10 Fuß mal 20 Meter"]),
@@ -82,6 +83,7 @@ def test_a_note_names_both_values_and_its_place():
         {"kind": NUMBER, "message": "The output lacks the source's '7'.", "span": None},
         {"kind": UNIT, "message": "The source has 'feet', and the output 'Meter'.", "span": [20, 25]},
     ]
+    assert "'4 in the afternoon'" in changes("4 in the afternoon", "4 Uhr", "en", "de")[0]["message"]
     assert changes("cats", "9 Katzen", "en", "de") == [
         {"kind": NUMBER, "message": "The output has '9', which the source lacks.", "span": [0, 1]}
     ]
