@@ -12,7 +12,7 @@ from pyromark import Options
 
 from .html_tokens import ENTITY, html_tokens, one_space, text_tokens
 from .marks import Escapes, Run
-from .tokens import Token, pair, runs
+from .tokens import BLOCKS, Token, pair, runs
 from .units import Passage
 
 # What may be syntax somewhere. The last character of a match is the one to escape.
@@ -50,6 +50,7 @@ class Tokenizer:
         self.tokens: list[Token] = []
         self.labels: set[str] = set()
         self._read = 0  # Where the last token ends.
+        self._end = 0  # Where the last block ends.
         self._events = self._parse()
         for event in self._events:
             self._add(*event)
@@ -87,12 +88,18 @@ class Tokenizer:
             self._link(name, details, start, end)
         elif name == "InlineHtml":
             tag = re.sub(r"(?<=\n)[ >]*> ", lambda match: " " * len(match[0]), source[start:end])
+            first = len(self.tokens)
             self._html(tag, start)
+            # "Use the <script> tag" must not start a script that takes the rest of the file.
+            token = self.tokens[first]
+            if token.kind == "open" and token.name in BLOCKS and source.find(f"</{token.name}", end, self._end) < 0:
+                token.kind, token.name = "fixed", ""
         else:
             self._block(edge, name, details, start, end)
 
     def _block(self, edge: str, name: str, details: Any, start: int, end: int) -> None:
         self.tokens.append(Token("break", start, start, spelling=name if edge == "Start" else ""))
+        self._end = end if edge == "Start" else self._end
         if name == "FootnoteDefinition" and details:
             self.labels.add(f"^{details}")
         if name in ("CodeBlock", "HtmlBlock"):

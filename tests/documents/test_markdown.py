@@ -149,6 +149,10 @@ def test_urls_and_placeholders_hold_no_emphasis_or_formula():
     assert [(unit.text, unit.marks) for unit in parse(source, "markdown", name="a").units] == [(source, ())]
 
 
+def test_a_tag_that_is_only_mentioned_starts_no_block():
+    assert texts("Use <script> or <title>.\n\nMore", "markdown") == ["Use \ufffc or \ufffc.", "More"]
+
+
 def test_rules_in_the_middle_are_no_front_matter():
     assert texts("One\n\n---\nTwo\n\n---\n", "markdown") == ["One", "Two"]
 
