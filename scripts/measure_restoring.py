@@ -1,16 +1,18 @@
-"""Measure restored spelling. Each kind of run prints one JSON object, and takes up to 3 minutes on one CPU core.
+"""Measure restored spelling. Each kind of run prints one JSON object, and takes about a minute on one CPU core.
 
-names    FILE has a name on each line. Each is the answer to a question, and `whole` is the share that come out whole.
+names    FILE has a name on each line. Each is the answer to a question. Counts those that come out whole.
 letters  FILE has sources and a person's translations, which stand for the model's. Of their words that lack a letter,
          the shares that come out right, wrong, and as they were with a note. XLIFF and HTML tags are taken out.
 time     FILE has sources. On those with nothing to restore, the CPU time with restoring over the time without.
          The two take turns by batch, after a run that finds those sources.
+           `stage` is the stage's own time over the time without, which is less noisy.
 """
 
 import argparse
 import json
 import time
 from collections import Counter
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ import regex
 from transformers.utils import logging
 
 import pgn_hf
+from pgn_hf.alignment.restoration import restore_outputs
 from pgn_hf.alignment.sight import seen
 from pgn_hf.data.reader import read_rows
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
@@ -34,17 +37,15 @@ _WORD = regex.compile(r"\p{L}+")
 
 def names(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
     answers = Path(file).read_text(encoding="utf-8").splitlines()
-    pairs = [(name, question.format(name)) for name in answers for question in _QUESTIONS]
-    report: dict[str, Any] = {"questions": len(pairs)}
-    for side, restore in ("unrestored", False), ("restored", True):
-        results = pipeline([question for _, question in pairs], restore=restore, batch_size=32)
-        wrong = [
-            (name, text)
-            for (name, _), result in zip(pairs, results, strict=True)
-            if name not in (text := result["generated_text"])
-        ]
-        report[side] = {"whole": round(100 - 100 * len(wrong) / len(pairs), 1)}
-    return report | {"wrong": wrong}
+    pairs = [(name, question.format(name)) for name, question in zip(answers, cycle(_QUESTIONS))]
+    results = pipeline([question for _, question in pairs], notes=True, batch_size=32)
+    whole = [name in result["generated_text"] for (name, _), result in zip(pairs, results, strict=True)]
+    return {
+        "questions": len(pairs),
+        "whole": sum(whole),
+        "whole_with_no_repair": sum(hit and not result["notes"] for hit, result in zip(whole, results, strict=True)),
+        "wrong": [(pairs[at][0], results[at]["generated_text"]) for at, hit in enumerate(whole) if not hit],
+    }
 
 
 def letters(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
@@ -67,19 +68,24 @@ def letters(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
 
 
 def cpu_time(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
-    sources = [text[:200] for text in read_rows(file).pairs()["source"][:240]]
+    sources = [text[:120] for text in read_rows(file).pairs()["source"][:64]]
     sources = [text for text, result in zip(sources, pipeline(sources, notes=True), strict=True) if not result["notes"]]
-    seen.cache_clear()  # Or the timed run would find its words known already.
     seconds = Counter()
     for number, first in enumerate(range(0, len(sources), 8)):
+        batch = sources[first : first + 8]
         for restore in (True, False) if number % 2 else (False, True):
+            seen.cache_clear()  # The most that a file can cost: no word is known from an earlier batch.
             start = time.process_time()
-            pipeline(sources[first : first + 8], restore=restore)
+            written = list(pipeline._write(batch, pipeline._settings({"restore": restore})))
             seconds[restore] += time.process_time() - start
-    return {
-        "sources": len(sources),
-        "seconds_without": round(seconds[False], 1),
-        "ratio": round(seconds[True] / seconds[False], 3),
+        seen.cache_clear()
+        start = time.process_time()
+        outputs = [output for (output,) in written]
+        restore_outputs(pipeline.model, pipeline.tokenizer, outputs, pipeline.model.config.prefix, None)
+        seconds["stage"] += time.process_time() - start
+    ratios = {"ratio": seconds[True] / seconds[False], "stage": seconds["stage"] / seconds[False]}
+    return {"sources": len(sources), "seconds": round(seconds[False], 1)} | {
+        name: round(each, 4) for name, each in ratios.items()
     }
 
 
