@@ -58,7 +58,7 @@ def possible_copies(tokenizer: PointerGeneratorTokenizer, source: str, output: s
                 found.append(origin)
         copies += [_copy(source, output, words[:2], origin[:2]) for origin in found]
 
-    # The unknown words that the output has too few of, by where the word before them ends.
+    # The unknown words that the output has too few of.
     lost = [word for word in read if skips and word.seen == GAP]
     lost = [word for word in lost if output.count(text := source[word.start : word.end]) < source.count(text)]
     copies += list(_joints(tokenizer, source, output, copies, [word for word in read if word not in lost], written))

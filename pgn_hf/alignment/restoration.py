@@ -25,9 +25,6 @@ _GAPS = regex.compile(f"{GAP}+")
 _WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})")
 _GAPS_AND_THEIR_SPACE = regex.compile(rf"(?<!\S){GAP}+ |{GAP}+")
 _PREFIX_LANGUAGE = regex.compile(r"(?i)translate \w+ (?:in)?to (\w+)")
-_LEAST_LETTERS = 3
-"""Beside a slot, fewer are more likely an ending, as in German `王s`, than the rest of another word. They count only if
-the slot is written too often and the language is named."""
 
 
 def restore(
@@ -87,9 +84,8 @@ def restore_outputs(
         output.text = draft(tokenizer, output)
         copies.append(possible_copies(tokenizer, _read(output, prefix), output.text, skips) if repair else [])
     unsure = [at for at, possible in enumerate(copies) if possible]
-    for at, alignment in zip(
-        unsure, align_outputs(model, tokenizer, [doubtful[at] for at in unsure], prefix), strict=True
-    ):
+    alignments = align_outputs(model, tokenizer, [doubtful[at] for at in unsure], prefix)
+    for at, alignment in zip(unsure, alignments, strict=True):
         copies[at] = true_copies(copies[at], alignment)
 
     language = language or next(iter(_PREFIX_LANGUAGE.findall(prefix)), None)
@@ -132,25 +128,36 @@ def _repair(output: Output, repairs: Sequence[tuple[Edit, Span]], authority: str
 def _listed_words(
     tokenizer: PointerGeneratorTokenizer, output: Output, language: str | None
 ) -> Iterator[tuple[Edit, Span]]:
-    """Words with a gap, or with a slot in place of one: the `王` of `王tes-vous 王` is a false copy."""
+    text = output.text
+    for (start, end), gapped in (*_gapped_words(tokenizer, output), *_false_copies(output, bool(language))):
+        spelling = spell(tokenizer, gapped, text, start, language)
+        if spelling and spelling != text[start:end]:
+            yield Edit(start, text[start:end], spelling), (start, end)
+
+
+def _gapped_words(tokenizer: PointerGeneratorTokenizer, output: Output) -> Iterator[tuple[Span, str]]:
+    text = output.text
+    # Where the output lacks an OOV, a lone gap is more likely that than a word of one letter.
+    is_one_missing = any(text.count(oov) < output.source.count(oov) for oov in read_map(output.oov_map))
+    for start, end in word_spans(text):
+        word = _GAPS.sub(GAP, text[start:end])
+        if GAP in word and (word != GAP or (not is_one_missing and _is_a_word(tokenizer, text[end:]))):
+            yield (start, end), word
+
+
+def _false_copies(output: Output, knows_language: bool) -> Iterator[tuple[Span, str]]:
+    """Words that may have an OOV in place of a letter, with a gap there: the `王tes` of `王tes-vous 王`."""
     source, text, oovs = output.source, output.text, read_map(output.oov_map)
     blurred = text
     for oov in sorted(oovs, key=len, reverse=True):
         blurred = blurred.replace(oov, GAP * len(oov))
-    too_many = [oov for oov in oovs if language and text.count(oov) > source.count(oov)]
-    is_one_missing = any(text.count(oov) < source.count(oov) for oov in oovs)
+    too_many = [oov for oov in oovs if knows_language and text.count(oov) > source.count(oov)]
     for start, end in word_spans(blurred):
         word, gapped = text[start:end], _GAPS.sub(GAP, blurred[start:end])
-        if GAP not in gapped or word in source:
-            continue
-        letters = len(gapped.replace(GAP, ""))
-        if GAP in word:
-            is_due = letters > 0 or (word == GAP and not is_one_missing and _is_a_word(tokenizer, text[end:]))
-        else:
-            is_due = letters >= _LEAST_LETTERS or (letters > 0 and any(oov in word for oov in too_many))
-        spelling = is_due and spell(tokenizer, gapped, text, start, language)
-        if spelling and spelling != word:
-            yield Edit(start, word, spelling), (start, end)
+        # One or two letters may be an ending, as in German `王s`, and fit some word of some language.
+        least_letters = 1 if any(oov in word for oov in too_many) else 3
+        if gapped.count(GAP) == 1 and len(gapped) > least_letters and GAP not in word and word not in source:
+            yield (start, end), gapped
 
 
 def _is_a_word(tokenizer: PointerGeneratorTokenizer, after: str) -> bool:

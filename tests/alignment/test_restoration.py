@@ -115,7 +115,7 @@ def test_an_uncased_tokenizer_gets_case_and_spacing_back(uncased, looks_at):
     [
         ("Speichern Sie Ihre ☃bung.", None, "Speichern Sie Ihre Übung."),
         ("☃kosystemdienstleistungsbilanz", "de_DE", "Ökosystemdienstleistungsbilanz"),
-        ("☃l", "German", "Öl"),
+        ("☃l王", "German", "Öl王"),
         ("王l, 王, Stra☃e", "de", "Öl, 王, Straße"),
         ("王tes-vous 王?", None, "Êtes-vous 王?"),
         ("王, le C☃UR de sa s☃ur. ☃uvre", "fra_Latn", "王, le CŒUR de sa sœur. Œuvre"),
