@@ -19,6 +19,7 @@ from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalG
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .tasks.extraction import ExtractionPipeline
+from .tasks.translation.pipeline import TranslationPipeline
 from .training.callback import PointerGeneratorCallback
 from .training.word_vocabulary import build_word_tokenizer
 
@@ -55,9 +56,9 @@ AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
 PointerGeneratorTokenizer.register_for_auto_class()
 AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
 JiebaTokenizer.register_for_auto_class()
-PIPELINE_REGISTRY.register_pipeline(
-    "pointer-generator", pipeline_class=PointerGeneratorPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
-)
-PIPELINE_REGISTRY.register_pipeline(
-    "pointer-extraction", pipeline_class=ExtractionPipeline, pt_model=AutoModelForSeq2SeqLM, type="text"
-)
+for _task, _pipeline in (
+    ("pointer-generator", PointerGeneratorPipeline),
+    ("pointer-translation", TranslationPipeline),
+    ("pointer-extraction", ExtractionPipeline),
+):
+    PIPELINE_REGISTRY.register_pipeline(_task, pipeline_class=_pipeline, pt_model=AutoModelForSeq2SeqLM, type="text")

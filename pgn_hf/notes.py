@@ -13,6 +13,8 @@ KINDS = {
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
     "number_changed": "translations have changed, lost or invented a number, a date or a time.",
     "unit_changed": "translations have changed a unit or a currency.",
+    "untranslated": "texts have a sentence that is not translated.",
+    "misplaced": "texts have a tag, a placeholder or a term that may stand in the wrong place.",
 }
 """How the warning at the end counts each kind. The only other kind is "repaired", which loses nothing."""
 

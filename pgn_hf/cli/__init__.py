@@ -17,6 +17,7 @@ from .flags import flag_name, with_flags
 VERBS = {
     "generate": "write an output for each text",
     "extract": "answer questions with spans of each text",
+    "translate": "translate texts and files, keeping placeholders, links and tags",
     "train": "train a model on sources and targets, and score it",
     "evaluate": "score a model or a file of predictions",
     "explain": "write a page that shows what each output copied",
@@ -33,7 +34,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="pgn-hf",
         description="Pointer-generator networks for Transformers. `pgn-hf VERB --help` lists a verb's flags.",
-        epilog="verbs:\n" + "\n".join(f"  {verb:10}{summary}" for verb, summary in VERBS.items()),
+        epilog="verbs:\n" + "\n".join(f"  {verb:11}{summary}" for verb, summary in VERBS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"pgn-hf {version('pgn_hf')}")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-_SPELLED_OTHERWISE = {"source_columns": "--source-column", "as_json": "--json"}
+_SPELLED_OTHERWISE = {"source_columns": "--source-column", "keep_patterns": "--keep-pattern", "as_json": "--json"}
 # A name in backticks that stands as a word. A value in quotes is matched first, so that nothing inside it is.
 _NAME = re.compile(r"""(?<!\w)(['"])(?:\\.|[^\\\n])*?\1|(?<![^\s(])`(?P<name>\w+)`(?=[.,:;)]*(?:\s|$))""")
 

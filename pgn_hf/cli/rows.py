@@ -34,6 +34,7 @@ def write_rows(
     sources: Sequence[str],
     results: Callable[[OnBatch], Iterable[Result]],
     inputs: Iterable[str | None] = (),
+    **writing: bool,
 ) -> None:
     """`results` loads the model, once the output's place is known to be good. `inputs` are more files to spare."""
     lossy = 0
@@ -43,6 +44,7 @@ def write_rows(
             as_json=arguments.json,
             overwrite=arguments.overwrite,
             inputs=[arguments.input or "-", *inputs],
+            **writing,
         ) as written,
         tqdm(total=len(sources), unit="text", leave=False, delay=1) as progress,
     ):
@@ -59,7 +61,7 @@ def write_rows(
 
 def check_strict(arguments: argparse.Namespace, lossy: int) -> None:
     if lossy and getattr(arguments, "strict", False):
-        raise ValueError(f"All was written, but --strict allows no notes other than repairs, and {lossy:,} have some.")
+        raise ValueError(f"All was written, but {lossy:,} place(s) have a note that --strict doesn't allow.")
 
 
 def _as_text(notes: Iterable[Note]) -> str:

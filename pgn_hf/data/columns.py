@@ -32,6 +32,8 @@ class Wanted:
     sources: tuple[str, ...] = ()
     target: str | None = None
     need_target: bool = False
+    has_no_header: bool = False
+    """Every row is data, and the columns are numbered."""
 
     def choose(self, columns: Sequence[str], name: str) -> tuple[tuple[str, ...], str | None]:
         """Return the source columns and the target column, spelled as in `columns`."""
@@ -57,6 +59,8 @@ class Wanted:
 
     def evidence(self, cells: Iterable[str]) -> int:
         """How much a row looks like the header: 0, 1 for a usual source name, 2 for a pair or the user's own names."""
+        if self.has_no_header:
+            return 0
         keys = set(map(column_key, cells))
         if self.sources:
             return 2 * keys.issuperset(map(column_key, self.sources))

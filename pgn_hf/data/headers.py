@@ -91,6 +91,11 @@ def under_header(
     name: str,
 ) -> Iterator[Record]:
     """Name each row's cells. Empty rows are left out, and so are columns with neither a name nor a value."""
+    if wanted.has_no_header:
+        for place, cells in chain(((f"{name}, at the top", list(row)) for row in (*above, header)), rows):
+            if _width(cells):
+                yield place, {f"column_{number}": cell for number, cell in enumerate(cells, 1)}
+        return
     names: list[str] = []
     for cell in map(str.strip, header):
         names.append(unused_name(cell, names) if cell else "")

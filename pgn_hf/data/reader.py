@@ -77,7 +77,7 @@ def read_rows(
             raise ValueError(f"`dataset_config` and `split` go with `dataset`, not with the file {path}.")
         name = display_name(path)
         if target_path is None:
-            records = _read_file(path, wanted, encoding)
+            records = read_records(path, wanted, encoding)
         else:
             records = _read_aligned(path, target_path, encoding)
     elif dataset is not None and path is None and target_path is None:
@@ -110,11 +110,11 @@ def _joined(batch: pa.Table, columns: Sequence[str]) -> list[str]:
     return [" ".join(filter(None, map(str.strip, cells))) for cells in rows]
 
 
-def _read_file(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
+def read_records(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
     suffix, name = Path(path).suffix.lower(), display_name(path)
     if suffix in _UNREAD_SUFFIXES:
         raise ValueError(f"{name}: cannot read {suffix} files. Unpack it, or save it as .xlsx, .csv, .jsonl or .txt.")
-    if suffix in (".csv", ".tsv"):
+    if suffix in (".csv", ".tsv") or (wanted.has_no_header and suffix not in TABLE_SUFFIXES):
         return read_delimited(read_lines(path, encoding), "," if suffix == ".csv" else "\t", wanted, name)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return read_json(read_pieces(path, encoding), name, may_be_wrapped=suffix == ".json")

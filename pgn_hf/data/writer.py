@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -38,23 +39,31 @@ class Results(NamedTuple):
 
 @contextmanager
 def open_results(
-    output: FilePath | None, *, as_json: bool = False, overwrite: bool = False, inputs: Iterable[FilePath | None] = ()
+    output: FilePath | None,
+    *,
+    as_json: bool = False,
+    overwrite: bool = False,
+    inputs: Iterable[FilePath | None] = (),
+    whole: bool = False,
+    keep_breaks: bool = False,
 ) -> Iterator[Results]:
     """Write to `output` in the format that its extension names. `None` and `-` are standard output.
 
     Enter this before loading a model: it checks that `output` can be written and is none of `inputs`.
-    A run that fails before its first result leaves the place as it was.
+    A run that fails before its first result leaves the place as it was, and with `whole` so does any that fails.
+    With `keep_breaks`, a result in plain text may take several lines.
     """
     if output is None or os.fspath(output) in ("-", "/dev/stdout"):
-        with _lines(_Output(sys.stdout), as_json) as results:
+        with _lines(_Output(sys.stdout), as_json, keep_breaks) as results:
             yield results
         return
 
     path = Path(output)
     suffix = path.suffix.lower()
     check_place(path, overwrite, inputs)
-    is_new = not path.exists()
     with ExitStack() as stack:
+        path = stack.enter_context(replacing(path)) if whole else path
+        is_new = not path.exists()
         try:
             # Appending proves that the file can be written, and destroys nothing yet.
             file = path.open("x" if is_new else "a", encoding="utf-8", errors="backslashreplace", newline="")
@@ -73,7 +82,7 @@ def open_results(
             written.start = "\ufeff"  # Without this mark, Excel takes UTF-8 for the system's code page.
             yield _table(stack.enter_context(_delimited(written, "," if suffix == ".csv" else "\t")))
         else:
-            yield stack.enter_context(_lines(written, as_json or suffix in (".json", ".jsonl", ".ndjson")))
+            yield stack.enter_context(_lines(written, as_json or suffix in (".json", ".jsonl", ".ndjson"), keep_breaks))
 
 
 def check_place(path: Path, overwrite: bool, inputs: Iterable[FilePath | None]) -> None:
@@ -88,6 +97,28 @@ def check_place(path: Path, overwrite: bool, inputs: Iterable[FilePath | None]) 
             raise ValueError(f"{path} is the input file. Give `output` another name.")
         if not overwrite and path.stat().st_size:
             raise FileExistsError(f"{path} exists. Give `output` another name, or pass `overwrite`.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """An empty file beside `path`, which takes its place once it has been written without an error."""
+    if _is_stream(path) or (path.exists() and not path.is_file()):
+        yield path
+        return
+    target = path.resolve()
+    unfinished = target.with_name(f".unfinished-{os.getpid()}{path.suffix}")
+    try:
+        unfinished.touch()
+        if target.exists():
+            shutil.copymode(target, unfinished)
+        yield unfinished
+        unfinished.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(unfinished)) and error.errno:
+            raise OSError(f"Cannot write {path}: {error.strerror}. Choose another `output`.") from None
+        raise
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def _is_stream(path: Path) -> bool:
@@ -125,12 +156,13 @@ class _Output:
 
 
 @contextmanager
-def _lines(file: _Output, as_json: bool) -> Iterator[Results]:
+def _lines(file: _Output, as_json: bool, keep_breaks: bool) -> Iterator[Results]:
     joined = 0
 
     def write(input_row: Values, source: str, added: Values) -> None:
         nonlocal joined
-        line, breaks = _LINE_BREAKS.subn(" ", _cell(next(iter(added.values()))))
+        text = _cell(next(iter(added.values())))
+        line, breaks = (text, 0) if keep_breaks else _LINE_BREAKS.subn(" ", text)
         joined += breaks > 0
         file.write(line + "\n")
 

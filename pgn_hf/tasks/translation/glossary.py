@@ -1,0 +1,99 @@
+"""Gives a term its translation, where the model wrote another."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import regex
+
+from ...data.glossary import read_glossary
+from ...data.text import FilePath
+from ...documents.units import Span
+from ...notes import note
+from .draft import Draft, Word
+from .kept import STAND_IN, whole_terms
+from .sentence import Sentence
+
+_SURE = 0.7
+"""The alignment's confidence from which words are replaced. Below it, the model may have left the term out."""
+_LONGEST_ENDING = 3
+_SHORTEST_STEM = 4
+
+
+class Glossary:
+    def __init__(self, entries: Mapping[str, str]) -> None:
+        for entry in entries.items():
+            if not all(isinstance(side, str) and side.strip() for side in entry):
+                raise ValueError(f"The glossary has {entry[0]!r}: {entry[1]!r}. Each side must be a text.")
+        self.exact = {" ".join(term.split()): " ".join(target.split()) for term, target in entries.items()}
+        self.any_case = {term.casefold(): target for term, target in self.exact.items()}
+        self.pattern = whole_terms(self.exact, regex.IGNORECASE)
+
+    def terms(self, source: str) -> Iterator[tuple[Span, str]]:
+        """Where a source has a term, and its translation."""
+        for found in self.pattern.finditer(source) if self.exact else ():
+            if target := self.exact.get(found[0]) or self.any_case.get(found[0].casefold()):
+                yield found.span(), target
+
+    def apply(self, draft: Draft) -> None:
+        source = draft.sentence.text
+        terms = list(self.terms(source))
+        times = Counter(target for _, target in terms)
+        for span, target in terms:
+            words = draft.projected(span)
+            if _has(draft, words, target, times[target]):
+                continue
+            word = Word("", _in_case(target, draft.sentence, span), (0, 0))
+            word.content = [word.text]  # No later repair may touch it.
+            if _is_sure(draft, span, words):
+                draft.replace(words, word)
+                message = f"Wrote the glossary's {target!r} for {draft.text[slice(*word.span)]!r}."
+                draft.add_note(note("repaired", message), [word])
+            else:
+                draft.insert(word, span)
+                message = f"Added the glossary's {target!r}: found no sure translation of {source[slice(*span)]!r}."
+                draft.add_note(note("misplaced", message), [word])
+
+
+def glossary_of(given: Mapping[str, str] | FilePath | None) -> Glossary:
+    if isinstance(given, str | os.PathLike):
+        return Glossary(read_glossary(given))
+    if not isinstance(given, Mapping | None):
+        raise ValueError(f"`glossary` is {given!r:.60}. Give a dict of terms and translations, or a table's path.")
+    return Glossary(given or {})
+
+
+def _in_case(target: str, sentence: Sentence, span: Span) -> str:
+    if sentence.shouts:
+        return target.upper()
+    starts_the_sentence = span[0] == 0 and sentence.text[0].isupper()
+    return target[0].upper() + target[1:] if starts_the_sentence and target.split()[0].islower() else target
+
+
+def _is_sure(draft: Draft, span: Span, words: list[Word]) -> bool:
+    if not words or draft.alignment is None:
+        return False
+    is_free = all(word.content is None and not STAND_IN.fullmatch(word.text) for word in words)
+    return is_free and draft.alignment.confidence(span, (words[0].span[0], words[-1].span[1])) >= _SURE
+
+
+def _has(draft: Draft, words: list[Word], target: str, times: int) -> bool:
+    """Whether the term is there as often as it is due, or at its own place inflected or in a compound."""
+    if len(whole_terms([target], regex.IGNORECASE).findall(draft.text)) >= times:
+        return True
+    # Alignment may miss a word of a term, so the neighbours count too.
+    reach = len(target)
+    near = draft.text[max(0, words[0].span[0] - reach) : words[-1].span[1] + reach] if words else draft.text
+    stems = (_stem(word) for word in _plain(target).split())
+    return bool(regex.search(rf"\w{{0,{_LONGEST_ENDING}}}\W*".join(map(regex.escape, stems)), _plain(near)))
+
+
+def _stem(word: str) -> str:
+    """`Konto` is in `Konten`."""
+    return word[:-1] if len(word) > _SHORTEST_STEM and word[-1] in "aeiouyаеиоыя" else word
+
+
+def _plain(text: str) -> str:
+    """Without case and accents, so that `Korb` is in `Warenkörbe`."""
+    return regex.sub(r"\p{Mn}", "", unicodedata.normalize("NFKD", text.casefold()))

@@ -1,0 +1,82 @@
+"""The `pointer-translation` pipeline."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from ...documents.messages import message
+from ...documents.reader import parse
+from ...documents.units import Document, Unit
+from ...inference.pipeline import OnBatch, Result
+from ...inference.settings import Settings
+from ...notes import Note, note
+from ..base import TaskPipeline
+from .direction import directed
+from .translator import Translator
+
+MARKUPS = ("html", "markdown")
+_BATCH_SIZE = 32
+_UNITS_TOGETHER = 512
+
+
+class TranslationPipeline(TaskPipeline):
+    """Texts in, `{"translation_text": ..., "notes": [...]}` out. docs/translation.md has its arguments."""
+
+    arguments = ("src_lang", "tgt_lang", "keep", "keep_patterns", "glossary", "markup")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self._forward_params.get("tgt_lang") is not None:
+            self._settings({})  # Refuse a language now, and not at the first call.
+
+    def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        # Sentences are short, and a summariser's least length is no sentence's.
+        return [{"batch_size": _BATCH_SIZE, "min_length": 0}, *super()._layers(call)]
+
+    def _settings(self, call: Mapping[str, Any]) -> Settings:
+        settings = super()._settings(call)
+        if settings.task.get("markup") not in (None, *MARKUPS):
+            raise ValueError(f"`markup` is {settings.task['markup']!r}, but must be html, markdown or left out.")
+        has_prefix = any(layer.get("prefix") is not None for layer in self._layers(call))
+        return directed(self.model, self.tokenizer, settings, has_prefix)
+
+    def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+        translator = Translator(self.model, self.tokenizer, self._write, settings)
+        markup, language = settings.task.get("markup"), settings.task["tgt_lang"]
+        # Without markup, a text may still hold tags, as an interface's strings do.
+        documents = (
+            parse(text, markup, name=f"Text {number}", language=language) if markup else message(text, "")
+            for number, text in enumerate(texts, 1)
+        )
+        while window := list(islice(documents, _UNITS_TOGETHER)):
+            translated = _translated(translator, (unit for document in window for unit in document.units))
+            for document in window:
+                yield _result(document, list(islice(translated, len(document.units))), with_places=False)
+                if on_batch:
+                    on_batch(1)
+
+    def _document(self, document: Document, settings: Settings, on_batch: OnBatch) -> Result:
+        """A whole file. `on_batch` counts its units, and each note names its line or key."""
+        translator = Translator(self.model, self.tokenizer, self._write, settings)
+        return _result(document, list(_translated(translator, document.units, on_batch)), with_places=True)
+
+
+def _translated(
+    translator: Translator, units: Iterable[Unit], on_batch: OnBatch = None
+) -> Iterator[tuple[Unit, list[Note]]]:
+    units = iter(units)
+    while window := list(islice(units, _UNITS_TOGETHER)):
+        yield from translator(window)
+        if on_batch:
+            on_batch(len(window))
+
+
+def _result(document: Document, translated: list[tuple[Unit, list[Note]]], with_places: bool) -> Result:
+    written = document.write([unit for unit, _ in translated])
+    notes = [
+        note(each["kind"], f"{unit.place}: " * with_places + each["message"], written.span(number, (start, end)))
+        for number, (unit, own) in enumerate(translated)
+        for each in own
+        for start, end in [each["span"] or (0, len(unit.text))]
+    ]
+    return {"translation_text": written.text, "notes": notes}

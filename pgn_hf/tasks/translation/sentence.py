@@ -1,0 +1,94 @@
+"""One sentence as the model reads it: without its tags, and with a stand-in for each thing that is kept."""
+
+from dataclasses import dataclass, field
+
+import regex
+
+from ...documents.units import Span
+from ...modeling.spacing import WORD_CHARACTER
+from .cells import Edge
+from .kept import UNNAMED
+
+IS_WORD_CHARACTER = regex.compile(f"(?V1){WORD_CHARACTER}").match
+_SHORTEST_SHOUT = 4
+
+
+@dataclass(eq=False)
+class Kept:
+    """A stretch that comes out as it went in, with its marks. Only an ICU choice has sentences in it."""
+
+    cells: list["Cell"]
+    text: str
+    """As the patterns see it. Code and the like is one `OBJECT`."""
+    is_decoration: bool
+
+    @property
+    def is_unnamed(self) -> bool:
+        return bool(UNNAMED.search(self.text.replace("%%", "")))
+
+
+@dataclass(eq=False)
+class Pair:
+    """A paired mark in a sentence. It lacks an edge if it goes on in another.
+
+    A sentence's anchors are its start (0), its stand-ins (from 1) and its end. Those in `anchors` are inside the pair.
+    """
+
+    opening: Edge | None
+    closing: Edge | None
+    span: Span
+    anchors: range
+    children: list["Pair"]
+
+
+@dataclass(eq=False)
+class Sentence:
+    """`text` is what the model reads, and spans count its characters."""
+
+    cells: list["Cell"]
+    reserved: str
+    """Characters that would be read as syntax if the model wrote them."""
+    text: str = ""
+    kept: list[Kept] = field(default_factory=list)
+    stand_ins: list[Span] = field(default_factory=list)
+    added_spaces: set[int] = field(default_factory=set)
+    """Where a space parts a stand-in from a word that touches it in the source."""
+    pairs: list[Pair] = field(default_factory=list)
+    shouts: bool = False
+
+    def __post_init__(self) -> None:
+        letters = "".join(cell for cell in self.cells if isinstance(cell, str) and cell.isalpha())
+        self.shouts = len(letters) >= _SHORTEST_SHOUT and all(map(str.isupper, letters))
+        opened: list[tuple[Edge | None, int, int, list[Pair]]] = []
+        for cell in self.cells:
+            if not isinstance(cell, Edge):
+                self._add(cell)
+            elif cell.opens:
+                opened.append((cell, len(self.text), len(self.kept) + 1, self.pairs))
+                self.pairs = []
+            else:
+                self._close(*(opened.pop() if opened else (None, 0, 0, [])), closing=cell)
+        while opened:
+            self._close(*opened.pop(), closing=None)
+
+    def _add(self, cell: "Cell") -> None:
+        if isinstance(cell, Kept):
+            self.kept.append(cell)
+        text = cell if isinstance(cell, str) else f"X{len(self.kept)}"
+        follows_stand_in = bool(self.stand_ins) and self.stand_ins[-1][1] == len(self.text)
+        touches = IS_WORD_CHARACTER(self.text[-1:]) and IS_WORD_CHARACTER(text)
+        if touches and (follows_stand_in or isinstance(cell, Kept)):
+            self.added_spaces.add(len(self.text))
+            self.text += " "
+        if isinstance(cell, Kept):
+            self.stand_ins.append((len(self.text), len(self.text) + len(text)))
+        elif self.shouts and any(map(str.isalpha, self.text)):  # Models have seen few texts in capitals.
+            text = text.lower()
+        self.text += text
+
+    def _close(self, opening: Edge | None, start: int, first: int, siblings: list[Pair], closing: Edge | None) -> None:
+        anchors = range(first, len(self.kept) + (1 if closing else 2))
+        self.pairs = [*siblings, Pair(opening, closing, (start, len(self.text)), anchors, self.pairs)]
+
+
+Cell = str | Edge | Kept | Sentence

@@ -1,0 +1,139 @@
+"""One job's way from units to translated units: split, write, check, write again, align, and put together."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from transformers import PreTrainedModel
+
+from ...alignment.aligner import align
+from ...alignment.outputs import rewrite
+from ...alignment.words import Alignment
+from ...constraints.options import rules_for
+from ...documents.units import Unit
+from ...inference.settings import Settings
+from ...loading.languages import languages
+from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ...notes import Note
+from ...output import Output
+from .cells import Edge, edges, from_cells
+from .checks import Attempt, judged
+from .draft import Draft
+from .glossary import glossary_of
+from .kept import Keeper
+from .marks import with_marks
+from .sentence import Cell, Kept, Sentence
+from .splitting import Splitter, sentences_in
+from .stand_ins import astray, put_back
+
+_LONGEST_SENTENCE, _SHORTEST_LIMIT = 128, 24
+"""In tokens. Models have seen few longer sentences, and drop parts of them."""
+_RETRY_BEAMS = 4
+_QUOTES_AT_ENDS = re.compile(r"""^["„“«]\s*|\s*["“”»](?=[.!?]?$)""")
+_SENTENCES_REMEMBERED = 100_000
+
+Write = Callable[[Iterable[str], Settings], Iterator[list[Output]]]
+
+
+class Translator:
+    def __init__(
+        self, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, write: Write, settings: Settings
+    ) -> None:
+        self.model, self.tokenizer, self.write, self.settings = model, tokenizer, write, settings
+        self.keeper = Keeper(settings.task.get("keep") or (), settings.task.get("keep_patterns") or ())
+        self.glossary = glossary_of(settings.task.get("glossary"))
+        self.split = Splitter(self.keeper, settings.task["src_lang"], self._fits)
+        self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
+        self.attempts: dict[str, Attempt] = {}
+        # A translation can take twice its source's tokens.
+        written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
+        self.room = min(_LONGEST_SENTENCE, written, settings.max_source_length - len(tokenizer.encode(settings.prefix)))
+
+    def __call__(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
+        """The sentences of all these units share their batches."""
+        split = list(map(self.split, units))
+        sentences = [sentence for cells in split for sentence in sentences_in(cells)]
+        self._attempt(sentence.text for sentence in sentences)
+        alignments = self._align(sentences)
+        for unit, cells in zip(units, split, strict=True):
+            yield from_cells(self._written(cells, alignments), unit.place)
+
+    def _fits(self, text: str) -> bool:
+        # No token is shorter than a byte, but for the mark of a word's start.
+        return 2 * len(text.encode()) <= self.room or len(self.tokenizer.tokenize(text, verbose=False)) <= self.room
+
+    def _attempt(self, texts: Iterable[str]) -> None:
+        if len(self.attempts) > _SENTENCES_REMEMBERED:
+            self.attempts.clear()
+        new = [text for text in dict.fromkeys(texts) if text not in self.attempts]
+        for text, (output,) in zip(new, self.write(new, self.settings), strict=True):
+            self.attempts[text] = judged(output, *self.languages)
+
+        beams = max(_RETRY_BEAMS, self.settings.generation["num_beams"] or 1)
+        search = {"num_beams": beams, "num_return_sequences": beams, "do_sample": False}
+        guard = self.settings.rules or rules_for({"verbatim_separators": True})
+        careful = replace(self.settings, generation=self.settings.generation.overridden(search), rules=guard)
+        self._again([text for text in new if self.attempts[text].faults], careful)
+        # A sentence that sends a model astray often doesn't once it stands in quotation marks.
+        self._again([text for text in new if self.attempts[text].text is None and '"' not in text], careful, quote='"')
+
+    def _again(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
+        for text, beams in zip(texts, self.write([quote + text + quote for text in texts], settings), strict=True):
+            before = self.attempts[text]
+            for output in beams:
+                if quote:
+                    output.source = text
+                    rewrite(output, _QUOTES_AT_ENDS.sub("", output.text))
+                attempt = judged(output, *self.languages, in_doubt=before.text is None)
+                if attempt.faults < self.attempts[text].faults:
+                    self.attempts[text] = attempt
+                # Where even the best beam is of no use, as for a name, the others only find odd words for it.
+                if attempt.text is None or not attempt.faults:
+                    break
+
+    def _align(self, sentences: Sequence[Sentence]) -> dict[str, Alignment]:
+        """Only for the sentences that have something to place."""
+        wanted = {
+            sentence.text: text
+            for sentence in sentences
+            if (text := self._new_text(sentence)) is not None
+            and (sentence.pairs or astray(sentence.text, text) or any(self.glossary.terms(sentence.text)))
+        }
+        with languages(self.tokenizer, self.settings.src_lang, None):
+            found = align(self.model, self.tokenizer, list(wanted), list(wanted.values()), self.settings.prefix)
+        return dict(zip(wanted, found, strict=True))
+
+    def _new_text(self, sentence: Sentence) -> str | None:
+        """None where the source stays as it is, with its own spaces and marks."""
+        text = self.attempts[sentence.text].text
+        if any(self.glossary.terms(sentence.text)):
+            return text or sentence.text
+        return None if text is None or _as_read(text) == _as_read(sentence.text) else text
+
+    def _written(self, cells: Iterable[Cell], alignments: dict[str, Alignment]) -> Iterator[str | Edge]:
+        for cell in cells:
+            if isinstance(cell, Sentence):
+                yield from self._written(self._repaired(cell, alignments.get(cell.text)), alignments)
+            elif isinstance(cell, Kept):
+                yield from self._written(cell.cells, alignments)
+            else:
+                yield cell
+
+    def _repaired(self, sentence: Sentence, alignment: Alignment | None) -> list[Cell]:
+        notes = self.attempts[sentence.text].notes
+        if (text := self._new_text(sentence)) is None:
+            around = [edges(note) for note in notes if note["kind"] != "repaired"]
+            return [*(opening for opening, _ in around), *sentence.cells, *(closing for _, closing in around)]
+        draft = Draft(sentence, text, alignment)
+        for note in notes:
+            draft.add_note(note, draft.within(note["span"]) if note["span"] else ())
+        self.glossary.apply(draft)
+        put_back(draft, self.keeper)
+        for word in draft.words if sentence.shouts else ():
+            word.text = word.text.upper()
+        return with_marks(draft)
+
+
+def _as_read(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())

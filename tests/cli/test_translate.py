@@ -1,0 +1,110 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import polib
+import pytest
+from scripted import Scripted
+
+from pgn_hf.cli import main, translate
+from pgn_hf.data.glossary import read_glossary
+
+SCRIPT = {"The cat.": "Die Katze.", "A dog X1.": "Ein Hund X1.", "It was 2025.": "Es war 2010."}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, script=SCRIPT, **files):
+        monkeypatch.setattr(translate, "load_pipeline", lambda given, _: Scripted(script, tgt_lang=given.tgt_lang))
+        for name, text in files.items():
+            Path(name.replace("_", ".")).write_bytes(text.encode())
+        return main(["translate", "--model", "any", "--tgt-lang", "de", *words]), *capsys.readouterr()
+
+    return run
+
+
+def test_texts_and_standard_input_keep_their_lines(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"The cat.\n\n  A dog %s.\n")))
+    assert run()[:2] == run("The cat.\n\n  A dog %s.")[:2] == (0, "Die Katze.\n\n  Ein Hund %s.\n")
+    assert json.loads(run("--json", "The cat.")[1]) == {
+        "source": "The cat.",
+        "translation_text": "Die Katze.",
+        "notes": [],
+    }
+
+
+def test_a_file_comes_back_in_its_format(run):
+    assert run("--input", "a.md", "--output", "b.md", a_md="# The cat.\r\n\r\n- A dog `x`.\r\n")[0] == 0
+    assert Path("b.md").read_bytes() == b"# Die Katze.\r\n\r\n- Ein Hund `x`.\r\n"
+    assert run("--input", "a.pot", "--output", "de.po", a_pot='msgid "A dog %(a)s."\nmsgstr ""\n')[0] == 0
+    assert [(entry.msgstr, entry.fuzzy) for entry in polib.pofile("de.po")] == [("Ein Hund %(a)s.", True)]
+    assert json.loads(run("--input", "a.json", a_json='{"a": {"b": "The cat."}}')[1]) == {"a": {"b": "Die Katze."}}
+
+
+def test_a_table_gets_columns(run):
+    assert run("--input", "a.csv", "--output", "b.csv", a_csv="id,text\n1,The cat.\n2,It was 2025.\n")[0] == 0
+    first, second = csv.DictReader(Path("b.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert first == {"id": "1", "text": "The cat.", "translation_text": "Die Katze.", "notes": ""}
+    assert second["notes"].startswith("number_changed: ")
+
+
+@pytest.mark.parametrize(("name", "text", "place"), [("a.md", "", "a.md, line 3"), ("a.csv", "text\n", "row 2")])
+def test_strict_writes_everything_and_names_the_place(run, name, text, place):
+    Path(name).write_text(f"{text}The cat.\n\nIt was 2025.\n")
+    status, _, errors = run("--input", name, "--output", "b.txt", "--strict")
+    assert (status, place in errors) == (1, True)
+    assert "Es war 2010." in Path("b.txt").read_text()
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.csv"])
+def test_a_failed_run_leaves_the_old_file(run, name):
+    def fails_late(source):
+        if source == "Row 600":
+            raise KeyboardInterrupt
+        return source
+
+    Path(name).write_text("text\n\n" + "\n\n".join(f"Row {number}" for number in range(700)))
+    assert run("--input", name, "--output", "b.txt", "--overwrite", script=fails_late, b_txt="old")[0] == 130
+    assert {file.name for file in Path().iterdir()} == {name, "b.txt"}
+    assert Path("b.txt").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--input a.po", "a.po, line 2"),
+        ("--input a.md --output a.md --overwrite", "is the input file"),
+        ("--input a.md --output b.csv", "its own format"),
+        ("--glossary g.csv --output g.csv --overwrite cat", "is the input file"),
+        ("--keep-pattern ( cat", "--keep-pattern has '('"),
+    ],
+)
+def test_errors(run, words, message):
+    status, _, errors = run(*words.split(), a_po='msgid "a"\nwhat\n', a_md="a", g_csv="cat,Katze")
+    assert (status, message in errors) == (1, True), errors
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("g.csv", "text,Text\nbasket,Korb"),
+        ("g.csv", "source,target\ntext,Text\n\nbasket,Korb\n"),
+        ("g.csv", "English;German\r\ntext;Text\r\nbasket;Korb\r\n"),
+        ("g.txt", "en-US\tde\ntext\tText\nbasket\tKorb\n"),
+        ("g.json", '{"text": "Text", "basket": "Korb"}'),
+        ("g.jsonl", '{"en": "text", "de": "Text"}\n{"en": "basket", "de": "Korb"}'),
+    ],
+)
+def test_a_glossary_may_have_a_header(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_glossary(tmp_path / name) == {"text": "Text", "basket": "Korb"}
+
+
+@pytest.mark.parametrize(("text", "message"), [("a,b\nc,\n", "line 2"), ("a,b\na,c", "earlier row"), ("", "no terms")])
+def test_a_bad_glossary_is_refused(tmp_path, text, message):
+    (tmp_path / "g.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_glossary(tmp_path / "g.csv")

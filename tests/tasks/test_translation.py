@@ -1,0 +1,241 @@
+import re
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+import tiny
+import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted import Scripted
+from transformers import pipeline
+
+from pgn_hf import add_copy_head
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+UNNAMED = ["%s", "%d", "%.2f", "{}"]
+KEPT = [
+    *("%(label)s", "%1$s", "%%", "{price}", "{n:>5}", "{{ user.name }}", "${x}", "%{y}", "{% if a %}", "`a b`"),
+    *("https://example.org/a_(b)?lang=en&page=2", "www.example.org", "ann.b+c@example.org", "/etc/hosts", "~/.ssh/id"),
+    *(r"C:\Program Files\a.ini", "docs/usage.md", "max_length", "--no-tuned", "👨‍👩‍👧", "🇩🇪", "X1", "X10"),
+    *("Quick Order", "#123", *UNNAMED),
+]
+OPTIONS = {"keep": ["Quick Order"], "keep_patterns": [r"#\d+"]}
+WORDS = st.sampled_from(["the cat", "a dog.", "Went to", "sat,", "北京", "and\n", "is"])
+PLAIN = st.lists(WORDS | st.sampled_from(KEPT), min_size=1, max_size=14)
+TAGGED = st.recursive(
+    PLAIN.map(" ".join).map(lambda text: text.replace("&", "&amp;")) | st.sampled_from(["<br/>", "<code>a.b</code>"]),
+    lambda inner: st.builds(
+        lambda tag, parts: f'<{tag} id="{len("".join(parts))}">{" ".join(parts)}</{tag}> mat',
+        st.sampled_from(["b", "i", "span"]),
+        st.lists(inner, min_size=1, max_size=3),
+    ),
+    max_leaves=5,
+)
+HOSTILE = st.lists(
+    st.sampled_from([*(f"X{n}" for n in range(12)), *KEPT, *"  %{}$`<>&/-s.\n", " der ", "Hund", "<b>", "</i>"]),
+    max_size=12,
+).map("".join)
+
+
+def text_of(pipe, source, **options):
+    return pipe(source, **options)[0]["translation_text"]
+
+
+def found_in(text):
+    """A judge of its own: the test's kept strings, the longest first, where they stand on their own."""
+    patterns = ("(?<![a-zA-Z0-9-])" * (each[0] not in "%{$") + re.escape(each) for each in sorted(KEPT, key=len)[::-1])
+    return re.findall(rf"(?:{'|'.join(patterns)})(?![a-zA-Z0-9])", text)
+
+
+def assert_all_is_kept(source, result):
+    output = result["translation_text"]
+    assert Counter(found_in(output)) == Counter(found_in(source)), output
+    assert [each for each in found_in(output) if each in UNNAMED] == [e for e in found_in(source) if e in UNNAMED]
+    assert output.count("\n") == source.count("\n")
+    assert all(0 <= note["span"][0] <= note["span"][1] <= len(output) for note in result["notes"])
+
+
+@pytest.fixture(scope="module")
+def scripted():
+    return Scripted(str, **OPTIONS)
+
+
+@pytest.fixture(scope="module", params=["t5", "bart", "lstm"])
+def random_model(request):
+    parts = add_copy_head(*tiny.lstm()) if request.param == "lstm" else tiny.wrapped(request.param)
+    return pipeline("pointer-translation", parts[0], tokenizer=parts[1], max_new_tokens=8, force_p_gen=0.6, **OPTIONS)
+
+
+@settings(max_examples=4)
+@given(st.lists(PLAIN.map(" ".join), min_size=5, max_size=5))
+def test_a_random_model_keeps_everything(random_model, sources):
+    for source, result in zip(sources, random_model(sources, do_sample=True), strict=True):
+        assert_all_is_kept(source, result)
+
+
+@settings(max_examples=150)
+@given(PLAIN.map(" ".join), HOSTILE)
+def test_whatever_is_written_everything_is_kept(scripted, source, written):
+    scripted.script = lambda _: f"Die {written} Katze"
+    assert_all_is_kept(source, scripted(source)[0])
+
+
+@settings(max_examples=80)
+@given(TAGGED, HOSTILE)
+def test_whatever_is_written_the_tags_nest_as_they_did(scripted, source, written):
+    def structure(element):
+        return element.tag, element.get("id", ""), sorted(map(structure, element))
+
+    scripted.script = lambda _: f"Die {written} Katze"
+    trees = [ElementTree.fromstring(f"<p>{text}</p>") for text in (source, text_of(scripted, source, markup="html"))]
+    assert structure(trees[1]) == structure(trees[0])
+    before, after = (Counter(found_in(" ".join(tree.itertext()))) for tree in trees)
+    assert after == before
+
+
+@given(TAGGED | PLAIN.map("".join) | st.text(), st.sampled_from([None, "html", "markdown"]))
+def test_a_model_that_returns_its_input_changes_nothing(scripted, source, markup):
+    scripted.script = str
+    assert text_of(scripted, source.replace("<", "a<", 1), markup=markup) == source.replace("<", "a<", 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "read"),
+    [
+        ("One. Two!\n\n\tOne.  42 ...\n- 三。四。", ["One.", "Two!", "三。", "四。"]),
+        ("🎉 See https://a.org/b.c. Mail a@b.org, or {x}px 🎉", ["See X1.", "Mail X1, or X2 px"]),
+        ("Yes and/or no, e.g. 50%ig km/h", ["Yes and/or no, e.g. 50%ig km/h"]),
+        ("见https://a.org/北京 和https://a.org了解", ["见X1 和X2了解"]),
+        ("KEEP {it} CLOSED\nNASA said so\nIT", ["Keep X1 closed", "NASA said so", "IT"]),
+        ("Has {n, plural, one {# cat} other {{a} and # cats}}.", ["Has X1.", "X1 cat", "X1 and X2 cats"]),
+        ("One<br>Two <b>and</b> <img alt='Three'> four", ["One", "Two and X1 four", "Three"]),
+    ],
+)
+def test_what_the_model_reads(source, read):
+    pipe = Scripted(str)
+    assert text_of(pipe, source) == source
+    assert pipe.read == read
+
+
+def test_a_long_sentence_is_split_and_never_cut():
+    pipe = Scripted(str.upper, max_source_length=20)
+    source = " ".join(f"the cat {number}," for number in range(40))
+    assert text_of(pipe, source) == source.upper()
+    assert max(len(pipe.tokenizer.encode(part)) for part in pipe.read) <= 20
+
+
+@pytest.mark.parametrize(
+    ("source", "script", "expected", "kinds"),
+    [
+        ("Copy {a} to {b}.", {"Copy X1 to X2.": "Nach X2 X1-Datei."}, "Nach {b} {a}-Datei.", []),
+        ("Copy %s to %d.", {"Copy X1 to X2.": "Nach X2 kommt X1."}, "Nach %s kommt %d.", ["misplaced"]),
+        ("Ask a@b.org", {"Ask X1": "Frag X1-Leute"}, "Frag a@b.org Leute", ["repaired"]),
+        ("{w}px wide", {"X1 px wide": "X1 px breit"}, "{w}px breit", []),
+        ("%d of a hundred", {"X1 of a hundred": "X1 % {"}, "%d of a hundred", ["untranslated"]),
+        ("%d per cent", {"X1 per cent": "Nur X1 %"}, "Nur %d ％", []),
+        ("Add {a}", {"Add X1": ["Dazu", "X1 dazu"]}, "{a} dazu", []),
+        ("KEEP {it} SHUT", {"Keep X1 shut": "X1 schließen"}, "{it} SCHLIESSEN", []),
+        ("{n, select, other {the {a}}}", {"the X1": "l'X1"}, "{n, select, other {l’{a}}}", []),
+        ("It is 40 feet.", {"It is 40 feet.": ["Es sind 40 Meter.", "Es sind 40 Fuß."]}, "Es sind 40 Fuß.", []),
+        ("It was 2025.", {"It was 2025.": "Es war 2010."}, "Es war 2010.", ["number_changed"]),
+        ("Go home.", {"Go home.": "Geh " * 9}, "Go home.", ["untranslated"]),
+        ("Go home.", {"Go home.": "", '"Go home."': "„Geh heim“."}, "Geh heim.", []),
+        (
+            "The bus was late.",
+            {"The bus was late.": "The hotel was very clean."},
+            "The bus was late.",
+            ["untranslated"],
+        ),
+        ("Status", {}, "Status", []),
+    ],
+)
+def test_repairs_and_notes(source, script, expected, kinds):
+    (result,) = Scripted(script, tgt_lang="de")(source)
+    assert (result["translation_text"], [note["kind"] for note in result["notes"]]) == (expected, kinds)
+
+
+def test_a_notes_span_is_in_the_whole_output():
+    script = {"Good.": "Sehr gut.", "X1 is 40 feet.": "X1 ist 40 Meter."}
+    (result,) = Scripted(script, tgt_lang="de")("<p>Good. {name} is 40 feet.</p>")
+    assert result["translation_text"][slice(*result["notes"][0]["span"])] == "Meter"
+
+
+@pytest.mark.parametrize("written", ["Die Körbe hier", "Der Warenkorb hier", "Des Korbes Rand"])
+def test_a_term_that_is_there_is_left_alone(written):
+    assert Scripted(lambda _: written)("The basket here", glossary={"Basket": "Korb"}) == [
+        {"translation_text": written, "notes": []}
+    ]
+
+
+def test_a_term_that_is_lacking_is_put_in():
+    (result,) = Scripted(lambda _: "Die Tasche hier")("The basket here, no baskets", glossary={"basket": "Korb"})
+    assert result["translation_text"][slice(*result["notes"][0]["span"])] == "Korb"
+    assert result["translation_text"].count("Korb") == 1
+
+
+def languages_of(pipe, **options):
+    found = pipe._settings(options)
+    forced = found.generation["forced_bos_token_id"]
+    return found.prefix, found.src_lang, forced and pipe.tokenizer.convert_ids_to_tokens(forced)
+
+
+def test_each_kind_of_model_is_told_its_language(tmp_path):
+    tasks = {f"translation_en_to_{code}": {"prefix": f"into {code}: "} for code in ("de", "fr")}
+    t5 = pipeline("pointer-translation", tiny.backbone(task_specific_params=tasks), tokenizer=tiny.unigram_tokenizer())
+    assert languages_of(t5, tgt_lang="fr-CA") == ("into fr: ", None, None)
+    assert languages_of(t5, prefix="fix: ") == ("fix: ", None, None)
+
+    plain = transformers.NllbTokenizer(vocab={t: n for n, t in enumerate(["<s>", "<pad>", "</s>", "<unk>", "▁", "a"])})
+    nllb = pipeline("pointer-translation", tiny.backbone("m2m_100", len(plain), pad_token_id=1), tokenizer=plain)
+    assert languages_of(nllb, src_lang="de", tgt_lang="zh") == ("", "deu_Latn", "zho_Hans")
+    assert languages_of(nllb, tgt_lang="zh-TW")[2] == "zho_Hant"
+
+    plain = tiny.marian_tokenizer(tmp_path)
+    marian = pipeline("pointer-translation", tiny.backbone("marian", len(plain)), tokenizer=plain)
+    assert languages_of(marian, tgt_lang="deu") == (">>de<< ", None, None)
+
+    for pipe, has in (t5, "en into de, en into fr"), (nllb, "deu_Latn"), (marian, "de"):
+        for options in {}, {"tgt_lang": "kw"}:
+            with pytest.raises(ValueError, match=has):
+                pipe("a cat", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"markup": "rst"}, "'rst'"),
+        ({"keep_patterns": ["("]}, r"'\(', which is no regular"),
+        ({"keep": [3]}, "3, which is not a string"),
+        ({"glossary": {"a": ""}}, "'a': ''"),
+        ({"glossary": ["a"]}, "Give a dict"),
+        ({"tgt_lang": "12"}, "not a language code"),
+        ({"num_beams": 2, "num_return_sequences": 2}, "num_return_sequences"),
+    ],
+)
+def test_bad_arguments_are_named(scripted, options, message):
+    with pytest.raises(ValueError, match=message):
+        scripted("a cat", **options)
+
+
+@pytest.mark.pretrained
+def test_t5_small():
+    translate = pipeline("pointer-translation", model="google-t5/t5-small", tgt_lang="de")
+    expected = {
+        "The total is {price}.": r"beträgt \{price\}\.",
+        "I love my family 👨‍👩‍👧 and my dog 🐶.": "Familie 👨‍👩‍👧 und meinen Hund 🐶",
+        "The bus was late. We walked home.": "^Der Bus .* Hause",
+        "Dear Anna,\n\nThank you for your letter.": "^Liebe Anna,\n\n.*Brief",
+        "<h1>Welcome to our shop</h1>": "^<h1>Willkommen.*</h1>$",
+        "This is <b>very</b> good.": "ist <b>sehr</b> gut",
+        "PLEASE KEEP THIS DOOR CLOSED": "^BITTE .*TÜR GESCHLOSSEN",
+        "The train leaves at 7:45 pm on 03/11/2025.": "19.45 Uhr .*2025",
+        "We meet at 4 pm.": "16.00 Uhr",
+        "Put it in the basket.": "in den Einkaufswagen",
+    }
+    results = translate(list(expected), glossary={"basket": "Einkaufswagen"})
+    for pattern, result in zip(expected.values(), results, strict=True):
+        assert re.search(pattern, result["translation_text"])
+    marked = text_of(translate, "This step is **very important** and *cannot* be undone.", markup="markdown")
+    assert re.search(r"\*\*sehr wichtig\*\* und \*kann nicht\*", marked)
