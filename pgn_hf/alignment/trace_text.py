@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os.path import commonprefix
 
-from ..constraints.token_text import _part_of_character
+from ..constraints.token_text import part_of_character
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 
 Span = list[int]
@@ -57,6 +57,6 @@ def token_names(tokenizer: PointerGeneratorTokenizer, ids: list[int], oovs: Sequ
             names[id_] = f"<id-{id_}>"
         else:
             text = tokenizer.convert_tokens_to_string(["a", name]).removeprefix("a")
-            raw = _part_of_character(name, text)
+            raw = part_of_character(name, text)
             names[id_] = raw.decode(errors="backslashreplace") if raw else text or name
     return names | {id_: names[id_].strip() for id_ in tokenizer.all_special_ids if id_ in names}

@@ -47,7 +47,7 @@ class Vocabulary:
         self._bytes: dict[int, bytes] = {}
         for id_, name in sorted((id_, name) for name, id_ in ids.items() if id_ not in skipped):
             text = to_string([self._word, name, self._word]).strip()[1:-1]
-            if raw := _part_of_character(name, text):
+            if raw := part_of_character(name, text):
                 self._bytes[id_] = raw
             else:
                 self._whole[id_] = _token(text)
@@ -78,7 +78,7 @@ def _token(between_words: str) -> Token:
     return Token(space_before, text[space_before:], between_words.endswith(" "))
 
 
-def _part_of_character(name: str, text: str) -> bytes | None:
+def part_of_character(name: str, text: str) -> bytes | None:
     """The bytes of a token that doesn't decode on its own."""
     if not text and len(name) == 1 and 0x80 <= ord(name) <= 0xFF:  # ByT5
         return name.encode("latin-1")

@@ -132,6 +132,7 @@ def test_a_long_sentence_is_split_and_never_cut():
         ("Copy {a} to {b}.", {"Copy X1 to X2.": "Nach X2 X1-Datei."}, "Nach {b} {a}-Datei.", []),
         ("Copy %s to %d.", {"Copy X1 to X2.": "Nach X2 kommt X1."}, "Nach %s kommt %d.", ["misplaced"]),
         ("Ask a@b.org", {"Ask X1": "Frag X1-Leute"}, "Frag a@b.org Leute", ["repaired"]),
+        ("%(count)s files", {"X1 files": "X1-Dateien"}, "%(count)s Dateien", []),
         ("{w}px wide", {"X1 px wide": "X1 px breit"}, "{w}px breit", []),
         ("%d of a hundred", {"X1 of a hundred": "X1 % {"}, "%d of a hundred", ["untranslated"]),
         ("%d per cent", {"X1 per cent": "Nur X1 %"}, "Nur %d ％", []),

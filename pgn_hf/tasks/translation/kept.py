@@ -17,6 +17,9 @@ _CONVERSION = r"[-+#0]*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh?|ll?|[Lzjt](?=[diouxX])
 UNNAMED = regex.compile(rf"%{_CONVERSION}|\{{(?:[:!][^{{}}]*)?\}}")
 """Placeholders that get their values by their order."""
 
+COUNT = regex.compile(r"#|%[^%]*[diu]|[%${(\s]+(?:n|(?:\w+_)?(?:count|num|number|total)(?:_\w+|er)?)[)}\s]+s?")
+"""Placeholders that are seen to stand for a number."""
+
 _NAME = rf"(?:{WORD_CHARACTER}|[_\-])"
 _START, _END = rf"(?<!{WORD_CHARACTER})", rf"(?!{WORD_CHARACTER})"
 _SEGMENT = rf"\.?(?:{_NAME}|[@~+*])++(?:\.{_NAME}++)*+"

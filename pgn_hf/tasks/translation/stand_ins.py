@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from ...notes import note
 from .draft import Draft, Word
-from .kept import STAND_IN, Keeper
+from .kept import COUNT, STAND_IN, Keeper
 from .sentence import IS_WORD_CHARACTER, Pair, Sentence
 
 _HARMLESS = {"{": "｛", "}": "｝", "`": "'", "%": "％", "#": "＃", "'": "’"}
@@ -25,6 +25,10 @@ def put_back(draft: Draft, keeper: Keeper) -> None:
     for word in draft.words[1:-1]:
         if word.anchor:
             word.text, word.content = sentence.kept[word.anchor - 1].text, [sentence.kept[word.anchor - 1]]
+    for count, word in list(pairwise(draft.words)):
+        # The model takes a stand-in for a name, and in German joins a name to its noun: `X1-Dateien`.
+        if word.text == "-" and not word.gap and COUNT.fullmatch(count.text) and "-" not in sentence.text:
+            draft.remove(word, leave_gap=True)
     for previous, word in pairwise(draft.words):
         _space(sentence, previous, word)
         if previous.content is None:
