@@ -1,4 +1,4 @@
-"""The verbatim guard's flags."""
+"""The guards' flags."""
 
 import argparse
 import warnings
@@ -11,7 +11,7 @@ from ..data.text import read_lines
 def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("verbatim guard (each of these turns it on)")
     group.add_argument(
-        "--verbatim", action="store_true", default=None, help="write only the source's numbers and identifiers"
+        "--verbatim", action=argparse.BooleanOptionalAction, help="write only the source's numbers and identifiers"
     )
     group.add_argument(
         "--verbatim-terms", type=_read_terms, metavar="FILE", help="a term a line, written only if the source has it"
@@ -19,6 +19,9 @@ def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--verbatim-separators", action="store_true", default=None, help="let a translation write 2,200.5 as 2.200,5"
     )
+    group = parser.add_argument_group("names and quotations (in summarize, these and --verbatim are on)")
+    group.add_argument("--guard-names", action=argparse.BooleanOptionalAction, help="write only the source's names")
+    group.add_argument("--guard-quotes", action=argparse.BooleanOptionalAction, help="quote only the source's words")
 
 
 def _read_terms(path: str) -> tuple[str, ...]:

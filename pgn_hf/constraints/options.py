@@ -1,18 +1,29 @@
 """The options of a pipeline call that ask for constraints."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from .names import Names
 from .protocol import Rule
+from .quotations import Quotations
+from .text_constraint import TextConstraint
 from .verbatim import Verbatim
 from .verbatim_terms import terms_of
 
-OPTIONS = ("verbatim", "verbatim_terms", "verbatim_separators")
+_OF_VERBATIM = ("verbatim", "verbatim_terms", "verbatim_separators")
+_TEXT_RULES = {"guard_names": Names, "guard_quotes": Quotations}
+OPTIONS = (*_OF_VERBATIM, *_TEXT_RULES)
+FAITHFUL = dict.fromkeys(("verbatim", *_TEXT_RULES), True)
+"""The options that hold an output to its source in every way."""
 
 
 def rules_for(options: Mapping[str, Any]) -> tuple[Rule, ...]:
-    on, terms, separators = (options.get(name) for name in OPTIONS)
-    if not (terms is not None or separators if on is None else on):
-        return ()
-    return (partial(Verbatim, terms=terms_of(() if terms is None else terms), separators=bool(separators)),)
+    of_text = (partial(TextConstraint, kind) for name, kind in _TEXT_RULES.items() if options.get(name))
+    return *_verbatim(options), *of_text
+
+
+def _verbatim(options: Mapping[str, Any]) -> Iterator[Rule]:
+    on, terms, separators = (options.get(name) for name in _OF_VERBATIM)
+    if (terms is not None or separators) if on is None else on:
+        yield partial(Verbatim, terms=terms_of(() if terms is None else terms), separators=bool(separators))

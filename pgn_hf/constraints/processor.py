@@ -78,7 +78,7 @@ class ConstraintProcessor(LogitsProcessor):
             spared = [row for row, ids in enumerate(continuing) for _ in ids], [i for ids in continuing for i in ids]
             guarded[spared] = scores[spared]
         for stuck in (guarded.amax(1) <= torch.finfo(scores.dtype).min).nonzero().flatten().tolist():
-            guarded[stuck] = self._way_out(scores[stuck], continuing[stuck])
+            guarded[stuck] = self._way_out(scores[stuck], continuing[stuck], allowed[stuck])
         return guarded
 
     def finish(self, texts: Sequence[str]) -> list[str]:
@@ -91,13 +91,15 @@ class ConstraintProcessor(LogitsProcessor):
                 finished[row], _ = constraint.finish(finished[row])
         return finished
 
-    def _way_out(self, scores: Tensor, continuing: list[int]) -> Tensor:
+    def _way_out(self, scores: Tensor, continuing: list[int], allowed: np.ndarray) -> Tensor:
         """Scores for a row whose allowed tokens have all been ruled out by other settings."""
         left = (scores > torch.finfo(scores.dtype).min).nonzero().flatten().tolist()
         if len(left) == 1 and left[0] in self._special_ids:
             return scores  # The end token is forced at the length limit.
         if not continuing and self._end_id is None:
             return scores
+        if not continuing and not allowed[self._end_id] and len(ids := allowed.nonzero()[0]):
+            continuing = [ids[int(scores[ids].argmax())]]
         way_out = torch.full_like(scores, -math.inf)
         way_out[continuing[:1] or [self._end_id]] = scores.max() if left else 0.0
         return way_out
