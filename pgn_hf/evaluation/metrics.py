@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..constraints.names import unsupported_names
 from ..constraints.verbatim_values import invented_numbers
 from .row_statistics import count_row, is_exact_match, rouge_l, score_counts
 from .segmentation import first_sentences
@@ -81,7 +82,7 @@ def report(
     resamples: int = 1000,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """`rows`, each score and `intervals`, ready for JSON. With `sources`, also `invented_numbers` and `baselines`."""
+    """`rows`, each score and `intervals`, ready for JSON. With `sources`, also what they lack, and `baselines`."""
     systems: dict[str, list[dict[str, Sequence[float]]]] = {}
     for prediction, reference, source, oovs in _rows(predictions, references, sources, target_oovs):
         texts = {"model": prediction} | ({} if source is None else baselines(source))
@@ -95,7 +96,8 @@ def report(
     if sources is None:
         return model
     invented = sum(map(len, map(invented_numbers, predictions, sources)))
-    return model | {"invented_numbers": invented, "baselines": results}
+    names = sum(map(len, map(unsupported_names, predictions, sources)))
+    return model | {"invented_numbers": invented, "unsupported_names": names, "baselines": results}
 
 
 def quick_scores(predictions: Texts, references: Texts) -> dict[str, float]:
