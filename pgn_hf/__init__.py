@@ -19,6 +19,7 @@ from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalG
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .tasks.extraction import ExtractionPipeline
+from .tasks.summarization import SummarizationPipeline
 from .tasks.translation.pipeline import TranslationPipeline
 from .training.callback import PointerGeneratorCallback
 from .training.word_vocabulary import build_word_tokenizer
@@ -59,6 +60,7 @@ JiebaTokenizer.register_for_auto_class()
 for _task, _pipeline in (
     ("pointer-generator", PointerGeneratorPipeline),
     ("pointer-translation", TranslationPipeline),
+    ("pointer-summarization", SummarizationPipeline),
     ("pointer-extraction", ExtractionPipeline),
 ):
     PIPELINE_REGISTRY.register_pipeline(_task, pipeline_class=_pipeline, pt_model=AutoModelForSeq2SeqLM, type="text")

@@ -18,6 +18,7 @@ VERBS = {
     "generate": "write an output for each text",
     "extract": "answer questions with spans of each text",
     "translate": "translate texts and files, keeping placeholders, links and tags",
+    "summarize": "summarize texts or documents of any length",
     "train": "train a model on sources and targets, and score it",
     "evaluate": "score a model or a file of predictions",
     "explain": "write a page that shows what each output copied",

@@ -1,0 +1,54 @@
+"""`pgn-hf summarize`: a summary of each text or document, of any length."""
+
+import argparse
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..documents.units import OBJECT
+from ..tasks.summarization import SummarizationPipeline
+from .generate_flags import generate_options, load_pipeline
+from .rows import task_parser, write_rows
+from .text_flags import read_texts
+
+
+def main(argv: list[str]) -> None:
+    parser = task_parser("summarize", "Summarize all of each text, with only its numbers, names and quotations.")
+    add_document_flag(parser)
+    arguments = parser.parse_intermixed_args(argv)
+    table, sources = read_sources(arguments)
+    write_rows(
+        arguments,
+        table,
+        sources,
+        lambda on_batch: load_pipeline(arguments, SummarizationPipeline).stream(
+            sources, on_batch=on_batch, **generate_options(arguments)
+        ),
+        inputs=arguments.document,
+    )
+
+
+def add_document_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--document",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="a text, Markdown or HTML file, as one source",
+    )
+
+
+def read_sources(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, object]], Sequence[str]]:
+    """The input's own rows, and the source of each. A document's row has its path."""
+    if not arguments.document:
+        return read_texts(arguments)
+    if arguments.texts or arguments.input or arguments.dataset:
+        raise ValueError("Got both --document and other texts. Give one of them.")
+    sources = [_document_text(path, arguments.encoding) for path in arguments.document]
+    return [{"document": path} for path in arguments.document], sources
+
+
+def _document_text(path: str, encoding: str | None) -> str:
+    from ..documents.reader import document_format, read_document  # The formats' libraries are slow to import.
+
+    document = read_document(path, encoding=encoding, format=document_format(path, encoding) or "text")
+    return "\n\n".join(unit.text.replace(OBJECT, "") for unit in document.units)

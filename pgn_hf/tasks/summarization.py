@@ -1,0 +1,136 @@
+"""The `pointer-summarization` pipeline. docs/summarization.md describes it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+
+from ..alignment.words import word_spans
+from ..constraints.options import FAITHFUL
+from ..constraints.protocol import Constraint, Rule
+from ..inference.pipeline import OnBatch, Result
+from ..inference.settings import Settings
+from ..modeling.generation_settings import GenerationSettings, settings_of
+from ..notes import Note, is_loss, note
+from ..output import Output
+from .base import TaskPipeline
+from .prompts import is_trained_here, prompt_for, stored_for
+from .summarization_parts import Passage, Splitter
+
+_BATCHES_A_WINDOW = 16
+_SHRINKING = 3
+"""A part's summary may take a third of what the model reads, so each round leaves fewer parts."""
+_FEW_WORDS = 5
+_OF_READING = ("source_cut", "too_many_oovs")
+"""The kinds of note that stay true of a source after the round that got them."""
+
+
+@dataclass
+class _Job:
+    """One source: the parts that are still to be summarized, or else its summary."""
+
+    parts: list[Passage]
+    summary: Passage | None = None
+    notes: list[Note] = field(default_factory=list)
+
+
+class SummarizationPipeline(TaskPipeline):
+    """Texts of any length in, `{"summary_text": ..., "support": [...], "notes": [...]}` out."""
+
+    def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        defaults: dict[str, Any] = {"prefix": prompt_for(self.model, "summarization"), **FAITHFUL}
+        # T5 loops without this. The beams and lengths that it stores beside it would clash with a call's own.
+        if not is_trained_here(self.model) and self.model.generation_config.no_repeat_ngram_size is None:
+            defaults["no_repeat_ngram_size"] = stored_for(self.model, "summarization").get("no_repeat_ngram_size")
+        return [defaults, *super()._layers(call)]
+
+    def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+        splitter = self._splitter(settings)
+        last = replace(settings, align=True, rules=tuple(partial(_of_original, rule) for rule in settings.rules))
+        earlier = replace(last, generation=self._of_a_part(settings.generation, splitter.room))
+        while window := list(islice(texts, settings.batch_size * _BATCHES_A_WINDOW)):
+            jobs = [_job(text, splitter, settings.generation) for text in window]
+            while long := [job for job in jobs if job.summary is None and len(job.parts) > 1]:
+                written = self._write((part for job in long for part in job.parts), earlier)
+                for job in long:
+                    self._shorten(job, [output for (output,) in islice(written, len(job.parts))], splitter, last)
+
+            short = [job for job in jobs if job.summary is None]
+            if on_batch:
+                on_batch(len(jobs) - len(short))
+            for job, (output,) in zip(short, self._write([job.parts[0] for job in short], last, on_batch), strict=True):
+                job.summary = job.parts[0].summarized(output, full_stop=False)
+                job.notes += output.notes
+            for job in jobs:
+                assert job.summary is not None
+                yield {"summary_text": str(job.summary), "support": job.summary.support(), "notes": job.notes}
+
+    def _shorten(self, job: _Job, outputs: Sequence[Output], splitter: Splitter, settings: Settings) -> None:
+        """The parts' summaries are the source's if they will do together. If not, they are the next round's text."""
+        summaries = [part.summarized(output, full_stop=True) for part, output in zip(job.parts, outputs, strict=True)]
+        notes = [each for output in outputs for each in output.notes]
+        lost = {each["kind"]: each for each in (*job.notes, *notes) if each["kind"] in _OF_READING}
+        job.notes = list(lost.values())
+        joined = Passage.joined(summaries)
+        if (
+            _is_as_long_as_asked(splitter.length(joined), settings.generation)
+            and all(each["kind"] in _OF_READING for each in filter(is_loss, notes))
+            and not any(rule(self.tokenizer, joined, []).report(joined).notes for rule in settings.rules)
+        ):
+            job.summary, at = joined, 0
+            for summary, output in zip(summaries, outputs, strict=True):
+                at = joined.index(summary, at)
+                job.notes += (_moved(each, at) for each in output.notes if not is_loss(each))
+                at += len(summary)
+        else:
+            job.parts = splitter.packed(summaries, fewest=2)
+
+    def _splitter(self, settings: Settings) -> Splitter:
+        def length(text: str, special: bool = False) -> int:
+            return len(self.tokenizer(str(text), add_special_tokens=special, verbose=False)["input_ids"])
+
+        taken = length(settings.prefix, special=True)
+        if settings.max_source_length - taken < 2 * _SHRINKING:
+            raise ValueError(
+                f"`max_source_length` is {settings.max_source_length} tokens and the prefix takes {taken}, "
+                "which leaves too few for a text. Raise it, or shorten `prefix`."
+            )
+        return Splitter(length, settings.max_source_length - taken)
+
+    def _of_a_part(self, asked: GenerationSettings, room: int) -> GenerationSettings:
+        """The lengths asked for are those of the last summary. A part's gets the checkpoint's own."""
+        stored = settings_of(self.model, {})
+        longest = min(stored.longest_output or room, room // _SHRINKING)
+        return asked.overridden({"max_new_tokens": longest, "min_new_tokens": min(_shortest(stored), longest // 2)})
+
+
+def _job(text: str, splitter: Splitter, generation: GenerationSettings) -> _Job:
+    whole = Passage.whole(text)
+    # A model can only add to a few words, and must make things up to reach a checkpoint's least length from far below.
+    few = max(_FEW_WORDS, (generation["min_length"] or 0) // 2)
+    length = splitter.length(text)
+    if len(word_spans(text)) <= few and length < (generation.longest_output or 0) and not generation["min_new_tokens"]:
+        lead = len(text) - len(text.lstrip())
+        sentences = {(start - lead, end - lead): shares for (start, end), shares in whole.sentences.items()}
+        return _Job([], Passage.of(text.strip(), text, whole.origin, sentences))
+    return _Job(splitter.parts(whole) or [whole])
+
+
+def _of_original(rule: Rule, tokenizer: PreTrainedTokenizerBase, passage: Any, oovs: list[str]) -> Constraint[Any]:
+    """Only the stretch that the passage stands for, so a round's constraints read the source once between them."""
+    return rule(tokenizer, passage.original, oovs)
+
+
+def _shortest(generation: GenerationSettings) -> int:
+    return generation["min_new_tokens"] or max((generation["min_length"] or 0) - 1, 0)
+
+
+def _is_as_long_as_asked(length: int, generation: GenerationSettings) -> bool:
+    return _shortest(generation) <= length < (generation.longest_output or length + 1)
+
+
+def _moved(moved: Note, by: int) -> Note:
+    return note(moved["kind"], moved["message"], moved["span"] and [edge + by for edge in moved["span"]])

@@ -1,0 +1,128 @@
+"""What the model reads of a source in each round of summarizing, and which of the source's sentences that rests on."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+import regex
+
+from ..modeling.spacing import CJK
+from ..output import Output
+from .sentences import Span, parts_that_fit, sentence_spans
+
+_LEAST_SHARE = 0.25
+"""A source sentence supports an output sentence if it gave this much of what the one that gave most did."""
+_PARAGRAPH_BREAK = regex.compile(r"\s*\n[^\S\n]*\n|\s*\u2029")
+_CJK = regex.compile(f"[{CJK}]")
+
+Shares = dict[Span, float]
+"""How much of a sentence came from each sentence of the source."""
+
+
+class Passage(str):
+    """A text for the model, which stands for the stretch `origin` of `source`. The pipeline sees only the string."""
+
+    source: str
+    origin: Span
+    sentences: dict[Span, Shares]
+    """By their spans in this text."""
+
+    @classmethod
+    def of(cls, text: str, source: str, origin: Span, sentences: dict[Span, Shares]) -> Self:
+        passage = cls(text)
+        passage.source, passage.origin, passage.sentences = source, origin, sentences
+        return passage
+
+    @classmethod
+    def whole(cls, source: str) -> Self:
+        return cls.of(source, source, (0, len(source)), {span: {span: 1.0} for span in sentence_spans(source)})
+
+    @classmethod
+    def joined(cls, passages: Sequence[Self]) -> Self:
+        text, sentences = "", {}
+        for passage in filter(None, passages):
+            text += " " * bool(text and not _CJK.match(text[-1]))
+            sentences |= {(len(text) + a, len(text) + b): shares for (a, b), shares in passage.sentences.items()}
+            text += passage
+        return cls.of(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences)
+
+    @property
+    def original(self) -> str:
+        return self.source[slice(*self.origin)]
+
+    def summarized(self, output: Output, full_stop: bool) -> "Passage":
+        """What the model made of this passage. A `full_stop` keeps it apart from what will be joined to it."""
+        text, sentences = output.text, {}
+        for span in sentence_spans(text):
+            sentences[span] = shares = defaultdict[Span, float](float)
+            read = output.alignment.shares(span, list(self.sentences))
+            for weight, its_shares in zip(read, self.sentences.values(), strict=True):
+                for place, share in its_shares.items() if weight else ():
+                    shares[place] += weight * share
+        if full_stop and text[-1:].isalnum():
+            text += "。" if _CJK.match(text[-1]) else "."
+            (start, _), last = sentences.popitem()
+            sentences[start, len(text)] = last
+        return self.of(text, self.source, self.origin, {span: _main(shares) for span, shares in sentences.items()})
+
+    def support(self) -> list[dict[str, object]]:
+        return [
+            {"span": list(span), "sources": [list(place) for place in sorted(shares)]}
+            for span, shares in self.sentences.items()
+        ]
+
+
+def _main(shares: Shares) -> Shares:
+    least = _LEAST_SHARE * max(shares.values(), default=0)
+    kept = {place: share for place, share in shares.items() if share >= least}
+    return {place: share / sum(kept.values()) for place, share in kept.items()}
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """`length` counts a text's tokens, and `room` is how many the model reads beside its prefix."""
+
+    length: Callable[[str], int]
+    room: int
+
+    def parts(self, whole: Passage) -> list[Passage]:
+        """All of a source. It is cut between paragraphs, and inside only those that are too long."""
+        if self._fits(whole):
+            return [whole]
+        pieces = []
+        for sentences in self._paragraphs(whole):
+            pieces += [paragraph] if self._fits(paragraph := Passage.joined(sentences)) else sentences
+        return self.packed(pieces)
+
+    def packed(self, pieces: Sequence[Passage], fewest: int = 1) -> list[Passage]:
+        """Joined into parts of a like length: a model makes things up to fill the summary of a short last part."""
+        # A text's first word can take a token more after a space.
+        lengths = [self.length(piece) + 1 for piece in pieces]
+        ends = [0, *accumulate(lengths)]
+        parts, first = [], 0
+        for last in range(1, len(pieces) + 1):
+            taken, left = ends[last] - ends[first], ends[-1] - ends[first]
+            is_full = last < len(pieces) and (
+                taken + lengths[last] > self.room or taken >= left / -(-left // self.room)
+            )
+            if last == len(pieces) or (is_full and last - first >= fewest):
+                parts.append(Passage.joined(pieces[first:last]))
+                first = last
+        return parts
+
+    def _fits(self, text: str) -> bool:
+        return self.length(text) <= self.room
+
+    def _paragraphs(self, whole: Passage) -> Iterator[list[Passage]]:
+        sentences: list[Passage] = []
+        for span in whole.sentences:
+            for start, end in parts_that_fit(whole, span, self._fits):
+                text = " ".join(whole[start:end].split())
+                sentences.append(Passage.of(text, whole.source, (start, end), {(0, len(text)): {span: 1.0}}))
+            if _PARAGRAPH_BREAK.match(whole, span[1]):
+                yield sentences
+                sentences = []
+        if sentences:
+            yield sentences
