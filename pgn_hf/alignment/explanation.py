@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from ..notes import Note
-from .page.words import Word, words_of
+from .page.words import Word, sentences_of, words_of
 from .trace import Step
 from .words import Alignment, Span
 
@@ -35,6 +35,8 @@ class Example(NamedTuple):
     trace: Sequence[Step] = ()
     notes: Sequence[Note] = ()
     read: Span | None = None
+    by_sentence: bool = False
+    """Whether the alignment's spans are sentences, as in a summary's support."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,10 @@ def render(examples: Iterable[Example]) -> Explanation:
 
 def _row(example: Example) -> dict[str, Any]:
     """What the template reads of an example."""
-    alignment, trace, notes, read = example
+    alignment, trace, notes, read, by_sentence = example
     source, output = (text.translate(_KEPT_IN_PLACE) for text in (alignment.source, alignment.output))
     start, end = read or (0, len(source))
-    words = words_of(alignment, trace, notes)
+    words = sentences_of(alignment, notes) if by_sentence else words_of(alignment, trace, notes)
     details = json.dumps([_word_details(word) for word in words], ensure_ascii=False, separators=(",", ":"))
     return {
         "source": {"before": source[:start], "read": source[start:end], "after": source[end:]},
@@ -85,6 +87,7 @@ def _row(example: Example) -> dict[str, Any]:
         "words": words,
         "counts": Counter(word.kind for word in words),
         "notes": notes,
+        "by_sentence": by_sentence,
         "has_trace": bool(trace),
         "details": base64.b64encode(gzip.compress(details.encode(errors="replace"), mtime=0)).decode(),
     }

@@ -11,8 +11,11 @@ from tqdm.auto import tqdm
 
 from ..data.writer import check_place
 from ..inference.explanation import explain
+from ..inference.pipeline import PointerGeneratorPipeline
+from ..tasks.summarization import SummarizationPipeline
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
-from .text_flags import add_text_flags, read_texts
+from .summarize import add_document_flag, read_sources
+from .text_flags import add_text_flags
 
 
 def main(argv: list[str]) -> None:
@@ -26,20 +29,22 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "--max-examples", type=int, default=100, metavar="N", help="show the first N texts (default: %(default)s)"
     )
+    parser.add_argument("--summarize", action="store_true", help="summarize, and show each sentence's support")
+    add_document_flag(parser)
     add_generate_flags(parser)
     arguments = parser.parse_intermixed_args(argv)
     if arguments.max_examples < 1:
         parser.error(f"--max-examples must be 1 or more, not {arguments.max_examples}")
     _check_output(arguments)
 
-    _, sources = read_texts(arguments)
+    _, sources = read_sources(arguments)
     shown = list(islice(sources, arguments.max_examples))
     if len(shown) < len(sources):
         warnings.warn(
             f"The page shows the first {len(shown):,} of {len(sources):,} texts. Raise --max-examples for more.",
             stacklevel=1,
         )
-    pipeline = load_pipeline(arguments)
+    pipeline = load_pipeline(arguments, SummarizationPipeline if arguments.summarize else PointerGeneratorPipeline)
     with tqdm(total=len(shown), unit="text", leave=False, delay=1) as progress:
         page = explain(pipeline, shown, on_batch=progress.update, **generate_options(arguments))
     page.save(arguments.output)
@@ -51,6 +56,6 @@ def _check_output(arguments: argparse.Namespace) -> None:
     path = arguments.output
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ValueError(f"--output is {path}, but must name an .html file, such as page.html.")
-    check_place(path, arguments.overwrite, [arguments.input])
+    check_place(path, arguments.overwrite, [arguments.input, *arguments.document])
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise PermissionError(f"Cannot write {path}. Choose another --output.")

@@ -8,11 +8,12 @@ from .names import Names
 from .protocol import Rule
 from .quotations import Quotations
 from .text_constraint import TextConstraint
+from .text_rule import TextRule
 from .verbatim import Verbatim
 from .verbatim_terms import terms_of
 
 _OF_VERBATIM = ("verbatim", "verbatim_terms", "verbatim_separators")
-_TEXT_RULES = {"guard_names": Names, "guard_quotes": Quotations}
+_TEXT_RULES: dict[str, type[TextRule[Any]]] = {"guard_names": Names, "guard_quotes": Quotations}
 OPTIONS = (*_OF_VERBATIM, *_TEXT_RULES)
 FAITHFUL = dict.fromkeys(("verbatim", *_TEXT_RULES), True)
 """The options that hold an output to its source in every way."""

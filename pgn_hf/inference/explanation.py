@@ -15,13 +15,20 @@ def explain(
     pipe: PointerGeneratorPipeline, texts: str | Iterable[str], *, on_batch: OnBatch = None, **options: Any
 ) -> Explanation:
     """Write an output for each text, and show where it came from. `options` are those of a call to the pipeline."""
-    settings = replace(pipe._settings(options | {"trace": has_head(pipe.model.config)}), align=True)
-    tally, examples = pipe._tally(settings), []
-    for outputs in pipe._write(checked([texts] if isinstance(texts, str) else texts), settings, on_batch):
-        tally.add(note for output in outputs for note in output.notes)
-        examples += [example_of(output, settings.prefix) for output in outputs]
+    sources = checked([texts] if isinstance(texts, str) else texts)
+    # A task may have rows of its own, as summaries have sentences with their support.
+    if of_task := getattr(pipe, "_examples", None):
+        settings = pipe._settings(options)
+        rows = [[example] for example in of_task(sources, settings, on_batch)]
+    else:
+        settings = replace(pipe._settings(options | {"trace": has_head(pipe.model.config)}), align=True)
+        written = pipe._write(sources, settings, on_batch)
+        rows = [[example_of(output, settings.prefix) for output in outputs] for outputs in written]
+    tally = pipe._tally(settings)
+    for examples in rows:
+        tally.add(note for example in examples for note in example.notes)
     tally.warn()
-    return render(examples)
+    return render(example for examples in rows for example in examples)
 
 
 def example_of(output: Output, prefix: str) -> Example:

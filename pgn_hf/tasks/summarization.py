@@ -8,6 +8,7 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
+from ..alignment.explanation import Example
 from ..alignment.words import word_spans
 from ..constraints.options import FAITHFUL
 from ..constraints.protocol import Constraint, Rule
@@ -48,6 +49,16 @@ class SummarizationPipeline(TaskPipeline):
         return [defaults, *super()._layers(call)]
 
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+        for summary, notes in self._summaries(texts, settings, on_batch):
+            yield {"summary_text": str(summary), "support": summary.support(), "notes": notes}
+
+    def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Example]:
+        for summary, notes in self._summaries(texts, settings, on_batch):
+            yield Example(summary.alignment(), notes=notes, by_sentence=True)
+
+    def _summaries(
+        self, texts: Iterator[str], settings: Settings, on_batch: OnBatch
+    ) -> Iterator[tuple[Passage, list[Note]]]:
         splitter = self._splitter(settings)
         last = replace(settings, align=True, rules=tuple(partial(_of_original, rule) for rule in settings.rules))
         earlier = replace(last, generation=self._of_a_part(settings.generation, splitter.room))
@@ -66,7 +77,7 @@ class SummarizationPipeline(TaskPipeline):
                 job.notes += output.notes
             for job in jobs:
                 assert job.summary is not None
-                yield {"summary_text": str(job.summary), "support": job.summary.support(), "notes": job.notes}
+                yield job.summary, job.notes
 
     def _shorten(self, job: _Job, outputs: Sequence[Output], splitter: Splitter, settings: Settings) -> None:
         """The parts' summaries are the source's if they will do together. If not, they are the next round's text."""

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
 
+import numpy as np
 import regex
 
+from ..alignment.words import Alignment
 from ..modeling.spacing import CJK
 from ..output import Output
 from .sentences import Span, parts_that_fit, sentence_spans
@@ -41,7 +43,7 @@ class Passage(str):
 
     @classmethod
     def joined(cls, passages: Sequence[Self]) -> Self:
-        text, sentences = "", {}
+        text, sentences = "", dict[Span, Shares]()
         for passage in filter(None, passages):
             text += " " * bool(text and not _CJK.match(text[-1]))
             sentences |= {(len(text) + a, len(text) + b): shares for (a, b), shares in passage.sentences.items()}
@@ -72,6 +74,12 @@ class Passage(str):
             {"span": list(span), "sources": [list(place) for place in sorted(shares)]}
             for span, shares in self.sentences.items()
         ]
+
+    def alignment(self) -> Alignment:
+        """With sentences for words."""
+        places = sorted({place for shares in self.sentences.values() for place in shares})
+        weights = np.array([[shares.get(place, 0.0) for place in places] for shares in self.sentences.values()])
+        return Alignment(self.source, str(self), places, list(self.sentences), weights)
 
 
 def _main(shares: Shares) -> Shares:

@@ -381,3 +381,14 @@ def test_a_hover_unpacks_only_its_own_example(show, large_page):
     word.hover()
     expect(page.locator(".source mark").get_by_text(word.text_content(), exact=True)).to_be_visible()
     assert page.evaluate("examples.size") == 1
+
+
+def test_a_summarys_sentence_lights_all_of_its_support_in_a_long_source(show):
+    source = "\n\n".join(f"Fact {number} is so." for number in range(300))
+    read = [found.span() for found in re.finditer(r"Fact (?:0|29[6-9]) is so\.", source)]
+    weights = np.array([[1, 0, 0, 0, 0], [0, 0.25, 0.25, 0.25, 0.25]])
+    alignment = Alignment(source, "One is so. Four are so.", read, [(0, 10), (11, 23)], weights)
+    page = show(render([Example(alignment, by_sentence=True)]).html)
+    words(page).nth(1).hover()
+    expect(page.locator(".source mark")).to_have_text([f"Fact {number} is so." for number in range(296, 300)])
+    assert is_on_top(page.locator(".source mark").first)

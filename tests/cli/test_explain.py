@@ -57,3 +57,14 @@ def test_overwrites_when_asked(explain, tmp_path):
     (tmp_path / "old.html").write_text("replaced")
     assert explain("a dog", "--output", "old.html", "--overwrite") == 0
     assert texts(tmp_path / "old.html", "source") == ["a dog"]
+
+
+def test_the_page_has_the_summary_of_a_long_document(explain, tmp_path, capsys):
+    source = "\n\n".join(["the cat met a dog in the mat. a dog sat on the cat."] * 4)
+    (tmp_path / "long.txt").write_text(source)
+    flags = "--document", "long.txt", "--max-source-length", "40"
+    assert explain(*flags, verb="summarize") == 0
+    assert explain(*flags, "--summarize", "--output", "page.html") == 0
+    assert texts(tmp_path / "page.html", "source") == [source]
+    assert texts(tmp_path / "page.html", "output") == capsys.readouterr().out.splitlines()
+    assert "no proof that it is true" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pgn_hf.constraints.names import Names, unsupported_names
 from pgn_hf.constraints.quotations import Quotations
+from pgn_hf.evaluation import metrics
 
 NEWS = (
     "NEW YORK (CNN) President Barack Obama met Anna Berg and Tom Lund of Freyvolt AS in the U.S. on Monday. "
@@ -98,3 +99,8 @@ PIECES = ["Anna", "U", "S", "O", "de", "of", "iP", "É", "ß", "7", "王", "Pres
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_a_text_supports_its_own_names(text):
     assert unsupported_names(text, text) == []
+
+
+def test_the_report_counts_unsupported_names():
+    outputs = ["Anna Lund met Smith.", "Anna Berg came."]
+    assert metrics.report(outputs, outputs, [NEWS, NEWS], resamples=1)["unsupported_names"] == 2

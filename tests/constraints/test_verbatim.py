@@ -9,7 +9,7 @@ import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import LogitsProcessor, pipeline
+from transformers import GPT2Config, GPT2LMHeadModel, LogitsProcessor, pipeline
 
 from pgn_hf import VerbatimLogitsProcessor, add_copy_head, cli
 from pgn_hf.constraints.verbatim import missing
@@ -295,3 +295,25 @@ def test_a_translation_keeps_its_values():
     assert numbers(same["generated_text"]) == {"1042", "2,200.5"}
     assert numbers(changed["generated_text"]) == {"1042", "2.200,5"}
     assert "16.00 Uhr" in translate("We meet at 4 pm.", verbatim_separators=True)[0]["generated_text"]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_beams": 2}, {"do_sample": True}])
+def test_a_decoder_only_model_with_padded_prompts(options):
+    tokenizer = tiny.unigram_tokenizer("$A")
+    config = GPT2Config(vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=2, bos_token_id=3, eos_token_id=1)
+    model, sources = GPT2LMHeadModel(config).eval(), SOURCES[:2]
+    prompts = [f"in 55 cat: {source}:" for source in sources]
+    batch = tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt")
+
+    def written(*guards):
+        processors = [LikesDigits(tokenizer), *guards]
+        ids = model.generate(**batch, logits_processor=processors, max_new_tokens=12, pad_token_id=0, **options)
+        return tokenizer.batch_decode(ids[:, batch["input_ids"].shape[1] :], skip_special_tokens=True)
+
+    guard = VerbatimLogitsProcessor(tokenizer, sources)
+    assert numbers(written()[1])
+    # Only the last value can have been cut short.
+    first, second = written(guard)
+    assert numbers(first.rstrip("0123456789.,-")) <= numbers(sources[0])
+    assert numbers(guard.finish([first, second])[0]) <= numbers(sources[0])
+    assert not numbers(second)

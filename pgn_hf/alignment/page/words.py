@@ -38,14 +38,25 @@ def words_of(alignment: Alignment, trace: Sequence[Step], notes: Sequence[Note])
             word.places |= {span: max(weight, word.places.get(span, 0)) for span, weight in places.items()}
             text = alignment.output[slice(*alignment.output_words[row])].casefold()
             are_twins.append(any(alignment.source[slice(*span)].casefold() == text for span in places))
-        word.notes = [
-            at
-            for at, note in enumerate(notes)
-            if (span := note["span"]) and span[0] < word.end and word.start < span[1]
-        ]
+        word.notes = _notes_on(word, notes)
         if word.start < word.end:
             word.kind = _kind(word, notes, is_same=bool(are_twins) and all(are_twins))
     return words
+
+
+def sentences_of(alignment: Alignment, notes: Sequence[Note]) -> list[Word]:
+    """Each sentence lights up as one, with all of its support."""
+    sentences = [Word(*span, kind="sentence") for span in alignment.output_words]
+    for sentence, weights in zip(sentences, alignment.weights, strict=True):
+        sentence.places = {alignment.source_words[column]: float(weights[column]) for column in weights.nonzero()[0]}
+        sentence.notes = _notes_on(sentence, notes)
+    return sentences
+
+
+def _notes_on(word: Word, notes: Sequence[Note]) -> list[int]:
+    return [
+        at for at, note in enumerate(notes) if (span := note["span"]) and span[0] < word.end and word.start < span[1]
+    ]
 
 
 def _grouped(spans: Sequence[Span], trace: Sequence[Step]) -> list[Word]:
