@@ -17,7 +17,7 @@ from .sentence import Sentence
 
 _SURE = 0.7
 """The alignment's confidence from which words are replaced. Below it, the model may have left the term out."""
-_LONGEST_ENDING = 3
+_ENDING = r"\w{0,3}"
 _SHORTEST_STEM = 4
 
 
@@ -40,13 +40,15 @@ class Glossary:
         source = draft.sentence.text
         terms = list(self.terms(source))
         times = Counter(target for _, target in terms)
-        for span, target in terms:
+        lacking = [term for term in terms if not _has(draft, draft.projected(term[0]), term[1], times[term[1]])]
+        # One term's words must not give way to another's.
+        theirs = whole_terms([target for span, target in terms if (span, target) not in lacking], regex.IGNORECASE)
+        taken = {word for found in theirs.finditer(draft.text) if found[0] for word in draft.within(found.span())}
+        for span, target in lacking:
             words = draft.projected(span)
-            if _has(draft, words, target, times[target]):
-                continue
             word = Word("", _in_case(target, draft.sentence, span), (0, 0))
             word.content = [word.text]  # No later repair may touch it.
-            if _is_sure(draft, span, words):
+            if taken.isdisjoint(words) and _is_sure(draft, span, words):
                 draft.replace(words, word)
                 message = f"Wrote the glossary's {target!r} for {draft.text[slice(*word.span)]!r}."
                 draft.add_note(note("repaired", message), [word])
@@ -85,13 +87,14 @@ def _has(draft: Draft, words: list[Word], target: str, times: int) -> bool:
     # Alignment may miss a word of a term, so the neighbours count too.
     reach = len(target)
     near = draft.text[max(0, words[0].span[0] - reach) : words[-1].span[1] + reach] if words else draft.text
-    stems = (_stem(word) for word in _plain(target).split())
-    return bool(regex.search(rf"\w{{0,{_LONGEST_ENDING}}}\W*".join(map(regex.escape, stems)), _plain(near)))
+    return bool(regex.search(rf"{_ENDING}\W*".join(map(_inflected, _plain(target).split())), _plain(near)))
 
 
-def _stem(word: str) -> str:
-    """`Konto` is in `Konten`."""
-    return word[:-1] if len(word) > _SHORTEST_STEM and word[-1] in "aeiouyаеиоыя" else word
+def _inflected(word: str) -> str:
+    """A pattern. A last vowel may give way to an ending, as in `Konto` and `Konten`."""
+    if len(word) > _SHORTEST_STEM and word[-1] in "aeiouyаеиоыя":
+        return rf"{regex.escape(word[:-1])}(?:{word[-1]}|{_ENDING}\b)"
+    return regex.escape(word)
 
 
 def _plain(text: str) -> str:
