@@ -53,7 +53,7 @@ class Draft:
 
     def insert(self, word: Word, source_span: Span) -> None:
         """Add a word that the model left out, after what became of the word before it in the source."""
-        before = reversed(word_spans(self.sentence.text, source_span[0]))
+        before = reversed(word_spans(self.sentence.text, end=source_span[0]))
         neighbours = next(filter(None, map(self.projected, before)), self.words[:1])
         at = self.words.index(neighbours[-1]) + 1
         is_last = source_span[1] == len(self.sentence.text)
