@@ -51,4 +51,4 @@ def _document_text(path: str, encoding: str | None) -> str:
     from ..documents.reader import document_format, read_document  # The formats' libraries are slow to import.
 
     document = read_document(path, encoding=encoding, format=document_format(path, encoding) or "text")
-    return "\n\n".join(unit.text.replace(OBJECT, "") for unit in document.units)
+    return "\n\n".join(unit.text.replace(OBJECT, " ") for unit in document.units)

@@ -16,9 +16,9 @@ _WORD = (
     rf"(?<!{ALPHANUMERIC})(?=(?:\p{{Ll}}['’])?[\p{{Ll}}\p{{M}}0-9]*{_CAPITAL})"
     rf"(?:\p{{L}}['’.](?={_CAPITAL})){{0,8}}{ALPHANUMERIC}+"
 )
-_GAP = regex.compile(r"\s+|-")
+_GAP = regex.compile(r"-\s*|\s+")
 _LINK = "|".join(LINKS).replace(" ", r"\s+")
-_NAME = regex.compile(rf"{_WORD}(?:(?:\s+|-)(?:(?:{_LINK})\s+)?{_WORD}){{0,31}}")
+_NAME = regex.compile(rf"{_WORD}(?:(?:{_GAP.pattern})(?:(?:{_LINK})\s+)?{_WORD}){{0,31}}")
 # A part of a name starts at a word, or at `Flynn` in `O'Flynn` and `MB` in `5MB`, but not inside `U.S`.
 _PART = regex.compile(rf"(?={_WORD})(?<![.])|(?<=^.{{,99}}['0-9]){_CAPITAL}|(?<=[.]){_CAPITAL}\p{{Ll}}")
 _TITLE = regex.compile(rf"\b(?:{'|'.join(TITLES)})\b", regex.IGNORECASE)

@@ -12,7 +12,7 @@ TEXT = "the cat met Anna Berg and sat on the mat"
 def test_each_document_is_one_source(tmp_path, capsys):
     files = {
         "a.md": "# Cats\n\nThe *cat* met [Anna](x.html).\n",
-        "b.html": "<h1>Cats</h1><script>var x</script><p>The <b>cat</b> met Anna.</p>",
+        "b.html": "<h1>Cats</h1><script>var x</script><p>The <b>cat</b> met<br>Anna.</p>",
         "LICENSE": "Cats\r\n\r\nThe cat met Anna.\r\n",
     }
     for name, text in files.items():

@@ -1,7 +1,7 @@
 """The rules for names and quotations, read on texts. No tokenizer is involved."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pgn_hf.constraints.names import Names, unsupported_names
@@ -96,6 +96,7 @@ def test_a_word_cut_short_is_removed(rule, text, whole):
 PIECES = ["Anna", "U", "S", "O", "de", "of", "iP", "É", "ß", "7", "王", "President", "™", *" \n.'’-,&(", " ", " "]
 
 
+@example("Anna- Berg")
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_a_text_supports_its_own_names(text):
     assert unsupported_names(text, text) == []

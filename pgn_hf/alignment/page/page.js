@@ -38,9 +38,9 @@ function sentence(word, { places, notes }, characters) {
   const kind = getComputedStyle(word).getPropertyValue("--kind").replace(/["']/g, "");
   const from = places.flatMap((place, index) => [index ? ", " : "Came from ", ...quoted(place, characters)]);
   const messages = word.closest("article").querySelectorAll(".notes span");
+  const title = [element("strong", "", isolated(word.dataset.name ?? word.textContent)), `: ${kind}. `];
   return [
-    element("strong", "", isolated(word.dataset.name ?? word.textContent)),
-    `: ${kind}. `,
+    ...(word.matches(".sentence") ? [] : title),
     ...(word.dataset.name ? [] : from.length ? [...from, "."] : ["No word of the source stands out."]),
     ...notes.map((index) => ` ${messages[index].textContent}`),
   ];
