@@ -133,7 +133,7 @@ def test_a_long_sentence_is_split_and_never_cut():
         ("Copy %s to %d.", {"Copy X1 to X2.": "Nach X2 kommt X1."}, "Nach %s kommt %d.", ["misplaced"]),
         ("Ask a@b.org", {"Ask X1": "Frag X1-Leute"}, "Frag a@b.org Leute", ["repaired"]),
         ("%(count)s files", {"X1 files": "X1-Dateien"}, "%(count)s Dateien", []),
-        ("the cat {a} sat mat.", {"the cat X1 sat mat.": "the cat sat Matte."}, "the cat {a} sat Matte.", ["repaired"]),
+        ("Anna Berg {a} sings.", {"Anna Berg X1 sings.": "Anna Berg singt."}, "Anna Berg {a} singt.", ["repaired"]),
         ("{w}px wide", {"X1 px wide": "X1 px breit"}, "{w}px breit", []),
         ("%d of a hundred", {"X1 of a hundred": "X1 % {"}, "%d of a hundred", ["untranslated"]),
         ("%d per cent", {"X1 per cent": "Nur X1 %"}, "Nur %d ％", []),
