@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from transformers import (
     AutoConfig,
     AutoModelForSeq2SeqLM,
@@ -69,15 +68,6 @@ def _decode_lstm(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any
     return Decoded(output.last_hidden_state, list(output.cross_attentions), output)
 
 
-def _shift_own_way(backbone: PreTrainedModel, labels: Tensor) -> Tensor:
-    return backbone.prepare_decoder_input_ids_from_labels(labels=labels)
-
-
-def _shift_after_start(backbone: PreTrainedModel, labels: Tensor) -> Tensor:
-    shifted = F.pad(labels[:, :-1], (1, 0), value=backbone.config.decoder_start_token_id)
-    return shifted.masked_fill(shifted == -100, backbone.config.pad_token_id)
-
-
 @dataclass(frozen=True)
 class Architecture:
     """The backbone's logits are `output_layer(states * state_scale) + logit_bias`."""
@@ -86,7 +76,6 @@ class Architecture:
     decode: Callable[..., Decoded] = _decode_transformer
     state_scale: Callable[[Any], float] = lambda config: 1.0
     logit_bias: Callable[[Any], Tensor | None] = lambda backbone: None
-    shift_labels: Callable[[Any, Tensor], Tensor] = _shift_own_way
     reads_extended_ids: bool = False
     beams_share_source: bool = True
     can_take_steps_back: bool = True
@@ -155,9 +144,9 @@ ARCHITECTURES = {
     "plbart": _BART,
     "pegasus": _BART,
     "marian": _BART,
-    "blenderbot": replace(_BART, shift_labels=_shift_after_start),
-    "blenderbot-small": replace(_BART, shift_labels=_shift_after_start),
-    "m2m_100": Architecture(_bart_sizes, shift_labels=_shift_after_start, positions_skip_padding=True),
+    "blenderbot": _BART,
+    "blenderbot-small": _BART,
+    "m2m_100": Architecture(_bart_sizes, positions_skip_padding=True),
     "encoder-decoder": Architecture(
         _composite_sizes, _decode_composite, beams_share_source=False, positions_skip_padding=True
     ),
