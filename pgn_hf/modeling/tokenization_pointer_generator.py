@@ -150,26 +150,12 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
             padded["source_oovs"] = encoded_inputs["source_oovs"]
         return padded
 
-    def decode(
-        self,
-        token_ids: Any,
-        skip_special_tokens: bool = False,
-        clean_up_tokenization_spaces: bool | None = None,
-        *,
-        source_oovs: Texts | None = None,
-        source: Texts | None = None,
-        **kwargs: Any,
-    ) -> Any:
-        """Decode one row with its source's map, or with the source itself."""
-        source = kwargs.get("sources", source)
+    def decode(self, token_ids: Any, *args: Any, **kwargs: Any) -> Any:
+        """Decode one row with its source's map, or with the `source` itself. The arguments are `batch_decode`'s."""
         ids = to_py_obj(token_ids)
-        ids = [ids] if isinstance(ids, int) else ids
-        batched = bool(ids) and isinstance(ids[0], list)
-        rows = ids if batched else [ids]
-        texts = self.batch_decode(
-            rows, skip_special_tokens, clean_up_tokenization_spaces, source_oovs=source_oovs, sources=source
-        )
-        return texts if batched else texts[0]
+        if isinstance(ids, list) and ids and isinstance(ids[0], list):
+            return self.batch_decode(ids, *args, **kwargs)
+        return self.batch_decode([ids], *args, **kwargs)[0]
 
     def batch_decode(
         self,

@@ -15,7 +15,7 @@ from .pieces import PieceFinder
 
 
 def _shared(name: str) -> property:
-    """A setting that lives on the backbone's tokenizer, which acts on it and saves it."""
+    """An attribute that lives on the backbone's tokenizer, which acts on it and saves it."""
     return property(
         lambda self: getattr(self.backbone_tokenizer, name),
         lambda self, value: setattr(self.backbone_tokenizer, name, value),
@@ -32,6 +32,9 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
     clean_up_tokenization_spaces = _shared("clean_up_tokenization_spaces")
     src_lang = _shared("src_lang")
     tgt_lang = _shared("tgt_lang")
+    vocab_size = _shared("vocab_size")
+    added_tokens_decoder = _shared("added_tokens_decoder")
+    is_fast = False
 
     def __init__(self, backbone_tokenizer: PreTrainedTokenizerBase) -> None:
         backbone = self.backbone_tokenizer = backbone_tokenizer
@@ -55,18 +58,6 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
 
     def __len__(self) -> int:
         return self._length
-
-    @property
-    def vocab_size(self) -> int:
-        return self.backbone_tokenizer.vocab_size
-
-    @property
-    def is_fast(self) -> bool:
-        return False
-
-    @property
-    def added_tokens_decoder(self) -> dict[int, Any]:
-        return self.backbone_tokenizer.added_tokens_decoder
 
     def get_vocab(self) -> dict[str, int]:
         return self.backbone_tokenizer.get_vocab()
