@@ -14,9 +14,6 @@ class LeanCache(Cache):
     So a reordering moves only `ancestors`, which names the beam that wrote each of a row's positions.
     """
 
-    is_compileable = False
-    is_croppable = True
-
     def __init__(self, cross: list[tuple[Tensor, Tensor]], cross_bias: Tensor | None, beams: int) -> None:
         super().__init__(layers=[])
         sources, heads, width, _ = cross[0][0].shape

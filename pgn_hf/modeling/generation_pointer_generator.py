@@ -80,9 +80,3 @@ def adopt_generation_config(backbone_config: GenerationConfig) -> GenerationConf
     settings = backbone_config.to_dict()
     settings.pop("_from_model_config", None)
     return keep_savable(GenerationConfig(**settings))
-
-
-def check_p_gen(force_p_gen: float) -> float:
-    if not 0 <= force_p_gen <= 1:
-        raise ValueError(f"force_p_gen is {force_p_gen}, but must be from 0 to 1.")
-    return force_p_gen

@@ -18,7 +18,6 @@ from .lstm_matching import Matches, find_matches, match_scores, matched_states
 class LstmCache(Cache):
     """All that the decoder carries from one step to the next. A pass returns a new one and leaves the old as it was."""
 
-    is_compileable = False
     is_croppable = False
 
     def __init__(

@@ -1,23 +1,15 @@
 """The LSTM encoder, and the embedding that both sides use."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.modeling_outputs import BaseModelOutput
 
 from .configuration_lstm import LstmSeq2SeqConfig
 from .lstm_layer import LstmLayer
 from .lstm_matching import count_repeats
-
-
-@dataclass
-class LstmEncoderOutput(BaseModelOutput):
-    """`source_ids` travel with the states because `generate` hands the decoder nothing else of the source."""
-
-    source_ids: Tensor | None = None
+from .source_encoder import SourceEncoding
 
 
 def without_slots(ids: Tensor, config: LstmSeq2SeqConfig) -> Tensor:
@@ -38,7 +30,7 @@ class LstmEncoder(nn.Module):
             LstmLayer(config.embedding_size, config.encoder_hidden_size) for _ in range(1 + config.bidirectional)
         )
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any) -> LstmEncoderOutput:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any) -> SourceEncoding:
         """input_ids (batch, source), extended -> states (batch, source, encoder_width). Padding may be on any side."""
         config = self.config
         batch, source = input_ids.shape
@@ -65,7 +57,8 @@ class LstmEncoder(nn.Module):
         if self.training and config.dropout:
             # One mask for all of a row's positions: drawing one for each would cost a good part of the LSTM's time.
             states = states * functional.dropout(torch.ones_like(states[:, :1]), config.dropout)
-        return LstmEncoderOutput(last_hidden_state=states, source_ids=input_ids)
+        # The ids travel with the states because `generate` hands the decoder nothing else of the source.
+        return SourceEncoding(last_hidden_state=states, source_ids=input_ids)
 
 
 def final_states(states: Tensor, mask: Tensor, config: LstmSeq2SeqConfig) -> Tensor:

@@ -22,7 +22,6 @@ class LstmSeq2SeqForConditionalGeneration(SelfContainedModel, GenerationMixin):
     """Sequence to sequence with attention: `softmax(W_s · tanh(W_c [context; s]))`. `add_copy_head` lets it copy."""
 
     config: LstmSeq2SeqConfig
-    config_class = LstmSeq2SeqConfig
     _no_split_modules = ["LstmEncoder", "LstmDecoder"]
     _tied_weights_keys = {
         "decoder.embed_tokens.weight": "encoder.embed_tokens.weight",

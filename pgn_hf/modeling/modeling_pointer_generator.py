@@ -15,7 +15,7 @@ from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_head import CopyHead
 from .copy_math import Sharing, coverage_loss, gold_log_probs, gold_routes, log_mixture
 from .decoding import DecodingState
-from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config, check_p_gen
+from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config
 from .pointer_attention import ATTENTION_NAME
 from .shipping import SelfContainedModel
 from .source_encoder import SourceEncoder, SourceEncoding
@@ -168,7 +168,9 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"], memo
         )
         if force_p_gen is not None:
-            p_gen = torch.full_like(p_gen, check_p_gen(force_p_gen))
+            if not 0 <= force_p_gen <= 1:
+                raise ValueError(f"force_p_gen is {force_p_gen}, but must be from 0 to 1.")
+            p_gen = torch.full_like(p_gen, force_p_gen)
         if decoding_state is not None:
             decoding_state.source_ids, decoding_state.pointer = source_ids, pointer
 
