@@ -18,7 +18,7 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     if not has_head(load_config(name)):
         backbone = load_backbone(name)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        return (without_copy_head if no_copy else prepare)(backbone, tokenizer, **settings)
+        return prepare(backbone, tokenizer, no_copy=no_copy, **settings)
     if no_copy:
         raise ValueError(f"{name} has a copy head, which can't be taken off. Use its stock backbone with `no_copy`.")
     of_tokenizer = {key: settings[key] for key in ("max_oovs", "split_oovs") if key in settings}
@@ -27,14 +27,13 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     return prepare(model, PointerGeneratorTokenizer.from_pretrained(name, **of_tokenizer))
 
 
-def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> Pair:
-    """Wrap a stock model, and check any other against its tokenizer."""
+def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy: bool = False, **settings: Any) -> Pair:
+    """Wrap a stock model, unless it is to stay bare, and check any other against its tokenizer."""
     if has_head(model.config):
         check_pair(model.config, tokenizer)
         return model, tokenizer
-    return (without_copy_head if getattr(model.config, "no_copy", False) else add_copy_head)(
-        model, tokenizer, **settings
-    )
+    stays_bare = no_copy or getattr(model.config, "no_copy", False)
+    return (without_copy_head if stays_bare else add_copy_head)(model, tokenizer, **settings)
 
 
 def without_copy_head(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> Pair:

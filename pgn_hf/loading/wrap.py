@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..modeling.backbones import architecture_of, backbone_config
+from ..modeling.backbones import architecture_of, backbone_config, sizes_of
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.generation_settings import keep_savable
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
@@ -35,7 +35,7 @@ def add_copy_head(
             f"add_copy_head has no setting {unknown[0]!r}. It takes split_oovs, {', '.join(sorted(known))}."
         )
     backbone = model if isinstance(model, PreTrainedModel) else load_backbone(model)
-    sizes = architecture_of(backbone.config).sizes(backbone.config)
+    sizes = sizes_of(backbone.config)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         if not (name := tokenizer or backbone.name_or_path):
             raise ValueError(
@@ -86,17 +86,18 @@ def load_config(name: str | os.PathLike[str]) -> Any:
 
 def source_limit(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
     """The most tokens that a backbone reads, or 1,024 where neither it nor its tokenizer says."""
-    positions = architecture_of(backbone.config).sizes(backbone.config).source_positions
+    positions = sizes_of(backbone.config).source_positions
     # A tokenizer with no limit gives a huge number.
     stated = tokenizer.model_max_length if tokenizer.model_max_length < 1_000_000 else None
     return min(filter(None, (positions, stated)), default=1024)
 
 
 def set_default_length(model: PreTrainedModel) -> None:
-    generation, config = model.generation_config, backbone_config(model)
+    generation = model.generation_config
     if generation.max_new_tokens is None and generation.max_length is None:
-        positions = architecture_of(config).sizes(config).target_positions
+        positions = sizes_of(backbone_config(model)).target_positions
         length = getattr(model.config, "max_target_length", None) or DEFAULT_NEW_TOKENS
+        # The decoder's start token takes a position.
         generation.max_new_tokens = min(length, positions - 1) if positions else length
         keep_savable(generation)
 

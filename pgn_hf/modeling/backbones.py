@@ -183,6 +183,10 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
     )
 
 
+def sizes_of(config: PreTrainedConfig) -> Sizes:
+    return architecture_of(config).sizes(config)
+
+
 def backbone_config(model: PreTrainedModel) -> PreTrainedConfig:
     """Of a model with a copy head or without."""
     return getattr(model.config, "backbone_config", model.config)

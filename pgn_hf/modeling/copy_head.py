@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from transformers import initialization as init
 from transformers.utils.generic import maybe_autocast
 
-from .backbones import architecture_of
+from .backbones import sizes_of
 from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_math import FLOOR, P_GEN_MARGIN
 
@@ -21,7 +21,7 @@ class CopyHead(nn.Module):
 
     def __init__(self, config: PointerGeneratorConfig) -> None:
         super().__init__()
-        sizes = architecture_of(config.backbone_config).sizes(config.backbone_config)
+        sizes = sizes_of(config.backbone_config)
         self.gate_start, self.gate_gain, self.mix_gain = config.gate_start, config.gate_gain, config.mix_gain
         self.mix = nn.Parameter(torch.empty(len(config.pointer_layers), sizes.heads))
         self.gate_weight = nn.Parameter(torch.empty(sizes.state_width + sizes.encoder_width))

@@ -15,8 +15,8 @@ from transformers import (
 
 from ..loading.languages import set_languages
 from ..loading.models import has_head, load, prepare
-from ..loading.wrap import DEFAULT_NEW_TOKENS
-from ..modeling.backbones import architecture_of, backbone_config
+from ..loading.wrap import set_default_length
+from ..modeling.backbones import architecture_of, backbone_config, sizes_of
 from ..modeling.generation_settings import keep_savable
 from .arguments import LSTM, RunArguments
 from .late_coverage import set_coverage
@@ -33,9 +33,7 @@ def starting_model(
         settings["split_oovs"] = True
     if run.model == LSTM:
         model, tokenizer = build_lstm(pairs, lstm, no_copy=run.no_copy)
-        if run.no_copy:
-            model.config.no_copy = True
-        model, tokenizer = prepare(model, tokenizer, **settings)
+        model, tokenizer = prepare(model, tokenizer, no_copy=run.no_copy, **settings)
     else:
         model, tokenizer = load(run.model, no_copy=run.no_copy, **settings)
     if not has_head(model.config):
@@ -94,14 +92,12 @@ def with_lora(model: PreTrainedModel, rank: int) -> Any:
 
 
 def _set_lengths(model: PreTrainedModel, max_target_length: int | None) -> None:
-    config, backbone = model.config, backbone_config(model)
-    sizes = architecture_of(backbone).sizes(backbone)
-    # The decoder's start token takes a position.
-    longest = sizes.target_positions and sizes.target_positions - 1
+    config, generation, sizes = model.config, model.generation_config, sizes_of(backbone_config(model))
     if max_target_length is not None or config.max_target_length is None:
-        config.max_target_length = max_target_length or min(DEFAULT_NEW_TOKENS, longest or DEFAULT_NEW_TOKENS)
-        model.generation_config.max_length = None
-        model.generation_config.max_new_tokens = min(config.max_target_length, longest or config.max_target_length)
+        config.max_target_length = max_target_length
+        generation.max_length = generation.max_new_tokens = None
+        set_default_length(model)
+        config.max_target_length = max_target_length or generation.max_new_tokens
     for name, limit in (("max_source_length", sizes.source_positions), ("max_target_length", sizes.target_positions)):
         if limit is not None and getattr(config, name) > limit:
             raise ValueError(f"`{name}` is {getattr(config, name)}, but this model has {limit} positions.")
