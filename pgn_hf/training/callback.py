@@ -21,9 +21,7 @@ class PointerGeneratorCallback(TrainerCallback):
     Before a push to the Hub, it adds the model's code and keeps back pickles, one of which holds the token.
     """
 
-    def on_train_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
+    def on_train_begin(self, args: TrainingArguments, *_args: Any, **kwargs: Any) -> None:
         model = kwargs["model"]
         head = [weight for name, weight in model.named_parameters() if "copy_head." in name]
         if not head:
@@ -56,9 +54,7 @@ class PointerGeneratorCallback(TrainerCallback):
         logs.update(values)
         state.log_history[-1].update(values)  # Trainer has stored a copy of `logs` already.
 
-    def on_push_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
+    def on_push_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         prepare_trainer_push(Path(args.output_dir), state.global_step)
 
 

@@ -23,15 +23,11 @@ class LateCoverageCallback(TrainerCallback):
     def __init__(self, config: PreTrainedConfig, start: float) -> None:
         self.config, self.start, self.weight = config, start, config.coverage_weight
 
-    def on_train_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
+    def on_train_begin(self, *_args: Any, **kwargs: Any) -> None:
         weights = kwargs["model"].named_parameters()
         self.is_new = not any(weight.any() for name, weight in weights if name.endswith("coverage_vector"))
 
-    def on_step_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
+    def on_step_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         has_started = state.global_step >= self._first_step(state)
         self.config.coverage_weight = self.weight if has_started else 0.0
         backbone = self.config.backbone_config

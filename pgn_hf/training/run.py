@@ -32,7 +32,7 @@ from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .card import CARD_NAME, CardArguments, build_card
-from .divergence import DivergenceCallback, DivergenceError
+from .divergence import DivergenceCallback
 from .encoding import Encoded, encode, quick_scorer
 from .hub import Destination
 from .late_coverage import LateCoverageCallback
@@ -96,7 +96,9 @@ def train(
     trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
     if args.should_save:
         output_dir.remove_checkpoints(folder, resumed=checkpoint)
-    trained = _fit(trainer, checkpoint)
+    # Trainer prints its logs, and standard output is for results.
+    with redirect_stdout(sys.stderr), _quiet_about_tied_weights(trainer.model):
+        trained = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
     if not args.should_save:
         return None
 
@@ -169,19 +171,6 @@ def _trainer(
     for reporter in get_reporting_integration_callbacks(args.report_to):
         trainer.add_callback(trainer.pop_callback(reporter))  # After ours, it sees `p_gen` too.
     return trainer
-
-
-def _fit(trainer: Seq2SeqTrainer, checkpoint: Path | None) -> dict[str, float]:
-    try:
-        # Trainer prints its logs, and standard output is for results.
-        with redirect_stdout(sys.stderr), _quiet_about_tied_weights(trainer.model):
-            return trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
-    except DivergenceError as error:
-        print(file=sys.stderr)  # Ends the progress bar's line.
-        last = output_dir.last_checkpoint(Path(trainer.args.output_dir))
-        kept = "No checkpoint had been saved." if last is None else f"The last good checkpoint is {last}."
-        fix = "`bf16` in place of `fp16`" if trainer.args.fp16 else "a lower `learning_rate`"
-        raise DivergenceError(f"{error} {kept} Try {fix}.") from None
 
 
 @contextmanager
