@@ -8,11 +8,10 @@ from typing import Any
 from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 from transformers.hf_argparser import string_to_bool
 
-from ..training.arguments import LSTM, RunArguments, check_ranges
+from ..training.arguments import LSTM, RunArguments
 from ..training.card import CardArguments
 from ..training.job import run_job
 from ..training.lstm import LstmArguments
-from ..training.splits import Split
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
 from .flags import flag_name, with_flags
 
@@ -49,13 +48,11 @@ def main(argv: list[str]) -> None:
         parser.error(f"{flag_name(next(iter(of_lstm)))} goes with --model {LSTM}")
     if "lora_rank" in of_run and not of_run.get("lora"):
         parser.error("--lora-rank goes with --lora")
-    check_ranges(given)
     if of_trainer.get("label_smoothing_factor") and of_run.get("coverage_weight"):
         raise ValueError(
             "Label smoothing would skip the coverage loss. Drop --label-smoothing-factor or --coverage-weight."
         )
-    limits = {"train": flags.max_train_samples, "validation": flags.max_eval_samples}
-    splits = {split: _split(flags, split, limit) for split, limit in limits.items()}
+    splits = {split: _split_options(flags, split) for split in ("train", "validation")}
     run_job(RunArguments(**of_run), LstmArguments(**of_lstm), CardArguments(**of_card), of_trainer, splits, _say)
 
 
@@ -85,8 +82,6 @@ def _parser() -> argparse.ArgumentParser:
     data.add_argument("--validation-split", metavar="NAME", help="of --dataset (default: validation, if it has one)")
     add_column_flags(data)
     add_encoding_flag(data)
-    data.add_argument("--max-train-samples", type=int, metavar="N", help="use only the first N training rows")
-    data.add_argument("--max-eval-samples", type=int, metavar="N", help="use only the first N validation rows")
     return parser
 
 
@@ -101,9 +96,9 @@ def _trainer_parser(ours: argparse.ArgumentParser) -> argparse.ArgumentParser:
     return parser
 
 
-def _split(flags: argparse.Namespace, split: str, limit: int | None) -> Split:
+def _split_options(flags: argparse.Namespace, split: str) -> dict[str, Any]:
     options = reader_options(flags) | {"split": getattr(flags, f"{split}_split")}
     if (path := getattr(flags, f"{split}_file")) is not None:
         target_path = getattr(flags, f"{split}_target_file")
         options |= {"path": path, "target_path": target_path, "dataset": None, "dataset_config": None}
-    return Split(options, limit)
+    return options

@@ -46,6 +46,8 @@ class RunArguments:
     prefix: str | None = flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
     max_source_length: int | None = flag("in tokens; longer sources are truncated (default: the checkpoint's)")
     max_target_length: int | None = flag("in tokens; also limits the output (default: the checkpoint's)")
+    max_train_samples: int | None = flag("use only the first N training rows", metavar="N")
+    max_eval_samples: int | None = flag("use only the first N validation rows", metavar="N")
     src_lang: str | None = flag("the sources' language code, for a multilingual backbone, such as zh_CN")
     tgt_lang: str | None = flag("the targets' language code")
     no_copy: bool = flag("train the same backbone without the copy head", False)
@@ -59,7 +61,7 @@ class RunArguments:
     overwrite_output_dir: bool = flag("replace an earlier run in --output-dir", False)
 
     def __post_init__(self) -> None:
-        check_ranges(vars(self))
+        _check_ranges(vars(self))
         if self.coverage_start is not None and not (self.coverage_weight and 0 <= self.coverage_start < 1):
             raise ValueError("`coverage_start` goes with `coverage_weight`, and must be at least 0 and below 1.")
         if self.coverage_start is None:
@@ -72,7 +74,7 @@ class RunArguments:
             raise ImportError("`lora` needs peft. Install it with `pip install peft`.")
 
 
-def check_ranges(settings: dict[str, Any]) -> None:
+def _check_ranges(settings: dict[str, Any]) -> None:
     for name, minimum in _MINIMUMS.items():
         if (value := settings.get(name)) is not None and not minimum <= value < math.inf:
             raise ValueError(f"`{name}` must be at least {minimum}, not {value}.")
@@ -80,7 +82,7 @@ def check_ranges(settings: dict[str, Any]) -> None:
 
 def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2SeqTrainingArguments:
     """Fill in what the user left unsaid so that it agrees with what they said."""
-    check_ranges(given)
+    _check_ranges(given)
     if given.get("max_steps") == 0:
         raise ValueError("`max_steps` must be at least 1, not 0.")
     if given.get("max_steps", -1) <= 0 and not 0 < given.get("num_train_epochs", 1) < math.inf:

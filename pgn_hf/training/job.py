@@ -15,7 +15,7 @@ from .hub import take_destination
 from .lstm import TRAINING_DEFAULTS, LstmArguments
 from .output_dir import FACTS_NAME, check_output_dir
 from .run import train
-from .splits import Split, read_splits
+from .splits import read_splits
 
 _HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall")
 
@@ -25,7 +25,7 @@ def run_job(
     lstm: LstmArguments,
     card: CardArguments,
     given: dict[str, Any],
-    splits: dict[str, Split],
+    splits: dict[str, dict[str, Any]],
     say: Callable[[str], None],
 ) -> None:
     """`given` has the settings of Trainer that the user gave. The scores are printed, and `say` gets all else."""
@@ -42,7 +42,7 @@ def run_job(
     if args.process_index:  # Every process reads the same rows, and would say the same of them.
         warnings.simplefilter("ignore", UserWarning)
 
-    pairs, data_facts = read_splits(splits)
+    pairs, data_facts = read_splits(splits, run)
     if not args.process_index:
         for split, part in pairs.items():
             columns = f"{' + '.join(data_facts[split]['source_columns'])} -> {data_facts[split]['target_column']}"

@@ -1,27 +1,24 @@
 """A run's training and validation pairs, and what a card may say of where they came from."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import datasets
 
 from ..data.pairs import Pairs, hold_out, usable_pairs
 from ..data.reader import read_rows
+from .arguments import RunArguments
 from .facts import public_name
 
 
-class Split(NamedTuple):
-    """`options` are those of `read_rows`, and `limit` is how many of the first rows to use."""
+def read_splits(splits: dict[str, dict[str, Any]], run: RunArguments) -> tuple[dict[str, Pairs], dict[str, Any]]:
+    """Read "train", then "validation". Where that has no file and the data set no such split, rows are held out.
 
-    options: dict[str, Any]
-    limit: int | None = None
-
-
-def read_splits(splits: dict[str, Split]) -> tuple[dict[str, Pairs], dict[str, Any]]:
-    """Read "train", then "validation". Where that has no file and the data set no such split, rows are held out."""
+    `splits` has the options of `read_rows` for each.
+    """
     pairs: dict[str, Pairs] = {}
     facts: dict[str, dict[str, Any]] = {}
-    for split, (options, _) in splits.items():
+    for split, options in splits.items():
         dataset, config = options["dataset"], options["dataset_config"]
         if "path" in options:
             facts[split] = {"file": Path(options["path"]).name}
@@ -39,4 +36,5 @@ def read_splits(splits: dict[str, Split]) -> tuple[dict[str, Pairs], dict[str, A
         pairs[split], kept = usable_pairs(rows)
         facts[split] |= {"source_columns": list(rows.source_columns), "target_column": rows.target_column}
         facts[split]["skipped"] = len(kept) - len(pairs[split].rows)
-    return {split: part.first(splits[split].limit) for split, part in pairs.items()}, facts
+    limits = {"train": run.max_train_samples, "validation": run.max_eval_samples}
+    return {split: part.first(limits[split]) for split, part in pairs.items()}, facts
