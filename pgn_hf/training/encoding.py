@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from datasets import Dataset, Features, List, Value
 from transformers import EvalPrediction, PreTrainedConfig, PreTrainedTokenizerBase
 
@@ -23,22 +24,20 @@ class Encoded:
     """`rows` has `input_ids` and `labels`. `truncated` counts the sources and the targets that were."""
 
     rows: Dataset
-    source_lengths: np.ndarray
-    shortest_target: int
     truncated: dict[str, int]
+
+    def lengths(self, column: str) -> np.ndarray:
+        return pc.list_value_length(self.rows.data[column]).to_numpy()
 
 
 def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Encoded:
     """Tokenize, and warn of all that is lost."""
-    lengths = np.empty(len(pairs.rows), np.int32)
     truncated = {"source": 0, "target": 0}
-    shortest_target, overflowing = config.max_target_length, 0
+    overflowing = 0
 
-    def encode_batch(batch: dict[str, list[str]], indices: list[int]) -> dict[str, Any]:
-        nonlocal shortest_target, overflowing
+    def encode_batch(batch: dict[str, list[str]]) -> dict[str, Any]:
+        nonlocal overflowing
         rows = tokenize(tokenizer, config, batch["source"], batch["target"])
-        lengths[indices] = [len(ids) for ids in rows["input_ids"]]
-        shortest_target = min(shortest_target, *map(len, rows["labels"]))
         for side in truncated:
             truncated[side] += sum(rows[f"{side}_truncated"])
         if tokenizer.max_oovs:
@@ -48,7 +47,6 @@ def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedC
 
     rows = pairs.rows.map(
         encode_batch,
-        with_indices=True,
         batched=True,
         batch_size=_BATCH_ROWS,
         remove_columns=pairs.rows.column_names,
@@ -69,7 +67,7 @@ def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedC
             "and the rest can't be copied.",
             stacklevel=2,
         )
-    return Encoded(rows, lengths, shortest_target, truncated)
+    return Encoded(rows, truncated)
 
 
 def tokenize(

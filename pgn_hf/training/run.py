@@ -90,7 +90,7 @@ def train(
             args.num_train_epochs, args.max_steps = 0, -1
 
     encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
-    set_decoding(model, args, encoded["train"].shortest_target)
+    set_decoding(model, args, int(encoded["train"].lengths("labels").min()))
     use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
     trainer = _trainer(run, args, model, tokenizer, encoded, pairs["validation"])
     trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
@@ -146,7 +146,7 @@ def _trainer(
     rows: Any = encoded["train"].rows
     if args.train_sampling_strategy == "group_by_length":
         seed = args.seed if args.data_seed is None else args.data_seed
-        rows = LengthGroupedRows(rows, encoded["train"].source_lengths, arguments.rows_per_step(args), seed)
+        rows = LengthGroupedRows(rows, encoded["train"].lengths("input_ids"), arguments.rows_per_step(args), seed)
         args.train_sampling_strategy = "sequential"
     callbacks: list[TrainerCallback] = [DivergenceCallback(), KeepDecodingCallback(model)]
     if has_head(model.config):
