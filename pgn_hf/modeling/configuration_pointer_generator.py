@@ -5,7 +5,7 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .backbones import architecture_of, read_backbone_config
+from .backbones import architecture_of, read_backbone_config, sizes_of
 from .copy_math import P_GEN_MARGIN
 from .format_version import FORMAT_VERSION, check_format_version
 
@@ -91,7 +91,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
 
     def check(self) -> None:
         """Refuse settings that can't work. `from_pretrained` can change them, so the model asks again."""
-        sizes = architecture_of(self.backbone_config).sizes(self.backbone_config)
+        sizes = sizes_of(self.backbone_config)
         layers = self.pointer_layers if isinstance(self.pointer_layers, list | tuple) else []
         rules = {
             "first_oov_id": (self.first_oov_id >= sizes.vocab, f"at least the backbone's {sizes.vocab} tokens"),
