@@ -14,6 +14,7 @@ from transformers import Cache
 from transformers.utils import ModelOutput
 
 from .configuration_pointer_network import END, PointerNetworkConfig
+from .lstm_layer import LstmLayer
 
 
 @dataclass
@@ -38,8 +39,8 @@ class AdditiveScorer(nn.Module):
         super().__init__()
         hidden = config.hidden_size
         self.embedding = nn.Linear(config.input_size, hidden)
-        self.encoder = nn.LSTM(hidden, hidden, config.num_hidden_layers, batch_first=True)
-        self.decoder = nn.LSTM(hidden, hidden, config.num_hidden_layers, batch_first=True)
+        self.encoder = LstmLayer(hidden, hidden, config.num_hidden_layers, batch_first=True)
+        self.decoder = LstmLayer(hidden, hidden, config.num_hidden_layers, batch_first=True)
         self.start = nn.Parameter(torch.empty(hidden))
         self.end = nn.Parameter(torch.empty(hidden))
         self.key = nn.Linear(hidden, hidden, bias=False)

@@ -72,6 +72,21 @@ def test_a_mixed_batch_equals_each_set_alone(pointer):
 
 
 @pytest.mark.parametrize("pointer", POINTERS)
+@pytest.mark.parametrize("sizes", [(5, 5), (3, 7)], ids=["alike", "padded"])
+def test_bfloat16_autocast_trains_and_decodes(pointer, sizes):
+    model, rows = tiny(pointer).float(), rows_of(*sizes)
+    expected = model(**collate(rows)).loss
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = model(**collate(rows)).loss
+        model.config.constraint = "ring"
+        rings = decoded(model, rows, num_beams=2)
+    loss.backward()
+    torch.testing.assert_close(loss, expected, atol=0.05, rtol=0)
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    assert all(ring[0] == ring[-1] and len(ring) > 3 for ring in rings)
+
+
+@pytest.mark.parametrize("pointer", POINTERS)
 @pytest.mark.parametrize("num_beams", [1, 3])
 def test_decoding_scores_equal_teacher_forcing(pointer, num_beams):
     model, rows = tiny(pointer, constraint="ring"), rows_of(6, 9, 4)
