@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from transformers import (
     AutoConfig,
     AutoModelForSeq2SeqLM,
@@ -87,6 +88,12 @@ class Architecture:
     learning_rate: float = 5e-5
     """For fine-tuning. T5 and its relatives have large weights, and need larger steps."""
     defaults: tuple[tuple[str, Any], ...] = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
+
+    def shift_labels(self, backbone: PreTrainedModel, labels: Tensor) -> Tensor:
+        if hasattr(backbone, "prepare_decoder_input_ids_from_labels"):
+            return backbone.prepare_decoder_input_ids_from_labels(labels=labels)
+        shifted = F.pad(labels[:, :-1], (1, 0), value=backbone.config.decoder_start_token_id)
+        return shifted.masked_fill(shifted == -100, backbone.config.pad_token_id)
 
     def log_vocab(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
         if decoded.logits is not None:

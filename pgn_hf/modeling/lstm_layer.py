@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 
 class LstmLayer(nn.LSTM):
-    def forward(self, inputs: Tensor | PackedSequence, state: Any = None) -> tuple:  # type: ignore[override]
+    def forward(self, inputs: Tensor | PackedSequence, state: Any = None) -> tuple:
         if isinstance(inputs, Tensor) and inputs.is_cpu and torch.is_autocast_enabled("cpu"):
             # torch picks the kernel by the input's type, before autocast changes it. Given float32 it picks oneDNN's,
             # which on many CPUs has no half precision. Packed rows never take that kernel.

@@ -99,10 +99,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         return self.get_input_embeddings()
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
-        if hasattr(self.backbone, "prepare_decoder_input_ids_from_labels"):
-            return self.backbone.prepare_decoder_input_ids_from_labels(labels=labels)
-        shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.backbone.config.decoder_start_token_id)
-        return shifted.masked_fill(shifted == -100, self.backbone.config.pad_token_id)
+        return self.architecture.shift_labels(self.backbone, labels)
 
     def backbone_ids(self, ids: Tensor) -> Tensor:
         if self.architecture.reads_extended_ids:
