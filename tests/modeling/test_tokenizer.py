@@ -211,3 +211,13 @@ def test_bad_input(tokenizer, tmp_path):
     assert tokenizer.sep_token is None
     with pytest.raises(ValueError, match="separate source and target"):
         PointerGeneratorTokenizer(tiny.marian_tokenizer(tmp_path, separate_vocabs=True))
+
+
+def test_decode_takes_an_id_a_row_or_a_batch():
+    _, tokenizer = tiny.wrapped("t5")
+    texts = ["the cat met 李", "the dog went to 京都"]
+    rows = tokenizer(texts, return_tensors="pt", padding=True)["input_ids"]
+    assert tokenizer.decode(rows, True, sources=texts) == texts
+    assert tokenizer.decode(rows[1], True, source=texts[1]) == texts[1]
+    assert tokenizer.decode(tokenizer.first_oov_id, source=texts[0]) == "李"
+    assert tokenizer.decode([]) == ""
