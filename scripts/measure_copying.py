@@ -6,7 +6,7 @@ Prints one JSON object. `unrestored` is the wrapped model with restore=False.
   surplus   of the sentences with such a word, the share with a false copy: an OOV written more often than read
   unchanged of the sentences with no such word, the share whose unrestored output equals the stock model's
   restored  what restoring changes in those
-About 5 minutes with the defaults, on one CPU core.
+About 6 minutes with the defaults, on one CPU core.
 """
 
 import argparse

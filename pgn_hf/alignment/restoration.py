@@ -23,7 +23,7 @@ from .words import GAP, LETTER, Span, extent, word_spans
 
 _GAPS = regex.compile(f"{GAP}+")
 _WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})")
-_GAPS_AND_THEIR_SPACE = regex.compile(rf"(?<!\S){GAP}+ |{GAP}+")
+_GAPS_AND_THEIR_SPACE = regex.compile(rf"(?<!\S){GAP}+ | {GAP}+(?=[,.!?])|{GAP}+")
 _PREFIX_LANGUAGE = regex.compile(r"(?i)translate \w+ (?:in)?to (\w+)")
 
 
@@ -136,12 +136,16 @@ def _listed_words(
 
 
 def _gapped_words(tokenizer: PointerGeneratorTokenizer, output: Output) -> Iterator[tuple[Span, str]]:
-    text = output.text
+    source, text, oovs = output.source, output.text, read_map(output.oov_map)
     # Where the output lacks an OOV, a lone gap is more likely that than a word of one letter.
-    is_one_missing = any(text.count(oov) < output.source.count(oov) for oov in read_map(output.oov_map))
+    is_one_missing = any(text.count(oov) < source.count(oov) for oov in oovs)
     for start, end in word_spans(text):
         word = _GAPS.sub(GAP, text[start:end])
-        if GAP in word and (word != GAP or (not is_one_missing and _is_a_word(tokenizer, text[end:]))):
+        if word == GAP:
+            if not is_one_missing and _is_a_word(tokenizer, text[end:]):
+                yield (start, end), word
+        # A piece of a source's word, such as `<unk>zbekiston` of `Oʻzbekiston`, is no word of the list.
+        elif GAP in word and not any(word.replace(GAP, oov) in source for oov in oovs):
             yield (start, end), word
 
 

@@ -134,6 +134,17 @@ def test_a_letter_that_is_not_sure_gets_a_note(fresh, word, language):
     assert restored(fresh, "a", f"a {word} a", language=language) == (f"a {left} a", [("letter_missing", left)])
 
 
+def test_a_broken_copy_gets_no_letter_from_the_list(fresh, looks_at):
+    assert restored(fresh, "Oʻzbekiston", "☃zbekiston", language="de") == (
+        "zbekiston",
+        [("letter_missing", "zbekiston")],
+    )
+
+
+def test_a_lost_word_takes_its_space_with_it(fresh, looks_at):
+    assert restored(fresh, "Łódź", "ód ☃ a ☃, a", language="sw")[0] == "Łódź a, a"
+
+
 def test_a_loop_on_unk_is_one_copy_and_one_note(fresh, looks_at):
     assert restored(fresh, "王", "☃ ☃ ☃ ☃") == ("王", [("repaired", "王"), ("letter_missing", "")])
 
