@@ -49,7 +49,9 @@ def judged(output: Output, src_lang: str | None, tgt_lang: str | None, in_doubt:
     if tgt_lang and _is_untranslated(source, text, src_lang, tgt_lang.partition("_")[0]):
         return _failed("stayed in the source's language")
 
-    wrong = changes(source, text, src_lang, tgt_lang or src_lang)
+    # A stand-in's digits are no number.
+    read, written = (STAND_IN.sub(lambda found: "X" * len(found[0]), side) for side in (source, text))
+    wrong = changes(read, written, src_lang, tgt_lang or src_lang)
     if tgt_lang and 2 * length < due - _ANY_LENGTH / 2:
         wrong.append(note("untranslated", "The translation is much shorter than its source, so a part may be missing."))
     # The pipeline's own notes are no faults: another search would lack the same letter, and meet the same limits.
