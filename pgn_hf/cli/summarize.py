@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..documents.units import OBJECT
+from ..inference.pipeline import MAX_CHARACTERS
 from ..tasks.summarization import SummarizationPipeline
 from .generate_flags import generate_options, load_pipeline
 from .rows import task_parser, write_rows
@@ -51,4 +52,7 @@ def _document_text(path: str, encoding: str | None) -> str:
     from ..documents.reader import document_format, read_document  # The formats' libraries are slow to import.
 
     document = read_document(path, encoding=encoding, format=document_format(path, encoding) or "text")
-    return "\n\n".join(unit.text.replace(OBJECT, " ") for unit in document.units)
+    text = "\n\n".join(unit.text.replace(OBJECT, " ") for unit in document.units)
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"{path} has {len(text):,} characters of text, and the limit is {MAX_CHARACTERS:,}. Split it.")
+    return text
