@@ -65,19 +65,34 @@ class SummarizationPipeline(TaskPipeline):
         while window := list(islice(texts, settings.batch_size * _BATCHES_A_WINDOW)):
             jobs = [_job(text, splitter, settings.generation) for text in window]
             while long := [job for job in jobs if job.summary is None and len(job.parts) > 1]:
-                written = self._write((part for job in long for part in job.parts), earlier)
+                written = iter(self._outputs([part for job in long for part in job.parts], earlier))
                 for job in long:
-                    self._shorten(job, [output for (output,) in islice(written, len(job.parts))], splitter, last)
+                    self._shorten(job, list(islice(written, len(job.parts))), splitter, last)
 
             short = [job for job in jobs if job.summary is None]
             if on_batch:
                 on_batch(len(jobs) - len(short))
-            for job, (output,) in zip(short, self._write([job.parts[0] for job in short], last, on_batch), strict=True):
+            for job, output in zip(short, self._outputs([job.parts[0] for job in short], last, on_batch), strict=True):
                 job.summary = job.parts[0].summarized(output, full_stop=False)
                 job.notes += output.notes
             for job in jobs:
                 assert job.summary is not None
                 yield job.summary, job.notes
+
+    def _outputs(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> list[Output]:
+        if (settings.generation["num_beams"] or 1) == 1 or settings.generation["do_sample"]:
+            return [output for (output,) in self._write(passages, settings, on_batch)]
+        # A beam that is ruled out makes room for another, which can beat a summary that was faithful already.
+        # So beams search freely first, and again with the rules only where they broke one.
+        outputs = [output for (output,) in self._write(passages, replace(settings, rules=()), on_batch)]
+        broken = [row for row, output in enumerate(outputs) if not self._obeys(output.text, passages[row], settings)]
+        for row, (output,) in zip(broken, self._write([passages[row] for row in broken], settings), strict=True):
+            outputs[row] = output
+        return outputs
+
+    def _obeys(self, text: str, passage: Passage, settings: Settings) -> bool:
+        constraints = (rule(self.tokenizer, passage, []) for rule in settings.rules)
+        return all(each.finish(text)[0] == text and not each.report(text).notes for each in constraints)
 
     def _shorten(self, job: _Job, outputs: Sequence[Output], splitter: Splitter, settings: Settings) -> None:
         """The parts' summaries are the source's if they will do together. If not, they are the next round's text."""
@@ -89,7 +104,7 @@ class SummarizationPipeline(TaskPipeline):
         if (
             _is_as_long_as_asked(splitter.length(joined), settings.generation)
             and all(each["kind"] in _OF_READING for each in filter(is_loss, notes))
-            and not any(rule(self.tokenizer, joined, []).report(joined).notes for rule in settings.rules)
+            and self._obeys(joined, joined, settings)
         ):
             job.summary, at = joined, 0
             for summary, output in zip(summaries, outputs, strict=True):

@@ -74,6 +74,16 @@ def test_the_guards_can_be_switched_off(summarize):
         assert any(unsupported_names(text, source) for text in texts) == is_free
 
 
+@pytest.mark.parametrize(("written", "searches"), [("the", 1), ("Q", 2), ("7", 2)])
+def test_beams_are_guarded_only_once_they_break_a_rule(summarize, written, searches, monkeypatch):
+    rules, write = [], inference.write
+    monkeypatch.setattr(inference, "write", lambda *parts: rules.append(parts[4].rules) or write(*parts))
+    bias = [[summarize.tokenizer(written, add_special_tokens=False)["input_ids"][-1:], 50.0]]
+    (result,) = summarize(LONG[:60], num_beams=2, max_new_tokens=3, sequence_bias=bias)
+    assert list(map(bool, rules)) == [False, True][:searches]
+    assert (written in result["summary_text"]) == (searches == 1)
+
+
 def test_a_few_words_are_their_own_summary(summarize):
     done = []
     results = list(summarize.stream(["", " \n", " Hi there. ", LONG[:60]], on_batch=done.append, max_new_tokens=20))
