@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..loading.languages import any_target_language
 from ..loading.models import check_pair, has_head
 from ..loading.wrap import source_limit
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
@@ -39,9 +40,10 @@ def align(
     rows, cut = [], []
     for number, (source, output) in enumerate(zip(sources, outputs, strict=True)):
         read = read_source(model, extended, prefix + source)
-        written = extended(
-            text_target=output, source_oovs=read["source_oovs"], return_offsets_mapping=True, verbose=False
-        )
+        with any_target_language(extended):
+            written = extended(
+                text_target=output, source_oovs=read["source_oovs"], return_offsets_mapping=True, verbose=False
+            )
         ids = [start_id(model, written["input_ids"] or [extended.unk_token_id]), *written["input_ids"]]
         offsets = without_prefix(read["offset_mapping"], prefix)
         rows.append(Row(source, output, read["input_ids"], offsets, ids, [(0, 0), *written["offset_mapping"]]))

@@ -10,6 +10,7 @@ from random import Random
 import torch
 from transformers import PreTrainedModel
 
+from ..loading.languages import any_target_language
 from ..loading.models import has_head
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .attention import Row, backbone_of, cross_attention, sizes_of, start_id
@@ -28,6 +29,10 @@ def alignment_heads(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer
     config, weights = model.config, _weights_hash(backbone_of(model))
     stored = getattr(config, "alignment_heads", None)
     if stored and getattr(config, "alignment_weights_hash", None) in (None, weights):
+        sizes = sizes_of(model)
+        known = [[layer, head] for layer in range(sizes.layers) for head in range(sizes.heads)]
+        if not all(isinstance(pair, list | tuple) and list(pair) in known for pair in stored):
+            raise ValueError(f"alignment_heads is {stored}, but must list [layer, head] pairs up to {known[-1]}.")
         return stored
     if weights not in _chosen:
         _chosen[weights] = _choose(model, tokenizer)
@@ -40,7 +45,8 @@ def _choose(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> Hea
     sizes, random = sizes_of(model), Random(0)
     ordinary = sorted(set(range(min(len(tokenizer), sizes.vocab))) - tokenizer.added_tokens_decoder.keys())
     length = min(_PROBE_TOKENS, len(ordinary), *(n // 2 for n in (sizes.source_positions, sizes.target_positions) if n))
-    (before, after), (opening, closing) = tokenizer.frame(target=False), tokenizer.frame(target=True)
+    with any_target_language(tokenizer):
+        (before, after), (opening, closing) = tokenizer.frame(target=False), tokenizer.frame(target=True)
     rows = []
     for _ in range(_PROBES):
         ids = random.sample(ordinary, length)

@@ -21,7 +21,7 @@ _COMMON, _NATIVE, _UNLISTED = 480, 540, 650
 _MOST_LANGUAGES, _CLOSE = 3, 100
 """A short text may fit several languages about as well. They then have to agree."""
 _NO_TOKENIZERS_LETTER = "\N{EGYPTIAN HIEROGLYPH A001}"
-_SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?«“„])\W*\Z")
+_SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?]|:\s*[«“„\"])\W*\Z")
 
 
 def spell(tokenizer: PointerGeneratorTokenizer, word: str, text: str, start: int, language: str | None) -> str | None:
@@ -39,6 +39,7 @@ def spell(tokenizer: PointerGeneratorTokenizer, word: str, text: str, start: int
 
 def _spell(tokenizer: PointerGeneratorTokenizer, word: str, starts_sentence: bool, language: str) -> str | None:
     from wordfreq import get_frequency_dict
+    from wordfreq.preprocess import preprocess_text
 
     known = word.replace(GAP, "")
 
@@ -53,22 +54,35 @@ def _spell(tokenizer: PointerGeneratorTokenizer, word: str, starts_sentence: boo
     # No list has every compound, but its first part tells the letter as well.
     shortest = min(len(word), max(word.rindex(GAP) + 2, _SHORTEST_STEM))
     for end in range(len(word), shortest - 1, -1):
-        found = Counter({each: get_frequency_dict(language).get(each[:end].casefold(), 0) for each in spellings})
+        listed = {each: preprocess_text(each[:end], language) for each in spellings}  # Romanian `ţ` is listed as `ț`.
+        found = Counter({each: get_frequency_dict(language).get(form, 0) for each, form in listed.items()})
         (best, most), (_, second), *_ = [*found.most_common(2), ("", 0), ("", 0)]
         if most:
             return best if most >= max(_LEAD * second, _LEAST_FREQUENCY.get(len(known), 0)) else None
     return None
 
 
+def check_language(name: object) -> None:
+    if name is not None and not (isinstance(name, str) and _code(name)):
+        raise ValueError(f"`language` is {name!r}. Give a code or an English name, such as de or German.")
+
+
 @cache
-def _languages_named(name: str) -> list[str]:
+def _code(name: str) -> str | None:
     from babel import Locale
-    from langcodes import closest_supported_match, tag_is_valid
-    from wordfreq import available_languages
+    from langcodes import tag_is_valid
 
     codes = {english.casefold(): code for code, english in Locale("en").languages.items()}
     code = codes.get(name.casefold(), name).replace("-", "_").split("_")[0]
-    closest = tag_is_valid(code) and closest_supported_match(code, list(available_languages()), max_distance=5)
+    return code if tag_is_valid(code) else None
+
+
+@cache
+def _languages_named(name: str) -> list[str]:
+    from langcodes import closest_supported_match
+    from wordfreq import available_languages
+
+    closest = (code := _code(name)) and closest_supported_match(code, list(available_languages()), max_distance=5)
     return [closest] if closest else []
 
 

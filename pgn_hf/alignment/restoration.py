@@ -16,7 +16,7 @@ from ..output import Output
 from .aligner import check_texts, extended_tokenizer, prefix_of, read_source, without_prefix
 from .copies import Copy, possible_copies, true_copies
 from .edits import Edit
-from .letters import spell
+from .letters import check_language, spell
 from .outputs import align_outputs, draft, edit, rewrite
 from .sight import is_altered, lacks
 from .words import GAP, LETTER, Span, extent, word_spans
@@ -40,6 +40,8 @@ def restore(
     `sources` are without their `prefix`, by default the checkpoint's. `language` is the outputs', such as "de".
     """
     check_texts(sources, "sources")
+    check_language(language)
+    sources = list(sources)
     extended, prefix = extended_tokenizer(model, tokenizer), prefix_of(model, prefix)
     rows = to_py_obj(getattr(sequences, "sequences", sequences))
     if not all(isinstance(row, list) and row for row in rows) or (len(rows) % len(sources) if sources else rows):
@@ -156,11 +158,23 @@ def _false_copies(output: Output, knows_language: bool) -> Iterator[tuple[Span, 
     for oov in sorted(oovs, key=len, reverse=True):
         blurred = blurred.replace(oov, GAP * len(oov))
     too_many = [oov for oov in oovs if knows_language and text.count(oov) > source.count(oov)]
+    # A compound may hold a whole word of the source: `Ångströmeinheit`.
+    copied = [
+        word
+        for word in (source[start:end] for start, end in word_spans(source))
+        if any(oov in word and oov != word for oov in oovs)
+    ]
     for start, end in word_spans(blurred):
         word, gapped = text[start:end], _GAPS.sub(GAP, blurred[start:end])
         # One or two letters may be an ending, as in German `王s`, and fit some word of some language.
         least_letters = 1 if any(oov in word for oov in too_many) else 3
-        if gapped.count(GAP) == 1 and len(gapped) > least_letters and GAP not in word and word not in source:
+        if (
+            gapped.count(GAP) == 1
+            and len(gapped) > least_letters
+            and GAP not in word
+            and word not in source
+            and not any(each in word for each in copied)
+        ):
             yield (start, end), gapped
 
 

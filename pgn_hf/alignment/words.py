@@ -128,7 +128,9 @@ def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
 
 
 def _touched(words: list[Span], span: Sequence[int], length: int, side: str) -> slice:
-    is_pair = isinstance(span, Sequence) and len(span) == 2 and all(isinstance(edge, Integral) for edge in span)
+    is_pair = (
+        isinstance(span, Sequence | np.ndarray) and len(span) == 2 and all(isinstance(edge, Integral) for edge in span)
+    )
     if not (is_pair and 0 <= span[0] <= span[1] <= length):
         raise ValueError(
             f"{span!r} is not a span of the {side}. Pass (start, end), with 0 <= start <= end <= {length}."

@@ -76,11 +76,17 @@ def _is_a_title(rows: Sequence[Cells], earlier: Header, later: Header, wanted: W
         return True
     if later.width > max(map(_width, rows[: later.row])):  # The table is wider than all above it.
         below = next(filter(None, map(_width, rows[later.row + 1 :])), 0)
-        return below > earlier.width and (later.evidence == 2 or earlier.width == 1 or _follows_a_gap(rows, later.row))
+        has_only_names = later.evidence == 2 and not _has_a_phrase(rows[later.row][: earlier.width])
+        return below > earlier.width and (has_only_names or _follows_a_gap(rows, later.row))
     # `Source,a newspaper` just above `source,target`.
     names, repeated = ({column_key(cell) for cell in rows[each.row]} - {""} for each in (later, earlier))
     is_next = not any(map(_width, rows[earlier.row + 1 : later.row]))
-    return is_next and later.evidence > earlier.evidence and names <= _USUAL_NAMES and bool(names & repeated)
+    repeats_a_name = later.evidence > earlier.evidence and names <= _USUAL_NAMES and bool(names & repeated)
+    return is_next and repeats_a_name and _has_a_phrase(rows[earlier.row])
+
+
+def _has_a_phrase(row: Cells) -> bool:
+    return any(len(cell.split()) > 1 for cell in row)
 
 
 def under_header(

@@ -6,6 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
+from ..alignment.letters import check_language
 from ..constraints import options as constraints
 from ..constraints.protocol import Rule
 from ..loading.languages import forced_language, languages
@@ -41,8 +42,9 @@ class Settings:
     align: bool = False
 
     def __post_init__(self) -> None:
-        if self.batch_size < 1:
-            raise ValueError(f"batch_size is {self.batch_size}, but must be 1 or more.")
+        for name in "batch_size", "max_source_length":
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} is {getattr(self, name)}, but must be 1 or more.")
 
     @property
     def sequences(self) -> int:
@@ -79,6 +81,7 @@ def resolve(
         if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
         generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
+    check_language(own.get("language"))
     # Unasked, a tokenizer may take its source's language for the target's.
     read, written = (getattr(tokenizer.backbone_tokenizer, name, None) for name in ("src_lang", "tgt_lang"))
     own.setdefault("language", own.get("tgt_lang", None if written == read else written))

@@ -1,7 +1,7 @@
 """Tells a multilingual backbone which languages it reads and writes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -34,6 +34,13 @@ def languages(tokenizer: PointerGeneratorTokenizer, src_lang: str | None, tgt_la
     finally:
         for name, code in before.items():
             setattr(tokenizer, name, code)
+
+
+def any_target_language(tokenizer: PointerGeneratorTokenizer) -> AbstractContextManager[None]:
+    """For reading outputs. With no `tgt_lang`, M2M100's tokenizer fails on them, and mBART-50's sets one."""
+    backbone = tokenizer.backbone_tokenizer
+    is_unset = hasattr(backbone, "src_lang") and backbone.tgt_lang is None
+    return languages(tokenizer, None, backbone.src_lang if is_unset else None)
 
 
 def forced_language(tokenizer: PointerGeneratorTokenizer) -> dict[str, int]:

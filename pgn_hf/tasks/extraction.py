@@ -15,6 +15,7 @@ from ..constraints.source_span import SourceSpan
 from ..engine.scores import log_probabilities
 from ..inference.pipeline import OnBatch, Result, checked
 from ..inference.settings import Settings
+from ..loading.languages import any_target_language
 from ..notes import Note
 from ..output import Output
 from .base import TaskPipeline
@@ -109,7 +110,8 @@ class ExtractionPipeline(TaskPipeline):
         return written
 
     def _scores(self, outputs: Sequence[Output]) -> list[float]:
-        refusal = self.tokenizer(text_target=NO_ANSWER, verbose=False)["input_ids"]
+        with any_target_language(self.tokenizer):
+            refusal = self.tokenizer(text_target=NO_ANSWER, verbose=False)["input_ids"]
         answered = log_probabilities(self.model, outputs, [output.ids for output in outputs])
         refused = log_probabilities(self.model, outputs, [[output.ids[0], *refusal] for output in outputs])
         return (np.exp(answered) / (np.exp(answered) + np.exp(refused) + _DOUBT)).tolist()

@@ -128,7 +128,7 @@ def test_a_letter_of_the_target_language_comes_from_its_word_list(fresh, looks_a
     assert text == right and {kind for kind, _ in notes} == {"repaired"}
 
 
-@pytest.mark.parametrize(("word", "language"), [("x☃qz", "de"), ("c☃ur", "de"), ("c☃ur", "sw"), ("☃l", "no such")])
+@pytest.mark.parametrize(("word", "language"), [("x☃qz", "de"), ("c☃ur", "de"), ("c☃ur", "sw")])
 def test_a_letter_that_is_not_sure_gets_a_note(fresh, word, language):
     left = word.replace("☃", "")
     assert restored(fresh, "a", f"a {word} a", language=language) == (f"a {left} a", [("letter_missing", left)])

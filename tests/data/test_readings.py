@@ -52,6 +52,20 @@ def test_a_later_row_never_beats_a_header(sources, name, content):
     assert sources(name, content) == ["the cat sat", "the dog ran"]
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("text,\ncat,article\ndog,post", "cat"),
+        ("text,,\nthe cat,article,title\ndog,a,b", "the cat"),
+        ("text,label\ntext,summary\ndog,x", "text"),
+    ],
+)
+def test_nor_does_a_first_row_that_could_be_one(sources, name, content, first):
+    with pytest.warns(UserWarning, match="is read as data"):
+        assert sources(name, content) == [first, "dog"]
+
+
 @settings(max_examples=40)
 @given(
     st.lists(st.lists(st.sampled_from(["text", "article", "title", "summary", "x", "7", ""]), min_size=2, max_size=2))
