@@ -38,10 +38,15 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     model.add_argument("--prefix", help="put before each text, such as 'summarize: ' (default: the checkpoint's)")
     model.add_argument("--max-source-length", type=in_range(int, 2), metavar="N", help="cut sources to N tokens")
     model.add_argument("--src-lang", metavar="CODE", help="the source's language, for a multilingual backbone")
-    model.add_argument("--tgt-lang", metavar="CODE", help="the output's language, for a multilingual backbone")
+    model.add_argument(
+        "--tgt-lang", metavar="CODE", help="the output's language, for a multilingual backbone or translate"
+    )
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
     model.add_argument(
-        "--batch-size", type=in_range(int, 1), metavar="N", help=f"texts at a time (default: {DEFAULT_BATCH_SIZE})"
+        "--batch-size",
+        type=in_range(int, 1),
+        metavar="N",
+        help=f"texts at a time (default: {DEFAULT_BATCH_SIZE}; in translate, 32 sentences)",
     )
     model.add_argument(
         "--tuned", action=argparse.BooleanOptionalAction, help="on a CPU, trade memory for speed (default: yes)"

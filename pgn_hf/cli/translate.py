@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def main(argv: list[str]) -> None:
     # What can be refused without the model is refused before it is loaded.
     Keeper(arguments.keep, arguments.keep_pattern)
     options = generate_options(arguments) | {"keep": arguments.keep, "keep_patterns": arguments.keep_pattern}
-    options["glossary"] = arguments.glossary and read_glossary(arguments.glossary)
+    options["glossary"] = arguments.glossary and read_glossary(arguments.glossary, arguments.tgt_lang)
     if format := _format(arguments):
         _translate_document(arguments, format, options)
         return
@@ -64,6 +65,8 @@ def _format(arguments: argparse.Namespace) -> str | None:
     format = document_format(path, arguments.encoding) or (None if is_table else "text")
     wants_table = arguments.source_columns or Path(arguments.output or "").suffix.lower() in TABLE_SUFFIXES
     if format == "text":
+        if not arguments.markup and Path(path).suffix.lower() not in ("", *SUFFIXES):
+            warnings.warn(f"{path} is of no known format, so all of it is translated as plain text.", stacklevel=2)
         return None if wants_table or arguments.json else arguments.markup or format
     return None if format == "json" and arguments.source_columns else format
 
@@ -73,7 +76,8 @@ def _translate_document(arguments: argparse.Namespace, format: str, options: dic
     if output is not None:
         check_place(output, arguments.overwrite, [path, arguments.glossary])
         suffix = output.suffix.lower()
-        if not arguments.json and suffix in TABLE_SUFFIXES and SUFFIXES.get(suffix) != format:
+        named = SUFFIXES.get(suffix) or ("table" if suffix in TABLE_SUFFIXES else format)
+        if not arguments.json and named not in (format, "text"):
             raise ValueError(f"{path} comes back in its own format, which {output} doesn't name. Change --output.")
     document = read_document(path, language=arguments.tgt_lang, encoding=arguments.encoding, format=format)
 

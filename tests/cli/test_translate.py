@@ -94,13 +94,16 @@ def test_errors(run, words, message):
         ("g.csv", "source,target\ntext,Text\n\nbasket,Korb\n"),
         ("g.csv", "English;German\r\ntext;Text\r\nbasket;Korb\r\n"),
         ("g.txt", "en-US\tde\ntext\tText\nbasket\tKorb\n"),
+        ("g.csv", "Target text,Source text\nText,text\nKorb,basket"),
+        ("g.csv", "Deutsch,英文\nText,text\nKorb,basket"),
+        ("g.jsonl", '{"source": "text", "target": "Text"}\n{"target": "Korb", "source": "basket"}'),
         ("g.json", '{"text": "Text", "basket": "Korb"}'),
         ("g.jsonl", '{"en": "text", "de": "Text"}\n{"en": "basket", "de": "Korb"}'),
     ],
 )
 def test_a_glossary_may_have_a_header(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    assert read_glossary(tmp_path / name) == {"text": "Text", "basket": "Korb"}
+    assert read_glossary(tmp_path / name, "de") == {"text": "Text", "basket": "Korb"}
 
 
 @pytest.mark.parametrize(("text", "message"), [("a,b\nc,\n", "line 2"), ("a,b\na,c", "earlier row"), ("", "no terms")])

@@ -19,6 +19,7 @@ KEPT = [
     *("%(label)s", "%1$s", "%%", "{price}", "{n:>5}", "{{ user.name }}", "${x}", "%{y}", "{% if a %}", "`a b`"),
     *("https://example.org/a_(b)?lang=en&page=2", "www.example.org", "ann.b+c@example.org", "/etc/hosts", "~/.ssh/id"),
     *(r"C:\Program Files\a.ini", "docs/usage.md", "max_length", "--no-tuned", "👨‍👩‍👧", "🇩🇪", "X1", "X10"),
+    *(".env", "${a + b}", "{first name}", "$t(help)", "[[name]]", ":password"),
     *("Quick Order", "#123", *UNNAMED),
 ]
 OPTIONS = {"keep": ["Quick Order"], "keep_patterns": [r"#\d+"]}
@@ -45,7 +46,9 @@ def text_of(pipe, source, **options):
 
 def found_in(text):
     """A judge of its own: the test's kept strings, the longest first, where they stand on their own."""
-    patterns = ("(?<![a-zA-Z0-9-])" * (each[0] not in "%{$") + re.escape(each) for each in sorted(KEPT, key=len)[::-1])
+    patterns = (
+        "(?<![a-zA-Z0-9_.:-])" * (each[0] not in "%{$") + re.escape(each) for each in sorted(KEPT, key=len)[::-1]
+    )
     return re.findall(rf"(?:{'|'.join(patterns)})(?![a-zA-Z0-9])", text)
 
 
@@ -150,11 +153,21 @@ def test_a_long_sentence_is_split_and_never_cut():
             "The bus was late.",
             ["untranslated"],
         ),
+        (
+            "Use a format, or not.",
+            {"Use a format, or not.": "Nimm " + "u" * 30},
+            "Use a format, or not.",
+            ["untranslated"],
+        ),
+        ("Stop! Go", {"Stop!": "Halt", "Go": "Los"}, "Halt! Los", []),
+        ("Ask 李雷 now", {"Ask X1 now": "Frag X1 jetzt"}, "Frag 李雷 jetzt", []),
+        ("你好，世界。", {}, "你好，世界。", ["untranslated"]),
+        ("{n, plural, one {a} other {b}", {}, "{n, plural, one {a} other {b}", ["untranslated"]),
         ("Status", {}, "Status", []),
     ],
 )
 def test_repairs_and_notes(source, script, expected, kinds):
-    (result,) = Scripted(script, tgt_lang="de")(source)
+    (result,) = Scripted(script, src_lang="en", tgt_lang="de")(source)
     assert (result["translation_text"], [note["kind"] for note in result["notes"]]) == (expected, kinds)
 
 
@@ -169,6 +182,10 @@ def test_a_term_that_is_there_is_left_alone(written):
     assert Scripted(lambda _: written)("The basket here", glossary={"Basket": "Korb"}) == [
         {"translation_text": written, "notes": []}
     ]
+
+
+def test_a_term_in_capitals_matches_only_so():
+    assert text_of(Scripted(lambda _: "Es regnet"), "It is raining", glossary={"IT": "EDV"}) == "Es regnet"
 
 
 def test_a_term_that_is_lacking_is_put_in():

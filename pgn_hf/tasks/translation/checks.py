@@ -20,6 +20,9 @@ _ANY_LENGTH = 36
 """So much may any source become: `FAQ` is `Häufig gestellte Fragen`."""
 _LOOP = 3
 """A run of words that comes this many times more often than any does in the source."""
+_STUTTERS = regex.compile(r"(.{1,40}?)\1{2,}")
+_STUTTER = 24
+"""So many characters more than the source has, of one stretch that is said over and over."""
 _LONGEST_NAME = 4
 _UNLISTED = 1e-7
 _FOREIGN = 8
@@ -41,7 +44,8 @@ def judged(output: Output, src_lang: str | None, tgt_lang: str | None, in_doubt:
     length, due = _length(text), _length(source)
     if not any(map(str.isalnum, STAND_IN.sub("", text))):
         return _failed("wrote nothing")
-    if length > 1.5 * due and _most_repeats(text) >= _most_repeats(source) + _LOOP:
+    repeats_words = length > 1.5 * due and _most_repeats(text) >= _most_repeats(source) + _LOOP
+    if repeats_words or _longest_stutter(text) > _longest_stutter(source) + _STUTTER:
         return _failed("wrote in a loop")
     # A small model answers some sentences with another that it knows by heart, in either language.
     if tgt_lang and length > max(_ANY_LENGTH, (1.6 if in_doubt else 2.2) * due + 10):
@@ -54,6 +58,8 @@ def judged(output: Output, src_lang: str | None, tgt_lang: str | None, in_doubt:
     wrong = changes(read, written, src_lang, tgt_lang or src_lang)
     if tgt_lang and 2 * length < due - _ANY_LENGTH / 2:
         wrong.append(note("untranslated", "The translation is much shorter than its source, so a part may be missing."))
+    if source[-1] in ".!?。！？" and text[-1].isalnum() and all(each["kind"] != "output_cut" for each in output.notes):
+        text += source[-1]  # Or it would run into the next sentence.
     # The pipeline's own notes are no faults: another search would lack the same letter, and meet the same limits.
     return Attempt(text, [*output.notes, *wrong], len(wrong) + astray(source, text))
 
@@ -70,6 +76,10 @@ def _length(text: str) -> int:
 def _most_repeats(text: str) -> int:
     words = [text[start:end] for start, end in word_spans(text)]
     return max(Counter(zip(words, words[1:], words[2:], strict=False)).values(), default=1)
+
+
+def _longest_stutter(text: str) -> int:
+    return max((len(found[0]) for found in _STUTTERS.finditer(text)), default=0)
 
 
 def _is_untranslated(source: str, text: str, src_lang: str | None, tgt_lang: str) -> bool:

@@ -54,6 +54,10 @@ def directed(
     return replace(settings, task=task, language=_language(target) or settings.language)
 
 
+def is_latin(language: str | None) -> bool:
+    return "Latn" in get_global("likely_subtags").get((language or "").partition("_")[0], "")
+
+
 def _prefixes(model: PreTrainedModel) -> dict[tuple[str, str], str]:
     """T5's config lists the pairs that it was trained on."""
     tasks = getattr(backbone_config(model), "task_specific_params", None) or {}

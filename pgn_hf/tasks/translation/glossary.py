@@ -26,8 +26,8 @@ class Glossary:
         for entry in entries.items():
             if not all(isinstance(side, str) and side.strip() for side in entry):
                 raise ValueError(f"The glossary has {entry[0]!r}: {entry[1]!r}. Each side must be a text.")
-        self.exact = {" ".join(term.split()): " ".join(target.split()) for term, target in entries.items()}
-        self.any_case = {term.casefold(): target for term, target in self.exact.items()}
+        self.exact = {_tidy(term): _tidy(target) for term, target in entries.items()}
+        self.any_case = {term.casefold(): target for term, target in self.exact.items() if not term.isupper()}
         self.pattern = whole_terms(self.exact, regex.IGNORECASE)
 
     def terms(self, source: str) -> Iterator[tuple[Span, str]]:
@@ -58,12 +58,16 @@ class Glossary:
                 draft.add_note(note("misplaced", message), [word])
 
 
-def glossary_of(given: Mapping[str, str] | FilePath | None) -> Glossary:
+def glossary_of(given: Mapping[str, str] | FilePath | None, language: str | None) -> Glossary:
     if isinstance(given, str | os.PathLike):
-        return Glossary(read_glossary(given))
+        return Glossary(read_glossary(given, language))
     if not isinstance(given, Mapping | None):
         raise ValueError(f"`glossary` is {given!r:.60}. Give a dict of terms and translations, or a table's path.")
     return Glossary(given or {})
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _in_case(target: str, sentence: Sentence, span: Span) -> str:

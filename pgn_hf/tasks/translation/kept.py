@@ -20,6 +20,12 @@ UNNAMED = regex.compile(rf"%{_CONVERSION}|\{{(?:[:!][^{{}}]*)?\}}")
 COUNT = regex.compile(r"#|%[^%]*[diu]|[%${(\s]+(?:n|(?:\w+_)?(?:count|num|number|total)(?:_\w+|er)?)[)}\s]+s?")
 """Placeholders that are seen to stand for a number."""
 
+CHOICE = r"\{\s*[\w.]+\s*,\s*(?P<type>plural|selectordinal|select)\s*,"
+"""How an ICU choice starts. The patterns see one only where its braces don't close."""
+BROKEN_CHOICE = regex.compile(rf"{CHOICE}[\s\S]*")
+_NOT_LATIN = r"[\p{L}--[\p{Latin}\p{Common}]][[\p{L}\p{M}]--\p{Latin}]*+"
+OTHER_SCRIPT = regex.compile(rf"(?V1){_NOT_LATIN}(?:[ ，、·]{_NOT_LATIN})*+")
+
 _NAME = rf"(?:{WORD_CHARACTER}|[_\-])"
 _START, _END = rf"(?<!{WORD_CHARACTER})", rf"(?!{WORD_CHARACTER})"
 _SEGMENT = rf"\.?(?:{_NAME}|[@~+*])++(?:\.{_NAME}++)*+"
@@ -27,8 +33,11 @@ _SEGMENT = rf"\.?(?:{_NAME}|[@~+*])++(?:\.{_NAME}++)*+"
 _IN_URL = rf"(?:[^\s<>\"`()\[\]“”«»{OBJECT}{CJK}\p{{Extended_Pictographic}}]|(?<=[/=#_])\p{{Lo}}+|\([^\s()]*\)|\[\w*\])"
 _PATTERNS = [
     r"(`+)[^`\n]+\1",
-    r"\{\{\{?[^{}]*+\}\}\}?|\{%[^{}]*?%\}|\{#[^{}]*?#\}",
-    r"[$%#]?\{\s*+[^{}\s,:!]*+\s*+(?:[,:!](?:[^{}\n]|\{\w*\})*+)?\}",
+    r"\{\{\{?[^{}]*+\}\}\}?|\{%[^{}]*?%\}|\{#[^{}]*?#\}|[$%#]\{[^{}\n]*+\}|\{\w++(?: \w++){1,2}\}",
+    # Those of ERB, PHP, i18next, Swift, wikis and Laravel, and emoji by name.
+    r"<%[^<\n]*?%>|<\?[^<\n]*?\?>|(?:\$t|\\)\([^()\n]*\)|\[\[[^\[\]\n]*\]\]|(?<![\w:]):[a-z][a-z0-9_]*+:?",
+    BROKEN_CHOICE.pattern,
+    r"\{\s*+[^{}\s,:!]*+\s*+(?:[,:!](?:[^{}\n]|\{\w*\})*+)?\}",
     # `50%ig` is a word, and no placeholder.
     rf"%%|(?!(?<=\d)%\p{{L}}{{2}})%(?:(?:\([^()]*\)|\d+\$)?{_CONVERSION}|\d+)",
     rf"(?<![A-Za-z])(?:[A-Za-z]{{2,20}}://|www\.|mailto:){_IN_URL}+(?<![.,;:!?'’*])",
@@ -37,7 +46,8 @@ _PATTERNS = [
     rf"(?<!{_NAME}|[/<.%)])(?:~|\.\.?)?(?:/{_SEGMENT})++/?",
     rf"{_START}(?:[A-Za-z]:|\\|\.\.?|%\w+%)(?:\\(?:{_NAME}++(?: {_NAME}++){{1,3}}(?=\\)|{_SEGMENT}))++\\?",
     rf"(?<!{_NAME}|[./])(?:{_SEGMENT}[/\\])*+\.?{_NAME}{{2,}}+(?:\.{_NAME}+)*\.[a-z][a-z0-9]{{1,4}}{_END}(?:/{_SEGMENT})*",
-    # Names from code: `max_length`, `--output` and `$HOME`.
+    # Names from code: `.env`, `max_length`, `--output` and `$HOME`.
+    r"(?<![\w.])\.[A-Za-z][A-Za-z0-9_]*+",
     r"(?a:(?<!\w)_*+[^\W_]++(?:_++[^\W_]++)++_*+|(?<![\w\-])--[a-z][\w\-]*+|\$[A-Za-z_]\w++)",
     rf"(?:{EMOJI})+",
 ]
@@ -51,10 +61,15 @@ def whole_terms(terms: Iterable[str], flags: int = 0) -> regex.Pattern[str]:
 
 
 class Keeper:
-    """Finds what is always kept, and a user's `terms` and `patterns`."""
+    """Finds what is always kept, and a user's `terms` and `patterns`.
 
-    def __init__(self, terms: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
+    Between two languages in Latin letters, words in `other_scripts` are names or quotations, and are kept too.
+    """
+
+    def __init__(self, terms: Iterable[str] = (), patterns: Iterable[str] = (), other_scripts: bool = False) -> None:
         self.patterns = [*_BUILT_IN, *map(_compiled, _listed("keep_patterns", patterns, str | re.Pattern))]
+        if other_scripts:
+            self.patterns.append(OTHER_SCRIPT)
         if listed := [term.strip() for term in _listed("keep", terms) if term.strip()]:
             self.patterns.append(whole_terms(listed))
 

@@ -9,11 +9,11 @@ import regex
 from ...documents.units import OBJECT, Mark, Span, Unit
 from ..sentences import parts_that_fit, sentence_spans
 from .cells import Edge, to_cells
-from .kept import EMOJI, Keeper
+from .kept import CHOICE, EMOJI, Keeper
 from .sentence import Cell, Kept, Sentence
 
 _BRACES = r"(?P<braces>\{(?:[^{}]++|(?&braces))*+\})"
-_ICU_CHOICE = regex.compile(rf"(?=\{{\s*[\w.]+\s*,\s*(?P<type>plural|selectordinal|select)\s*,){_BRACES}")
+_ICU_CHOICE = regex.compile(f"(?={CHOICE}){_BRACES}")
 _ICU_BRANCH = regex.compile(_BRACES)
 _DECORATION = regex.compile(rf"(?:{EMOJI}|{OBJECT})+")
 _KEPT = "①"

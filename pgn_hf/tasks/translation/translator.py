@@ -15,13 +15,14 @@ from ...documents.units import Unit
 from ...inference.settings import Settings
 from ...loading.languages import languages
 from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from ...notes import Note
+from ...notes import Note, is_loss, note
 from ...output import Output
 from .cells import Edge, edges, from_cells
 from .checks import Attempt, judged
+from .direction import is_latin
 from .draft import Draft
 from .glossary import glossary_of
-from .kept import Keeper
+from .kept import BROKEN_CHOICE, OTHER_SCRIPT, Keeper
 from .marks import with_marks
 from .sentence import Cell, Kept, Sentence
 from .splitting import Splitter, sentences_in
@@ -41,10 +42,11 @@ class Translator:
         self, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, write: Write, settings: Settings
     ) -> None:
         self.model, self.tokenizer, self.write, self.settings = model, tokenizer, write, settings
-        self.keeper = Keeper(settings.task.get("keep") or (), settings.task.get("keep_patterns") or ())
-        self.glossary = glossary_of(settings.task.get("glossary"))
-        self.split = Splitter(self.keeper, settings.task["src_lang"], self._fits)
         self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
+        terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
+        self.keeper = Keeper(terms, patterns, other_scripts=all(map(is_latin, self.languages)))
+        self.glossary = glossary_of(settings.task.get("glossary"), settings.task["tgt_lang"])
+        self.split = Splitter(self.keeper, settings.task["src_lang"], self._fits)
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
@@ -57,7 +59,17 @@ class Translator:
         self._attempt(sentence.text for sentence in sentences)
         alignments = self._align(sentences)
         for unit, cells in zip(units, split, strict=True):
-            yield from_cells(self._written(cells, alignments), unit.place)
+            translated, notes = from_cells(self._written(cells, alignments), unit.place)
+            yield translated, [*notes, *self._unread(cells)]
+
+    def _unread(self, cells: Sequence[Cell]) -> Iterator[Note]:
+        """Notes on text that was kept only because the model couldn't take it."""
+        alone = [cell.text for cell in cells if isinstance(cell, Kept)]
+        inside = [kept.text for sentence in sentences_in(cells) for kept in sentence.kept]
+        if any(map(BROKEN_CHOICE.search, alone + inside)):
+            yield note("untranslated", "An ICU choice lacks a closing brace, so it stands as it was.")
+        if OTHER_SCRIPT in self.keeper.patterns and any(map(OTHER_SCRIPT.match, alone)):
+            yield note("untranslated", "A sentence is not in the source language's script, so it stands as it was.")
 
     def _fits(self, text: str) -> bool:
         # No token is shorter than a byte, but for the mark of a word's start.
@@ -123,11 +135,11 @@ class Translator:
     def _repaired(self, sentence: Sentence, alignment: Alignment | None) -> list[Cell]:
         notes = self.attempts[sentence.text].notes
         if (text := self._new_text(sentence)) is None:
-            around = [edges(note) for note in notes if note["kind"] != "repaired"]
+            around = [edges(each) for each in notes if is_loss(each)]
             return [*(opening for opening, _ in around), *sentence.cells, *(closing for _, closing in around)]
         draft = Draft(sentence, text, alignment)
-        for note in notes:
-            draft.add_note(note, draft.within(note["span"]) if note["span"] else ())
+        for each in notes:
+            draft.add_note(each, draft.within(each["span"]) if each["span"] else ())
         self.glossary.apply(draft)
         put_back(draft, self.keeper)
         for word in draft.words if sentence.shouts else ():
