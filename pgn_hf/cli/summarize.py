@@ -1,8 +1,11 @@
 """`pgn-hf summarize`: a summary of each text or document, of any length."""
 
 import argparse
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
+from ..data.reader import UNREAD_SUFFIXES
 from ..documents.units import OBJECT
 from ..inference.pipeline import MAX_CHARACTERS
 from ..tasks.summarization import SummarizationPipeline
@@ -51,8 +54,12 @@ def read_sources(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, o
 def _document_text(path: str, encoding: str | None) -> str:
     from ..documents.reader import document_format, read_document  # The formats' libraries are slow to import.
 
+    if Path(path).suffix.lower() in UNREAD_SUFFIXES:
+        raise ValueError(f"Cannot read {path}. Save it as plain text, Markdown or HTML.")
     document = read_document(path, encoding=encoding, format=document_format(path, encoding) or "text")
     text = "\n\n".join(unit.text.replace(OBJECT, " ") for unit in document.units)
+    if not text:
+        warnings.warn(f"{path} has no text outside its code and markup.", stacklevel=2)
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"{path} has {len(text):,} characters of text, and the limit is {MAX_CHARACTERS:,}. Split it.")
     return text

@@ -48,9 +48,9 @@ class Wanted:
         usual_sources, usual_targets = zip(*whole[:1] or USUAL_PAIRS, strict=True)
 
         if not sources:
-            sources = (
-                _only([column for column in free if column_key(column) in usual_sources], "source", columns, name),
-            )
+            found = [column for column in free if column_key(column) in usual_sources]
+            found = found or [column for column in free if column_key(column) == "context"]  # That of a question.
+            sources = (_only(found, "source", columns, name),)
         if target is None:
             found = [column for column in free if column_key(column) in usual_targets]
             if self.need_target or len(found) == 1:

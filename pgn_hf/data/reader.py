@@ -19,7 +19,7 @@ from .store import FIELDS, store_batches, store_records
 from .text import FilePath, display_name, read_lines, read_pieces
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
-_UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".arrow", ".zip", ".gz", ".bz2", ".xz", ".zst")
+UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".doc", ".docx", ".pdf", ".arrow", ".zip", ".gz", ".bz2", ".xz", ".zst")
 _SAMPLE_ROWS = 100
 
 
@@ -112,7 +112,7 @@ def _joined(batch: pa.Table, columns: Sequence[str]) -> list[str]:
 
 def read_records(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
     suffix, name = Path(path).suffix.lower(), display_name(path)
-    if suffix in _UNREAD_SUFFIXES:
+    if suffix in UNREAD_SUFFIXES:
         raise ValueError(f"{name}: cannot read {suffix} files. Unpack it, or save it as .xlsx, .csv, .jsonl or .txt.")
     if suffix in (".csv", ".tsv") or (wanted.has_no_header and suffix not in TABLE_SUFFIXES):
         return read_delimited(read_lines(path, encoding), "," if suffix == ".csv" else "\t", wanted, name)
@@ -129,7 +129,7 @@ def read_records(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterat
 
 def _read_aligned(path: FilePath, target_path: FilePath, encoding: str | None) -> Iterator[Record]:
     for file in (path, target_path):
-        if Path(file).suffix.lower() in TABLE_SUFFIXES + _UNREAD_SUFFIXES:
+        if Path(file).suffix.lower() in TABLE_SUFFIXES + UNREAD_SUFFIXES:
             raise ValueError(f"{file} is not plain text. A separate file of targets needs two line-aligned text files.")
     name = display_name(path)
     sources = targets = 0

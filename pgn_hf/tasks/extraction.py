@@ -103,7 +103,9 @@ class ExtractionPipeline(TaskPipeline):
         written = super()._forward(batch, twin, **options)
         outputs: list[Output] = written["outputs"]
         for output, prompt, score in zip(outputs, batch["sources"], self._scores(outputs), strict=True):
-            if spans := output.report.pop("spans_of")(output.ids):
+            spans = output.report.pop("spans_of")(output.ids)
+            # The model's refusal is one even where the context has that word.
+            if spans and output.text.casefold() != NO_ANSWER:
                 start, end = spans[0] if len(spans) == 1 else self._looked_at(output, prompt, spans)
                 shift = prompt.window[0]
                 output.report["answer"] = _Answer(score, (start + shift, end + shift), prompt.window)

@@ -10,7 +10,10 @@ Span = tuple[int, int]
 
 _QUOTE_OR_BRACKET = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}"”»]|(?<!\w)['’]|['’](?!\w)""")
 _CLOSING = regex.compile(r"""(?:[\p{Pe}\p{Pf}]|["'“](?!\w))*""")
-_QUOTED_INSIDE = regex.compile(r"""(?<=[\p{Pe}\p{Pf}"'“]\s*)\p{Ll}""")
+# No sentence starts inside `"Stop!" she said`, `torch.Tensor`, `am 3. Oktober` or `1. Open the lid`.
+_NO_START = regex.compile(
+    r"""(?<=[\p{Pe}\p{Pf}"'“]\s*)\p{Ll}|(?<=[a-z]\.)[A-Za-z]|(?<=\b(?i:[ai]m|vom|zum|de[mnrs]) \d\d?\. )"""
+)
 _NUMBERING = regex.compile(r"\p{N}+(?:\.\p{N}+)*\.")
 # Where to cut, from best to worst.
 _CUTS = [regex.compile(cut) for cut in (r"[;:]\s|[；：。]|\s[–—-]\s", r",\s|[，、]", r"\s", r"\X")]
@@ -27,8 +30,7 @@ def sentence_spans(text: str, language: str | None = None) -> list[Span]:
         first, last = stripped(text, span)
         if first >= last:
             continue
-        # `"Stop!" she said.` is one sentence, and so is `1. Open the lid.`
-        if spans and (_QUOTED_INSIDE.match(text, first) or _NUMBERING.fullmatch(text, *spans[-1])):
+        if spans and (_NO_START.match(text, first) or _NUMBERING.fullmatch(text, *spans[-1])):
             first = spans.pop()[0]
         spans.append((first, last))
     return spans

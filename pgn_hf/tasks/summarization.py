@@ -10,6 +10,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..alignment.explanation import Example
 from ..alignment.words import word_spans
+from ..constraints.names import unsupported_names
 from ..constraints.options import FAITHFUL
 from ..constraints.protocol import Constraint, Rule
 from ..inference.pipeline import OnBatch, Result
@@ -25,6 +26,7 @@ _BATCHES_A_WINDOW = 16
 _SHRINKING = 3
 """A part's summary may take a third of what the model reads, so each round leaves fewer parts."""
 _FEW_WORDS = 5
+_BEAMS = 4
 _OF_READING = ("source_cut", "too_many_oovs")
 """The kinds of note that stay true of a source after the round that got them."""
 
@@ -80,14 +82,20 @@ class SummarizationPipeline(TaskPipeline):
                 yield job.summary, job.notes
 
     def _outputs(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> list[Output]:
-        if (settings.generation["num_beams"] or 1) == 1 or settings.generation["do_sample"]:
+        generation = settings.generation
+        if generation["do_sample"]:
             return [output for (output,) in self._write(passages, settings, on_batch)]
         # A beam that is ruled out makes room for another, which can beat a summary that was faithful already.
-        # So beams search freely first, and again with the rules only where they broke one.
+        # So the search is free at first, and the rules come in only where it broke one.
         outputs = [output for (output,) in self._write(passages, replace(settings, rules=()), on_batch)]
         broken = [row for row, output in enumerate(outputs) if not self._obeys(output.text, passages[row], settings)]
-        for row, (output,) in zip(broken, self._write([passages[row] for row in broken], settings), strict=True):
-            outputs[row] = output
+        # Greedy search mends a garbled name, but stays in the dead end of an invented one: `in the city of`.
+        is_greedy = (generation["num_beams"] or 1) == 1
+        stuck = {row for row in broken if is_greedy and _invents_a_name(outputs[row].text, passages[row].original)}
+        beams = replace(settings, generation=generation.overridden({"num_beams": _BEAMS}))
+        for rows, again in ([row for row in broken if row not in stuck], settings), (sorted(stuck), beams):
+            for row, (output,) in zip(rows, self._write([passages[row] for row in rows], again), strict=True):
+                outputs[row] = output
         return outputs
 
     def _obeys(self, text: str, passage: Passage, settings: Settings) -> bool:
@@ -143,6 +151,11 @@ def _job(text: str, splitter: Splitter, generation: GenerationSettings) -> _Job:
         sentences = {(start - lead, end - lead): shares for (start, end), shares in whole.sentences.items()}
         return _Job([], Passage.of(text.strip(), text, whole.origin, sentences))
     return _Job(splitter.parts(whole) or [whole])
+
+
+def _invents_a_name(text: str, source: str) -> bool:
+    """Whether it has a name of which the source has not even one word."""
+    return any(all(word not in source for word in name.split()) for name in unsupported_names(text, source))
 
 
 def _of_original(rule: Rule, tokenizer: PreTrainedTokenizerBase, passage: Any, oovs: list[str]) -> Constraint[Any]:

@@ -91,6 +91,10 @@ def test_a_row_does_not_stand_in_for_an_unknown_header(sources, content):
     assert sources("a.csv", content, source_columns=["q"]) == ["the cat sat", "the dog ran"]
 
 
+def test_a_context_is_the_source_if_nothing_else_is(sources):
+    assert sources("a.csv", "question,context\nq,a") == sources("b.csv", "context,text\nq,a") == ["a"]
+
+
 def test_a_row_does_not_stand_in_for_a_missing_target(sources):
     with pytest.raises(ValueError, match="found no target column"):
         sources("a.csv", "text,kind,part\na,post,news\nb,content,title\nc,post,news", need_target=True)

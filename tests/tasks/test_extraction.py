@@ -192,3 +192,9 @@ def test_an_answer_is_found_in_any_window_and_none_where_there_is_none(flan):
     assert [result["answer"] for result in found] == ["Ada Lind"] * 5
     assert lacking["answer"] is None
     assert 0 < lacking["score"] < min(result["score"] for result in found)
+
+
+@pytest.mark.pretrained
+def test_a_refusal_is_no_answer_though_the_context_has_the_word(flan):
+    context = "Critics said the report raised unanswerable questions about the harbour."
+    assert flan(question="What is the price?", context=context)["answer"] is None

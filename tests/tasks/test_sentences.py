@@ -13,6 +13,7 @@ TEXTS = st.text() | st.lists(st.sampled_from([*"aB1.!?,。 \n\"'(“”)王👨"
         ["Dr. Smith came in Jan. 2020.", "he left.", "1. Open the lid."],
         ['"Stop!" she said.', '"We are late.', "The bus left.", 'Run."', "(It rained.)", "Good."],
         ["你好。", "他说：“我来了。", "你呢？”", "好的！"],
+        ["Die Wahl ist am 3. Oktober.", "Im 19. Jahrhundert nicht.", "Use torch.Tensor here."],
         ["यह है।", "वह है।"],
     ],
 )

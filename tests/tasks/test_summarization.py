@@ -74,12 +74,13 @@ def test_the_guards_can_be_switched_off(summarize):
         assert any(unsupported_names(text, source) for text in texts) == is_free
 
 
+@pytest.mark.parametrize("beams", [1, 2])
 @pytest.mark.parametrize(("written", "searches"), [("the", 1), ("Q", 2), ("7", 2)])
-def test_beams_are_guarded_only_once_they_break_a_rule(summarize, written, searches, monkeypatch):
+def test_a_search_is_guarded_only_once_it_breaks_a_rule(summarize, written, searches, beams, monkeypatch):
     rules, write = [], inference.write
     monkeypatch.setattr(inference, "write", lambda *parts: rules.append(parts[4].rules) or write(*parts))
     bias = [[summarize.tokenizer(written, add_special_tokens=False)["input_ids"][-1:], 50.0]]
-    (result,) = summarize(LONG[:60], num_beams=2, max_new_tokens=3, sequence_bias=bias)
+    (result,) = summarize(LONG[:60], num_beams=beams, max_new_tokens=3, sequence_bias=bias)
     assert list(map(bool, rules)) == [False, True][:searches]
     assert (written in result["summary_text"]) == (searches == 1)
 
@@ -115,6 +116,16 @@ def test_a_garbled_name_comes_out_whole(flan):
     (result,) = flan(source)
     assert result["summary_text"].startswith("Freyvolt AS ")
     assert result["notes"] == []
+
+
+@pytest.mark.pretrained
+def test_a_summary_backs_out_of_a_place_that_the_source_does_not_name(flan):
+    source = (
+        "A man was hurt when his car hit a tree near the village last night. He was taken to hospital, and the road "
+        "was shut for hours."
+    )
+    assert "town of" in flan(source, guard_names=False)[0]["summary_text"]
+    assert "town of" not in flan(source)[0]["summary_text"]
 
 
 @pytest.mark.pretrained
