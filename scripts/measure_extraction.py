@@ -91,18 +91,14 @@ def refusals(extract: Any, rows: list[Row], everything: list[Row]) -> None:
 
 
 def windows(extract: Any, rows: list[Row]) -> None:
-    """Each question's paragraph stands at random among others."""
-    paragraphs = sorted({row["context"] for row in rows})
-    for count, asked in (1, rows[:12]), (10, rows[:12]), (100, rows[:1]):
-        contexts = []
-        for row in asked:
-            parts = [row["context"], *random.sample([each for each in paragraphs if each != row["context"]], count - 1)]
-            contexts.append("\n\n".join(random.sample(parts, count)))
+    """The first question, with its paragraph in the middle of ever more others."""
+    asked = rows[0]
+    others = list(dict.fromkeys(row["context"] for row in rows if row["context"] != asked["context"]))
+    for half in 4, 24:
+        context = "\n\n".join([*others[:half], asked["context"], *others[half : 2 * half]])
         start = time.process_time()
-        results = extract(question=[row["question"] for row in asked], context=contexts, threshold=0)
-        seconds, words = time.process_time() - start, sum(len(context.split()) for context in contexts)
-        score = mean(f1(result["answer"], row["answer"]) for result, row in zip(results, asked, strict=True))
-        print(f"{len(asked)} of {words // len(asked)} words: F1 {score:.1f}, {1000 * seconds / words:.1f} s per 1,000")
+        score = f1(extract(question=asked["question"], context=context)["answer"], asked["answer"])
+        print(f"{len(context.split())} words: F1 {score:.0f}, {time.process_time() - start:.1f} s")
 
 
 def main() -> None:
