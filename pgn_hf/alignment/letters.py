@@ -38,6 +38,7 @@ def spell(tokenizer: PointerGeneratorTokenizer, word: str, text: str, start: int
 
 
 def _spell(tokenizer: PointerGeneratorTokenizer, word: str, starts_sentence: bool, language: str) -> str | None:
+    from langcodes import Language
     from wordfreq import get_frequency_dict
     from wordfreq.preprocess import preprocess_text
 
@@ -54,7 +55,8 @@ def _spell(tokenizer: PointerGeneratorTokenizer, word: str, starts_sentence: boo
     # No list has every compound, but its first part tells the letter as well.
     shortest = min(len(word), max(word.rindex(GAP) + 2, _SHORTEST_STEM))
     for end in range(len(word), shortest - 1, -1):
-        listed = {each: preprocess_text(each[:end], language) for each in spellings}  # Romanian `ţ` is listed as `ț`.
+        # Romanian `ţ` is listed as `ț`.
+        listed = {each: preprocess_text(each[:end], Language.get(language)) for each in spellings}
         found = Counter({each: get_frequency_dict(language).get(form, 0) for each, form in listed.items()})
         (best, most), (_, second), *_ = [*found.most_common(2), ("", 0), ("", 0)]
         if most:
