@@ -1,0 +1,1 @@
+"""A model in production: the server and the export."""
