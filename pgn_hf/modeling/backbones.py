@@ -48,7 +48,7 @@ def _decode_transformer(
             f"The backbone's attention was switched to {decoder.config._attn_implementation!r}, which hides it from "
             f"the pointer. Call model.backbone.set_attn_implementation({ATTENTION_NAME!r})."
         )
-    if len(source_ids) != len(inputs["input_ids"]) and type(cache) is EncoderDecoderCache:
+    if source_ids.shape[0] != inputs["input_ids"].shape[0] and type(cache) is EncoderDecoderCache:
         cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)
     tap = AttentionTap(layers)
     output = decoder(**inputs, cache=cache, attention_tap=tap, return_dict=True)

@@ -64,7 +64,8 @@ class CopyHead(nn.Module):
             pointer = mixed / mixed.sum(-1, keepdim=True)
 
             on_state, by_position = self.gate_weight[:width].float(), memo["by_position"]
-            from_context = (pointer.view(len(by_position), -1, pointer.shape[-1]) @ by_position).view(batch, target)
+            by_source = pointer.view(by_position.shape[0], -1, pointer.shape[-1])
+            from_context = (by_source @ by_position).view(batch, target)
             gate = torch.sigmoid(self.gate_gain * (states.float() @ on_state + from_context + self.gate_bias.float()))
             # Squashed into range, because a clamp has no gradient once it is reached.
             return P_GEN_MARGIN + (1 - 2 * P_GEN_MARGIN) * gate[..., None], pointer

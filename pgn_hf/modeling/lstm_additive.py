@@ -19,6 +19,11 @@ def additive_scores(
     queries (batch, target, width), keys (batch, source, width), v and coverage_vector (width,),
     coverage (batch, target, source) -> (batch, target, source), in at least float32.
     """
+    if torch.compiler.is_exporting():  # A graph can't loop over chunks, and takes one step at a time.
+        hidden = queries[:, :, None] + keys[:, None]
+        if coverage is not None and coverage_vector is not None:
+            hidden = hidden + coverage[..., None] * coverage_vector
+        return hidden.tanh() @ v
     dtype = torch.promote_types(keys.dtype, torch.float32)
     inputs = (None if tensor is None else tensor.to(dtype) for tensor in (queries, keys, v, coverage, coverage_vector))
     with torch.autocast(keys.device.type, enabled=False):

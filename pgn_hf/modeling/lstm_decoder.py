@@ -77,7 +77,7 @@ class LstmDecoder(nn.Module):
         config, memory = self.config, encoder_hidden_states
         mask = memory.new_ones(memory.shape[:2]) if encoder_attention_mask is None else encoder_attention_mask
         mask = mask.bool()
-        ids = input_ids.unflatten(0, (len(memory), -1))  # (batch, beams, target)
+        ids = input_ids.unflatten(0, (memory.shape[0], -1))  # (batch, beams, target)
         past = cache if isinstance(cache, LstmCache) else self._start(memory, mask, beams=ids.shape[1])
 
         inputs = self._dropout(self.embed_tokens(without_slots(ids, config)))

@@ -28,7 +28,7 @@ class AttentionTap:
     ) -> tuple[Tensor, Tensor | None]:
         layer: Any = module.layer_idx
         wanted = not module.is_causal and layer in self.layers
-        if not wanted and len(key) == len(query):
+        if not wanted and key.shape[0] == query.shape[0]:
             return attend(module, query, key, value, mask, **kwargs)
         if self.needs_gradients and not torch.is_grad_enabled():
             raise ValueError(
@@ -73,7 +73,7 @@ def _attend_with_weights(
 ) -> tuple[Tensor, Tensor]:
     """Plain attention under SDPA's masks. All but `query` may have one row for each run of beams."""
     rows, heads, steps, width = query.shape
-    sources = len(key)
+    sources = key.shape[0]
 
     def beams_as_steps(tensor: Tensor) -> Tensor:
         return tensor.unflatten(0, (sources, -1)).transpose(1, 2).flatten(2, 3)
@@ -88,7 +88,7 @@ def _attend_with_weights(
     if mask is None and module.is_causal and steps > 1:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
     if mask is not None:
-        mask = mask.repeat_interleave(rows // sources, dim=0) if 1 < len(mask) < rows else mask
+        mask = mask.repeat_interleave(rows // sources, dim=0) if 1 < mask.shape[0] < rows else mask
         scores = scores.where(mask, torch.finfo(scores.dtype).min) if mask.dtype == torch.bool else scores + mask
     weights = scores.softmax(-1)
     kept = F.dropout(weights.to(value.dtype), dropout, training=dropout > 0)
