@@ -1,28 +1,34 @@
 """Pointer-generator networks as a Hugging Face Transformers plugin. Importing this registers them."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
-from transformers.pipelines import PIPELINE_REGISTRY
+import sys
+from pathlib import Path
 
-from .alignment.aligner import align
-from .alignment.restoration import restore
-from .alignment.words import Alignment
-from .constraints.verbatim import VerbatimLogitsProcessor
-from .inference.pipeline import PointerGeneratorPipeline
-from .loading.wrap import add_copy_head
-from .modeling.configuration_lstm import LstmSeq2SeqConfig
-from .modeling.configuration_pointer_generator import PointerGeneratorConfig
-from .modeling.configuration_pointer_network import PointerNetworkConfig
-from .modeling.copy_math import final_distribution
-from .modeling.lstm_jieba import JiebaTokenizer
-from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
-from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
-from .modeling.modeling_pointer_network import PointerNetworkModel
-from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .tasks.extraction import ExtractionPipeline
-from .tasks.summarization import SummarizationPipeline
-from .tasks.translation.pipeline import TranslationPipeline
-from .training.callback import PointerGeneratorCallback
-from .training.word_vocabulary import build_word_tokenizer
+
+def _is_the_command() -> bool:
+    """Whether this process is `pgn-hf` or `python -m pgn_hf`, which Python can only start through this file."""
+    if sys.argv[:1] == ["-m"]:
+        return sys.orig_argv[-len(sys.argv)] == "pgn_hf"
+    return bool(sys.argv) and Path(sys.argv[0]).name in ("pgn-hf", "pgn-hf.exe")
+
+
+# These imports take seconds. The command first reads its flags and gets ready for Ctrl-C, and registers after that.
+if not _is_the_command():
+    from . import registration as registration
+    from .alignment.aligner import align
+    from .alignment.restoration import restore
+    from .alignment.words import Alignment
+    from .constraints.verbatim import VerbatimLogitsProcessor
+    from .loading.wrap import add_copy_head
+    from .modeling.configuration_lstm import LstmSeq2SeqConfig
+    from .modeling.configuration_pointer_generator import PointerGeneratorConfig
+    from .modeling.configuration_pointer_network import PointerNetworkConfig
+    from .modeling.copy_math import final_distribution
+    from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
+    from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
+    from .modeling.modeling_pointer_network import PointerNetworkModel
+    from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+    from .training.callback import PointerGeneratorCallback
+    from .training.word_vocabulary import build_word_tokenizer
 
 __all__ = [
     "Alignment",
@@ -41,26 +47,3 @@ __all__ = [
     "final_distribution",
     "restore",
 ]
-
-for _config, _model in (
-    (PointerGeneratorConfig, PointerGeneratorForConditionalGeneration),
-    (LstmSeq2SeqConfig, LstmSeq2SeqForConditionalGeneration),
-    (PointerNetworkConfig, PointerNetworkModel),
-):
-    AutoConfig.register(_config.model_type, _config)
-    AutoModel.register(_config, _model)
-    AutoModelForSeq2SeqLM.register(_config, _model)
-    # These make save_pretrained put the code beside the weights.
-    _config.register_for_auto_class()
-    _model.register_for_auto_class()
-AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
-PointerGeneratorTokenizer.register_for_auto_class()
-AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
-JiebaTokenizer.register_for_auto_class()
-for _task, _pipeline in (
-    ("pointer-generator", PointerGeneratorPipeline),
-    ("pointer-translation", TranslationPipeline),
-    ("pointer-summarization", SummarizationPipeline),
-    ("pointer-extraction", ExtractionPipeline),
-):
-    PIPELINE_REGISTRY.register_pipeline(_task, pipeline_class=_pipeline, pt_model=AutoModelForSeq2SeqLM, type="text")

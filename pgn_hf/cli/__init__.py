@@ -1,4 +1,4 @@
-"""The `pgn-hf` command. Each verb is a module with a `main(argv)`, imported only when it is asked for."""
+"""The `pgn-hf` command. A verb is `parse(argv)` in parsers/VERB.py, and then `run(arguments)` in VERB.py."""
 
 import argparse
 import importlib
@@ -49,7 +49,9 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: show("warning", message)
-            importlib.import_module(f"{__name__}.{verb}").main(_with_dashes(argv[1:]))
+            arguments = importlib.import_module(f"{__name__}.parsers.{verb}").parse(_with_dashes(argv[1:]))
+            importlib.import_module("..registration", __name__)
+            importlib.import_module(f"{__name__}.{verb}").run(arguments)
     except BrokenPipeError:
         # The reader (`head`) has all that it wants. Keep the flush at exit from failing again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -66,11 +68,11 @@ def main(argv: list[str] | None = None) -> int:
 def _flag_of(argv: list[str], name: str) -> str | None:
     """The running verb's flag for a Python argument, if its `--help` lists one, or its `UNLISTED_FLAGS`."""
     verb, *words = takewhile(lambda word: not word.startswith("-"), argv)
-    module = sys.modules.get(f"{__name__}.{verb}")
-    if module is None or not hasattr(module, "main"):  # The message came while the verb was being imported.
+    module = sys.modules.get(f"{__name__}.parsers.{verb}")
+    if module is None or not hasattr(module, "parse"):  # The message came while the verb was being imported.
         return None
     with redirect_stdout(io.StringIO()) as usage, suppress(SystemExit):
-        module.main([*words, "--help"])
+        module.parse([*words, "--help"])
     flags = [*re.findall(r"--[\w-]+", usage.getvalue()), *getattr(module, "UNLISTED_FLAGS", ())]
     return flag_name(name) if flag_name(name) in flags else None
 

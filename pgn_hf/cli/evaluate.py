@@ -4,32 +4,19 @@ import argparse
 import json
 import warnings
 from itertools import compress
-from pathlib import Path
 
 from ..data.pairs import usable_pairs
-from ..data.reader import TABLE_SUFFIXES, Rows, read_rows
+from ..data.reader import Rows, read_rows
 from ..data.text import read_lines
 from ..evaluation.scoring import predict, score
-from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
-from .flags import flag_name, with_flags
-from .generate_flags import add_generate_flags, generate_options, load_pipeline
+from .data_flags import reader_options
+from .flags import with_flags
+from .generate_flags import generate_options, load_pipeline
+from .parsers.evaluate import has_table_of_predictions
 
 
-def main(argv: list[str]) -> None:
-    parser = _parser()
-    arguments = parser.parse_args(argv)
-    if arguments.model is None and arguments.predictions is None:
-        parser.error("give --model or --predictions")
-    if arguments.predictions is not None and (options := generate_options(arguments)):
-        parser.error(f"{flag_name(next(iter(options)))} does nothing to --predictions, which are written already")
-    if arguments.prediction_column is not None and arguments.predictions is None:
-        parser.error("--prediction-column goes with --predictions")
-    path = arguments.input
-    if path is None and arguments.dataset is None:
-        if arguments.predictions is None or not _is_table(arguments):
-            parser.error("give --input or --dataset, with the sources and targets")
-        path = arguments.predictions
-
+def run(arguments: argparse.Namespace) -> None:
+    path = arguments.predictions if arguments.input is None and arguments.dataset is None else arguments.input
     rows = read_rows(path, target_path=arguments.target_file, need_target=True, **reader_options(arguments))
     pairs, kept = usable_pairs(rows)
     if arguments.predictions is None:
@@ -41,35 +28,10 @@ def main(argv: list[str]) -> None:
     print(json.dumps(score(predictions, pairs, tokenizer)))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="pgn-hf evaluate",
-        description="Score a model's outputs, or a file of predictions, beside baselines. Prints one JSON object.",
-    )
-    parser.add_argument("--input", metavar="FILE", help="a table of sources and targets")
-    parser.add_argument("--target-file", metavar="FILE", help="a target for each line of --input")
-    add_dataset_flags(parser)
-    add_column_flags(parser)
-    add_encoding_flag(parser)
-    parser.add_argument(
-        "--predictions",
-        metavar="FILE",
-        help="score these, a line or a row each; --model then only says what is an OOV. "
-        "A table that generate wrote needs no --input",
-    )
-    parser.add_argument("--prediction-column", metavar="NAME", help="of --predictions (default: generated_text)")
-    add_generate_flags(parser, model_required=False)
-    return parser
-
-
-def _is_table(arguments: argparse.Namespace) -> bool:
-    return arguments.prediction_column is not None or Path(arguments.predictions).suffix.lower() in TABLE_SUFFIXES
-
-
 def _read_predictions(arguments: argparse.Namespace, inputs: Rows) -> list[str]:
     count, input_name = len(inputs.table), inputs.name
     path, column = arguments.predictions, arguments.prediction_column or "generated_text"
-    if is_table := _is_table(arguments):
+    if is_table := has_table_of_predictions(arguments):
         try:
             rows = read_rows(path, source_columns=[column], encoding=arguments.encoding)
         except ValueError as error:

@@ -9,34 +9,16 @@ from pathlib import Path
 
 from ..data.reader import TABLE_SUFFIXES
 from ..inference.pipeline import OnBatch, Result
-from ..tasks.extraction import DEFAULT_THRESHOLD, ExtractionPipeline
-from .flags import in_range
+from ..tasks.extraction import ExtractionPipeline
 from .generate_flags import generate_options, load_pipeline
-from .rows import task_parser, write_rows
+from .rows import write_rows
 from .text_flags import read_texts
 
 _NAMED = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
 _OUR_COLUMNS = ("source", "details", "notes")
 
 
-def main(argv: list[str]) -> None:
-    parser = task_parser("extract", "Answer questions about each text with a span of it, or with none.", strict=False)
-    asking = parser.add_mutually_exclusive_group(required=True)
-    asking.add_argument(
-        "--question",
-        action="append",
-        metavar="[NAME=]QUESTION",
-        help="ask this of every text; repeat the flag for a column each, named by the one word before the =",
-    )
-    asking.add_argument("--question-column", metavar="NAME", help="the input's column with each row's own question")
-    parser.add_argument(
-        "--threshold",
-        type=in_range(float, 0, 1),
-        metavar="N",
-        help=f"give no answer below this score; 0 always gives one (default: {DEFAULT_THRESHOLD})",
-    )
-    arguments = parser.parse_intermixed_args(argv)
-
+def run(arguments: argparse.Namespace) -> None:
     columns = _columns(arguments.question or [])
     has_columns = len(columns) > 1 or any(name != question for name, question in columns.items())
     table, sources = read_texts(arguments)

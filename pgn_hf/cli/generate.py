@@ -7,24 +7,11 @@ from tqdm.auto import tqdm
 
 from ..data.columns import unused_name
 from ..data.writer import open_results
-from .generate_flags import add_generate_flags, generate_options, load_pipeline
-from .text_flags import add_text_flags, read_texts
+from .generate_flags import generate_options, load_pipeline
+from .text_flags import read_texts
 
 
-def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="pgn-hf generate", description="Write an output for each text, a line each, in the input's order."
-    )
-    add_text_flags(parser)
-    parser.add_argument(
-        "--output", metavar="FILE", help="a .csv, .tsv, .xlsx or .jsonl keeps the input's columns (default: print)"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace --output if it exists")
-    parser.add_argument("--json", action="store_true", help="write objects with source and generated_text")
-    parser.add_argument("--trace", action="store_true", help="add what each token copied, and from where (as --json)")
-    add_generate_flags(parser)
-    arguments = parser.parse_intermixed_args(argv)
-
+def run(arguments: argparse.Namespace) -> None:
     table, sources = read_texts(arguments)
     with open_results(
         arguments.output,

@@ -3,16 +3,8 @@
 import argparse
 from typing import Any
 
-import torch
-from transformers import set_seed
-from transformers.utils import logging
-
-from ..constraints import options as constraints
-from ..inference.pipeline import PointerGeneratorPipeline
-from ..inference.settings import DEFAULT_BATCH_SIZE
-from ..loading.models import load
 from .flags import flag_name, in_range
-from .verbatim_flags import add_verbatim_flags
+from .verbatim_flags import GUARDS, add_verbatim_flags
 
 _DECODING = {
     "num_beams": (in_range(int, 1), "1 is greedy"),
@@ -43,10 +35,10 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     )
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
     model.add_argument(
-        "--batch-size",
-        type=in_range(int, 1),
-        metavar="N",
-        help=f"texts at a time (default: {DEFAULT_BATCH_SIZE}; in translate, 32 sentences)",
+        "--batch-size", type=in_range(int, 1), metavar="N", help="at most N texts at a time (default: by their length)"
+    )
+    model.add_argument(
+        "--int8", action="store_true", default=None, help="on a CPU, use 8-bit weights: faster, and some outputs change"
     )
     model.add_argument(
         "--tuned", action=argparse.BooleanOptionalAction, help="on a CPU, trade memory for speed (default: yes)"
@@ -62,9 +54,14 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     add_verbatim_flags(parser)
 
 
-def load_pipeline(
-    arguments: argparse.Namespace, kind: type[PointerGeneratorPipeline] = PointerGeneratorPipeline
-) -> Any:
+def load_pipeline(arguments: argparse.Namespace, kind: type | None = None) -> Any:
+    """`kind` is a task's pipeline class."""
+    from transformers import set_seed
+    from transformers.utils import logging
+
+    from ..inference.pipeline import PointerGeneratorPipeline
+    from ..loading.models import load
+
     _check_device(arguments.device)
     logging.disable_progress_bar()
     limit = {} if arguments.max_source_length is None else {"max_source_length": arguments.max_source_length}
@@ -72,10 +69,12 @@ def load_pipeline(
     if arguments.seed is not None:
         set_seed(arguments.seed)
     given = {name: getattr(arguments, name) for name in ("device", "prefix", "src_lang", "tgt_lang")}
-    return kind(model=model, tokenizer=tokenizer, **given)
+    return (kind or PointerGeneratorPipeline)(model=model, tokenizer=tokenizer, **given)
 
 
 def _check_device(name: str | None) -> None:
+    import torch
+
     try:
         torch.empty(0, device=name)
     except (RuntimeError, AssertionError):
@@ -84,5 +83,5 @@ def _check_device(name: str | None) -> None:
 
 def generate_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as keyword arguments for the pipeline."""
-    names = (*_DECODING, *constraints.OPTIONS, "do_sample", "batch_size", "tuned", "restore")
+    names = (*_DECODING, *GUARDS, "do_sample", "batch_size", "tuned", "int8", "restore")
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}

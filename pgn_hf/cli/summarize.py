@@ -10,14 +10,11 @@ from ..documents.units import OBJECT
 from ..inference.pipeline import MAX_CHARACTERS
 from ..tasks.summarization import SummarizationPipeline
 from .generate_flags import generate_options, load_pipeline
-from .rows import task_parser, write_rows
+from .rows import write_rows
 from .text_flags import read_texts
 
 
-def main(argv: list[str]) -> None:
-    parser = task_parser("summarize", "Summarize all of each text, with only its numbers, names and quotations.")
-    add_document_flag(parser)
-    arguments = parser.parse_intermixed_args(argv)
+def run(arguments: argparse.Namespace) -> None:
     table, sources = read_sources(arguments)
     write_rows(
         arguments,
@@ -27,17 +24,6 @@ def main(argv: list[str]) -> None:
             sources, on_batch=on_batch, **generate_options(arguments)
         ),
         inputs=arguments.document,
-    )
-
-
-def add_document_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--document",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="FILE",
-        help="a text, Markdown or HTML file, as one source",
     )
 
 

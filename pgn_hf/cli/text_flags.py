@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..data.reader import read_rows
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
 
 
@@ -20,6 +19,8 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
 
 def read_texts(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, object]], Sequence[str]]:
     """The input's own rows, and the source of each."""
+    from ..data.reader import read_rows
+
     path = arguments.input
     if arguments.texts:
         if path or arguments.dataset:

@@ -16,25 +16,13 @@ from ..data.writer import check_place, open_results, replacing
 from ..documents.reader import SUFFIXES, document_format, read_document
 from ..notes import is_loss
 from ..tasks.translation.kept import Keeper
-from ..tasks.translation.pipeline import MARKUPS, TranslationPipeline
+from ..tasks.translation.pipeline import TranslationPipeline
 from .generate_flags import generate_options, load_pipeline
-from .rows import check_strict, task_parser, write_rows
+from .rows import check_strict, write_rows
 from .text_flags import read_texts
 
 
-def main(argv: list[str]) -> None:
-    parser = task_parser(
-        "translate",
-        "Translate texts, a table's rows or a whole file, sentence by sentence, and keep placeholders, links and tags. "
-        f"An --input that ends in {', '.join(SUFFIXES)} comes back in its own format.",
-    )
-    group = parser.add_argument_group("translation (--tgt-lang is a code such as de, for any model)")
-    group.add_argument("--keep", action="append", default=[], metavar="TERM", help="never translate this; repeatable")
-    group.add_argument("--keep-pattern", action="append", default=[], metavar="REGEX", help="nor what this matches")
-    group.add_argument("--glossary", metavar="FILE", help="a table with two columns: a term, and its translation")
-    group.add_argument("--markup", choices=MARKUPS, help="how the texts are written (default: by a file's suffix)")
-    arguments = parser.parse_intermixed_args(argv)
-
+def run(arguments: argparse.Namespace) -> None:
     # What can be refused without the model is refused before it is loaded.
     Keeper(arguments.keep, arguments.keep_pattern)
     options = generate_options(arguments) | {"keep": arguments.keep, "keep_patterns": arguments.keep_pattern}

@@ -4,8 +4,7 @@ import argparse
 import warnings
 from pathlib import Path
 
-from ..data.reader import TABLE_SUFFIXES
-from ..data.text import read_lines
+GUARDS = ("verbatim", "verbatim_terms", "verbatim_separators", "guard_names", "guard_quotes")
 
 
 def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +24,9 @@ def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_terms(path: str) -> tuple[str, ...]:
+    from ..data.reader import TABLE_SUFFIXES
+    from ..data.text import read_lines
+
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         raise argparse.ArgumentTypeError(f"{path} is a table. Save the terms as a .txt file, one a line.")
     try:

@@ -1,0 +1,40 @@
+"""Importing this registers the models, tokenizers and pipelines with Transformers."""
+
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from .inference.pipeline import PointerGeneratorPipeline
+from .modeling.configuration_lstm import LstmSeq2SeqConfig
+from .modeling.configuration_pointer_generator import PointerGeneratorConfig
+from .modeling.configuration_pointer_network import PointerNetworkConfig
+from .modeling.lstm_jieba import JiebaTokenizer
+from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
+from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
+from .modeling.modeling_pointer_network import PointerNetworkModel
+from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .tasks.extraction import ExtractionPipeline
+from .tasks.summarization import SummarizationPipeline
+from .tasks.translation.pipeline import TranslationPipeline
+
+for config, model in (
+    (PointerGeneratorConfig, PointerGeneratorForConditionalGeneration),
+    (LstmSeq2SeqConfig, LstmSeq2SeqForConditionalGeneration),
+    (PointerNetworkConfig, PointerNetworkModel),
+):
+    AutoConfig.register(config.model_type, config)
+    AutoModel.register(config, model)
+    AutoModelForSeq2SeqLM.register(config, model)
+    # These make save_pretrained put the code beside the weights.
+    config.register_for_auto_class()
+    model.register_for_auto_class()
+AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
+PointerGeneratorTokenizer.register_for_auto_class()
+AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
+JiebaTokenizer.register_for_auto_class()
+for task, pipeline in (
+    ("pointer-generator", PointerGeneratorPipeline),
+    ("pointer-translation", TranslationPipeline),
+    ("pointer-summarization", SummarizationPipeline),
+    ("pointer-extraction", ExtractionPipeline),
+):
+    PIPELINE_REGISTRY.register_pipeline(task, pipeline_class=pipeline, pt_model=AutoModelForSeq2SeqLM, type="text")

@@ -1,0 +1,45 @@
+"""The command reads its flags before it imports anything large."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pgn_hf.cli import VERBS, main
+from pgn_hf.cli.verbatim_flags import GUARDS
+from pgn_hf.constraints.options import OPTIONS
+from pgn_hf.documents.reader import SUFFIXES
+from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD
+from pgn_hf.tasks.translation.pipeline import MARKUPS
+
+SCRIPT = str(Path(sys.executable).with_name("pgn-hf"))
+LARGE = {"torch", "transformers", "datasets", "numpy", "pyarrow", "huggingface_hub"}
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        ([SCRIPT, "--help"], "verbs:"),
+        ([SCRIPT, "genrate"], "invalid choice"),
+        ([SCRIPT, "generate", "--model", "m", "--nun-beams", "2"], "unrecognized arguments: --nun-beams"),
+        (["-m", "pgn_hf", "--version"], "pgn-hf 0"),
+        *(([SCRIPT, verb, "--help"], f"usage: pgn-hf {verb}") for verb in VERBS if verb != "train"),
+    ],
+)
+def test_help_and_mistakes_import_nothing_large(command, answer):
+    done = subprocess.run([sys.executable, "-X", "importtime", *command], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert answer in done.stdout + done.stderr
+    assert "argparse" in imported and not imported & LARGE
+
+
+def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
+    assert GUARDS == OPTIONS
+    for verb in "translate", "extract":
+        with pytest.raises(SystemExit):
+            main([verb, "--help"])
+    shown = " ".join(capsys.readouterr().out.split())
+    assert f"ends in {', '.join(SUFFIXES)} comes" in shown
+    assert f"--markup {{{','.join(MARKUPS)}}}" in shown
+    assert f"gives one (default: {DEFAULT_THRESHOLD})" in shown
