@@ -58,14 +58,19 @@ def log_mixture(
     width: int,
     sharing: Sharing | None = None,
     exact: bool = False,
+    log_kept: Tensor | None = None,
 ) -> Tensor:
     """Log-probabilities over the extended vocabulary: (batch, target, vocab) -> (batch, target, width).
 
-    What neither route can write gets `FLOOR`, or with `exact` no probability at all.
+    What neither route can write gets `FLOOR`, or with `exact` no probability at all. `log_kept` (batch, target, 1) is
+    what bans will leave of `P_vocab`. The gate opens so far that, after them, the routes still weigh as `p_gen` says.
     """
     vocab = log_vocab.shape[-1]
     nothing = -math.inf if exact else math.log(FLOOR)
     log_gate, ids = p_gen.log(), source_ids[:, None].expand_as(pointer)
+    if log_kept is not None:
+        log_total = torch.logaddexp(log_gate, (-p_gen).log1p() + log_kept)
+        log_gate = log_gate - log_total
     # Only the source's own ids differ from the generated part, so all but one pass is as narrow as the source.
     in_place = not (torch.is_grad_enabled() or torch.compiler.is_compiling())
     if in_place:
@@ -85,9 +90,14 @@ def log_mixture(
         shared, log_share = _share(pointer, source_ids, weight, sharing)
         generated = generated.masked_fill(shared & (ids == sharing.unk_id), -math.inf)
         generated = torch.where(shared & (ids >= sharing.first_oov_id), log_unk + log_share, generated)
-        mixture[..., sharing.unk_id, None].masked_fill_(shared, nothing)
+        of_unk = mixture[..., sharing.unk_id, None].masked_fill_(shared, nothing)
+        if log_kept is not None:  # The floor must stay below whatever the bans leave.
+            of_unk += log_kept * shared
     copied = (1 - p_gen) * weight
-    joined = torch.logaddexp(log_gate + generated, copied.log() if exact else _log(copied))
+    log_copied = copied.log() if exact else _log(copied)
+    joined = torch.logaddexp(
+        log_gate + generated, log_copied if log_kept is None else log_copied + log_kept - log_total
+    )
     if not in_place:
         # Each occurrence of an id writes the same value, and only one of them may take its gradient.
         joined = torch.where(is_first[:, None], joined, joined.detach())

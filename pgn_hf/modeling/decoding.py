@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
+from .bans import Bans
 from .copy_math import excess_coverage
 
 
@@ -20,6 +21,7 @@ class DecodingState:
 
     sources: int
     force_p_gen: float | None = None
+    bans: Bans | None = None
     memo: dict[str, Tensor] = field(default_factory=dict)
     source_ids: Tensor = field(init=False)
     pointer: Tensor = field(init=False)

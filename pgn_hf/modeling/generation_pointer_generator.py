@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin, LogitNormalization, LogitsProcessorList
 
+from .bans import bans_of
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
 from .drafting import drafting_options
 from .generation_settings import HEAD_SETTINGS, GenerationSettings, keep_savable, settings_of
@@ -54,7 +55,8 @@ class PointerGenerationMixin(GenerationMixin):
         if source_ids is None:
             raise ValueError("Copying needs the source's ids. Pass input_ids, or the output of model.get_encoder().")
 
-        state = DecodingState(len(source_ids), settings["force_p_gen"])
+        bans = bans_of(settings, self.sizes.vocab, self.config.unk_token_id)
+        state = DecodingState(len(source_ids), settings["force_p_gen"], bans)
         processors = LogitsProcessorList([DeadSlotLogitsProcessor(state, self.sizes.vocab)])
         if (source_ids >= self.config.first_oov_id).any() and self._limits_slot_repeats(settings):
             processors.append(SlotLoopLogitsProcessor(state, self.config.first_oov_id))

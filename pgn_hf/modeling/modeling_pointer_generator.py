@@ -143,6 +143,8 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         self._check_target(decoder_input_ids, cache, labels)
 
         source_ids, encoder_states = encoder_outputs["source_ids"], encoder_outputs["last_hidden_state"]
+        lengths = torch.arange(decoder_input_ids.shape[1], device=decoder_input_ids.device) + 1
+        lengths = lengths if cache is None else lengths + cache.get_seq_length()
         beams = 1
         if decoding_state is not None:
             force_p_gen = decoding_state.force_p_gen
@@ -192,7 +194,10 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
                 loss = loss + config.coverage_weight * coverage
         if wants_logits and log_vocab is not None:
             exact = force_p_gen is not None
-            mixture = log_mixture(log_vocab, p_gen, pointer, source_ids, config.vocab_size, sharing, exact)
+            log_kept = None
+            if decoding_state is not None and decoding_state.bans is not None:
+                log_kept = decoding_state.bans.log_kept(log_vocab, lengths)
+            mixture = log_mixture(log_vocab, p_gen, pointer, source_ids, config.vocab_size, sharing, exact, log_kept)
 
         return PointerGeneratorOutput(
             loss=loss,
