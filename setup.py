@@ -48,7 +48,9 @@ setup(
     extras_require={
         "peft": ["peft>=0.22,<1"],
         "jieba": ["jieba>=0.42,<1"],
+        "serve": ["fastapi>=0.168.5,<1", "pydantic>=2.14,<3", "starlette>=1.11,<2", "uvicorn>=0.58,<1"],
         "test": [
+            "fastapi",
             "hypothesis",
             "jieba",
             "lxml",
@@ -60,6 +62,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "sacremoses",
+            "uvicorn",
         ],
     },
     entry_points={"console_scripts": ["pgn-hf = pgn_hf.cli:main"]},

@@ -22,6 +22,7 @@ VERBS = {
     "train": "train a model on sources and targets, and score it",
     "evaluate": "score a model or a file of predictions",
     "explain": "write a page that shows what each output copied",
+    "serve": "answer requests over HTTP, in batches",
     "hull": "find convex hulls with a Pointer Network",
 }
 

@@ -16,10 +16,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="ask this of every text; repeat the flag for a column each, named by the one word before the =",
     )
     asking.add_argument("--question-column", metavar="NAME", help="the input's column with each row's own question")
+    add_threshold_flag(parser)
+    return parser.parse_intermixed_args(argv)
+
+
+def add_threshold_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold",
         type=in_range(float, 0, 1),
         metavar="N",
         help="give no answer below this score; 0 always gives one (default: 0.1)",
     )
-    return parser.parse_intermixed_args(argv)

@@ -12,6 +12,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "An --input that ends in .txt, .md, .markdown, .html, .htm, .xhtml, .po, .pot, .json, .srt, .vtt "
         "comes back in its own format.",
     )
+    add_translation_flags(parser)
+    return parser.parse_intermixed_args(argv)
+
+
+def add_translation_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("translation (--tgt-lang is a code such as de, for any model)")
     group.add_argument("--keep", action="append", default=[], metavar="TERM", help="never translate this; repeatable")
     group.add_argument("--keep-pattern", action="append", default=[], metavar="REGEX", help="nor what this matches")
@@ -19,4 +24,3 @@ def parse(argv: list[str]) -> argparse.Namespace:
     group.add_argument(
         "--markup", choices=["html", "markdown"], help="how the texts are written (default: by a file's suffix)"
     )
-    return parser.parse_intermixed_args(argv)

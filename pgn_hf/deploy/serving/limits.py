@@ -1,0 +1,10 @@
+"""What a server lets in. This imports nothing, so that the command's help can show it."""
+
+MAX_BODY_SIZE = 250_000
+"""In bytes. A long text holds up all the requests behind it."""
+MAX_QUEUE = 256
+"""Requests that wait for the model."""
+MAX_TEXTS = 256
+"""In one request."""
+TOKEN_VARIABLE = "PGN_HF_SERVE_TOKEN"
+"""If the environment has it, a request needs it as its bearer token."""

@@ -1,0 +1,60 @@
+"""The process: a socket, and uvicorn on it until a signal comes."""
+
+import ipaddress
+import os
+import signal
+import socket
+import sys
+import warnings
+from collections.abc import Callable
+
+import uvicorn
+
+from .app import create_app
+from .batcher import Batcher
+from .limits import TOKEN_VARIABLE
+from .service import Service
+
+
+def serve(load: Callable[[], Service], host: str, port: int, max_queue: int, max_body_size: int) -> None:
+    """Returns after SIGTERM, once each request that was accepted has its reply."""
+    token = _token()
+    with _bound(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        if token is None and not ipaddress.ip_address(address).is_loopback:
+            warnings.warn(f"Anyone who can reach {host} can use the model. Set {TOKEN_VARIABLE}.", stacklevel=2)
+        batcher = Batcher(max_queue)
+        service = load()
+        batcher.thread.submit(service.try_out).result()
+        server = uvicorn.Server(uvicorn.Config(create_app(service, batcher, token, max_body_size)))
+        # uvicorn raises the signal again when it is done, which would end a clean stop with a failure's status.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        listener.listen()
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        print(f"Serving {service.name} at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
+        server.run([listener])
+
+
+def _token() -> str | None:
+    token = os.environ.get(TOKEN_VARIABLE)
+    if token is None:
+        return None
+    # A secret that failed to arrive must not leave the server open.
+    if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
+        raise ValueError(
+            f"{TOKEN_VARIABLE} is empty, or not in ASCII. Set it to a secret, or unset it to ask for none."
+        )
+    return token
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """A port that is taken shows before the model loads. Until it listens, a client is refused and doesn't hang."""
+    # asyncio turns off Nagle's delay only on a socket that names its protocol.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise OSError(f"Cannot listen on {host}, port {port}: {error.strerror}. Change `port` or `host`.") from None
+    return listener

@@ -1,0 +1,267 @@
+"""The app in a thread of this process, on a real socket, where a test can watch and hold up the pipeline."""
+
+import json
+import shutil
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import get_args
+
+import httpx2
+import pytest
+import tiny
+import torch
+import uvicorn
+from huggingface_hub import InferenceClient
+from playwright.sync_api import expect, sync_playwright
+from pydantic import TypeAdapter
+
+from pgn_hf.deploy.serving.app import create_app
+from pgn_hf.deploy.serving.batcher import Batcher
+from pgn_hf.deploy.serving.service import TASKS, Service
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SHORT = {"max_new_tokens": 4}
+JSON = {"Content-Type": "application/json"}
+MARKUP = '</script><b>{{x}}</b> &amp; "><img src=x onerror=alert(1)> 京都'
+
+
+class Watched(Service):
+    def __init__(self, name, model_type="t5", **options):
+        torch.manual_seed(0)
+        model, tokenizer = tiny.wrapped(model_type)
+        super().__init__(name, TASKS[name].pipeline(model=model, tokenizer=tokenizer), SHORT | options)
+        self.calls, self.free = [], threading.Event()
+        self.free.set()
+
+    def results(self, asked, rows):
+        self.calls.append(rows)
+        self.free.wait(60)
+        if "crash" in rows:
+            raise RuntimeError("a secret of the server's")
+        return super().results(asked, rows)
+
+
+@pytest.fixture
+def start():
+    def start(service, max_queue=64, **settings):
+        app = create_app(service, Batcher(max_queue), **settings)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+        listener = stack.enter_context(socket.socket(proto=socket.IPPROTO_TCP))
+        listener.bind(("127.0.0.1", 0))
+        listener.listen()
+        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        stack.callback(thread.join, 60)
+        stack.callback(setattr, server, "should_exit", True)
+        stack.callback(service.free.set)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return stack.enter_context(httpx2.Client(base_url=url, timeout=60, trust_env=False))
+
+    with ExitStack() as stack:
+        yield start
+
+
+def ask(client, inputs, **parameters):
+    return client.post("/", json={"inputs": inputs, "parameters": parameters})
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def waiting(client):
+    return client.get("/health").json()["waiting"]
+
+
+def hold_up(service, client, pool):
+    service.free.clear()
+    first = pool.submit(ask, client, "a")
+    until(lambda: service.calls)
+    return first
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_requests_share_a_call_and_each_reply_is_the_pipelines_own(task, start):
+    service = Watched(task)
+    client = start(service)
+    rows = [{"question": "who", "context": text} if task == "extract" else text for text in [*tiny.SOURCES * 2, ""]]
+    service.free.clear()
+    with ThreadPoolExecutor(9) as pool:
+        first = pool.submit(ask, client, rows[:2])
+        until(lambda: service.calls)
+        together = [pool.submit(ask, client, row) for row in rows]
+        apart = pool.submit(ask, client, rows[0], num_beams=2, max_new_tokens=2)
+        until(lambda: waiting(client) == len(rows) + 1)
+        service.free.set()
+    assert sorted(map(len, service.calls)) == [1, 2, len(rows)]
+
+    def alone(row, **options):
+        return json.loads(json.dumps(service.pipeline([row], notes=True, **SHORT | options)[0]))
+
+    expected = [alone(row) for row in rows[:2] + rows] + [alone(rows[0], num_beams=2, max_new_tokens=2)]
+    replies = [reply.result().json() for reply in (*together, apart)]
+    for reply in replies:
+        TypeAdapter(TASKS[task].reply).validate_python(reply)
+    got = first.result().json() + [reply if task == "extract" else reply[0] for reply in replies]
+    for result, due in zip(got, expected, strict=True):
+        assert result == due | ({"score": pytest.approx(due["score"], abs=1e-4)} if "score" in due else {})
+    assert len(set(map(str, expected))) > 2
+
+
+def test_bad_requests_get_their_cause(start):
+    service = Watched("translate", "bart")
+    client = start(service, max_body_size=5000)
+    unlisted = ["keep_patterns", "model", "assistant_model", "custom_generate", "batch_size", "verbatim_terms"]
+    for parameters, status, cause in [
+        *(({name: "x"}, 422, f"can't set `parameters.{name}`") for name in unlisted),
+        ({"generate_parameters": {"cache_implementation": "x"}}, 422, "generate_parameters.cache_implementation"),
+        ({"generate_parameters": {"num_beams": 9}}, 422, "num_beams`: Input should be less than or equal to 8"),
+        ({"glossary": "terms.csv"}, 422, "`parameters.glossary`"),
+        ({"keep": ["a"] * 201}, 422, "at most 200"),
+        ({"max_new_tokens": True}, 422, "`parameters.max_new_tokens`"),
+        ({"temperature": float("nan")}, 422, "finite"),
+        ({"tgt_lang": "../de"}, 422, "`parameters.tgt_lang`"),
+        ({"max_new_tokens": 65}, 400, "at most 64 tokens"),
+        ({"glossary": {"cat": " "}}, 400, "The glossary has 'cat'"),
+        ({"\ud800": 1}, 422, "`parameters"),
+    ]:
+        reply = client.post("/", content=json.dumps({"inputs": "a cat", "parameters": parameters}), headers=JSON)
+        assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
+    for body, status, cause in [
+        (b"", 422, "must be an object"),
+        (b'["a"]', 422, "must be an object"),
+        (b'{"inputs": "a', 422, "not JSON"),
+        (b'{"text": "a"}', 422, "`inputs`: Field required"),
+        (b'{"inputs": ["a", null]}', 422, "`inputs.1`: Input should be a valid string"),
+        (b'{"inputs": "a \\ud800"}', 422, "`inputs`"),
+        ('{"inputs": "京都"}'.encode("gbk"), 400, "UTF-8"),
+        (json.dumps({"inputs": [""] * 257}), 422, "at most 256"),
+        (b"[" * 4000, 400, "parsing the body"),
+        (b" " * 5001, 413, "5,000 bytes"),
+        (iter([b" " * 3000] * 2), 413, "5,000 bytes"),
+    ]:
+        reply = client.post("/", content=body, headers=JSON)
+        assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
+    # Another site's form can post text, but not JSON.
+    assert "Content-Type" in client.post("/", content='{"inputs": "a"}').json()["error"]
+    assert client.post("/explain", json={"inputs": ["a"]}).status_code == 422
+    assert ask(client, "a cat", max_new_tokens=64).status_code == 200
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_openapi_shows_a_cap_on_every_parameter(task):
+    def unbounded(schema):
+        if "anyOf" in schema:
+            return any(map(unbounded, schema["anyOf"]))
+        caps = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties", "enum", "$ref"}
+        return schema.get("type") not in ("boolean", "null") and not caps & set(schema)
+
+    schemas = create_app(Watched(task), Batcher(1)).openapi()["components"]["schemas"]
+    parameters = [schema for schema in schemas.values() if "num_beams" in schema["properties"]]
+    assert parameters and all(schema["additionalProperties"] is False for schema in parameters)
+    assert not [name for schema in parameters for name, each in schema["properties"].items() if unbounded(each)]
+
+
+def test_the_clients_text_generation(start):
+    service = Watched("generate")
+    client = InferenceClient(str(start(service).base_url), token="any")
+    (due,) = service.pipeline("a dog", max_new_tokens=2)
+    assert client.text_generation("a dog", max_new_tokens=2) == due["generated_text"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_docs_name_every_parameter(task):
+    page = (Path(__file__).parents[2] / "docs/deploying.md").read_text(encoding="utf-8")
+    parameters, _ = get_args(TASKS[task].request.model_fields["parameters"].annotation)
+    assert [name for name in parameters.model_fields if f"`{name}`" not in page] == []
+
+
+def test_a_crash_stays_with_its_request_and_a_full_queue_refuses_at_once(start):
+    service = Watched("generate")
+    client = start(service, max_queue=3)
+    with ThreadPoolExecutor(4) as pool:
+        first = hold_up(service, client, pool)
+        with pytest.raises(httpx2.ReadTimeout):
+            client.post("/", json={"inputs": "gone"}, timeout=httpx2.Timeout(60, read=0.2))
+        until(lambda: waiting(client) == 0)
+        queued = [pool.submit(ask, client, text) for text in ("a dog", "crash", "a cat")]
+        until(lambda: waiting(client) == 3)
+        refused = ask(client, "the mat")
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        service.free.set()
+    assert [reply.result().status_code for reply in (first, *queued)] == [200, 200, 500, 200]
+    assert "secret" not in queued[1].result().text
+    assert not any("gone" in rows for rows in service.calls)
+
+
+def test_a_seed_gives_the_same_sample_in_any_company_and_leaves_the_others_free(start):
+    service = Watched("generate")
+    client = start(service)
+    sampling = {"do_sample": True, "temperature": 5.0, "num_return_sequences": 2}
+    with ThreadPoolExecutor(3) as pool:
+        hold_up(service, client, pool)
+        seeded = [pool.submit(ask, client, "a dog", seed=7, **sampling) for _ in range(2)]
+        until(lambda: waiting(client) == 2)
+        state = torch.get_rng_state()
+        service.free.set()
+    assert torch.equal(state, torch.get_rng_state())
+    torch.manual_seed(7)
+    assert [reply.result().json() for reply in seeded] == [
+        service.pipeline("a dog", notes=True, **SHORT, **sampling)
+    ] * 2
+
+
+def test_a_requests_terms_add_to_the_servers_whose_glossary_is_for_its_own_language(start):
+    client = start(Watched("translate", tgt_lang="de", keep=["Zed"], glossary={"cat": "Katze"}))
+    (result,) = ask(client, "Zed met the cat and Yan met a dog", keep=["Yan"], glossary={"dog": "Hund"}).json()
+    assert all(term in result["translation_text"] for term in ("Zed", "Yan", "Katze", "Hund"))
+    assert "Katze" not in ask(client, "the cat", tgt_lang="fr").json()[0]["translation_text"]
+
+
+def test_the_token_guards_the_model_alone(start):
+    service = Watched("generate")
+    client = start(service, token="sesame")
+    for path in "/", "/explain":
+        for given in b"", b"Bearer", b"Bearer sesam", b"Basic sesame", b"Bearer s\xe9same":
+            assert client.post(path, content="{", headers={"Authorization": given}).status_code == 401
+        assert client.post(path, json={"inputs": "a"}, headers={"Authorization": "bearer sesame"}).status_code == 200
+    assert service.calls == [["a"]]
+    for path in "/", "/health", "/openapi.json":
+        assert "sesame" not in client.get(path).raise_for_status().text
+
+
+def test_the_page_shows_where_words_came_from_and_text_stays_text(start):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        page, faults = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        for event in "pageerror", "dialog":
+            page.on(event, lambda fault: faults.append(fault))
+        frame = page.frame_locator("iframe")
+        for task in TASKS:
+            service = Watched(task, **{"threshold": 0.0} if task == "extract" else {})
+            page.goto(str(start(service, token="sesame" if task == "generate" else None).base_url))
+            row = text = f"the cat met a dog. {MARKUP}"
+            page.get_by_label("Text").fill(text)
+            if task == "extract":
+                page.get_by_label("Question").fill("who")
+                row = {"question": "who", "context": text}
+            if task == "generate":
+                page.get_by_label("Token").fill("wrong")
+                page.get_by_role("button").click()
+                expect(page.get_by_role("status")).to_contain_text("The token is missing or wrong", timeout=30_000)
+                page.get_by_label("Token").fill("sesame")
+            page.get_by_label("Text").press("Control+Enter")
+            expect(frame.locator(".source")).to_have_text(text, timeout=30_000)
+            assert frame.locator(".output").text_content() == next(iter(service.results({}, [row])[0].values()))
+            assert frame.locator("main b, main img").count() == 0
+            frame.locator(".output > span").first.focus()
+            expect(frame.locator("#about")).not_to_be_empty(timeout=30_000)
+        expect(frame.locator(".source mark")).to_have_text(frame.locator(".output > span").first.text_content())
+    assert not faults
