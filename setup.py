@@ -56,6 +56,7 @@ setup(
             "lxml",
             "markdown-it-py",
             "mypy",
+            "pandas",
             "peft",
             "playwright",
             "pytest",

@@ -19,6 +19,8 @@ USUAL_PAIRS = (
     ("原文", "摘要"),
     ("内容", "标题"),
 )
+# What `generate`, `summarize` and `translate` call their text.
+RESULT_COLUMNS = ("generated_text", "summary_text", "translation_text")
 ARGUMENTS = {"source": "`source_columns`", "target": "`target_column`"}
 
 # Where a row is ("train.csv, line 7"), and its values by column.
@@ -105,18 +107,18 @@ def _named(column: str, side: str, columns: Sequence[str], name: str) -> str:
     found = [column] if column in columns else [other for other in columns if column_key(other) == column_key(column)]
     if len(found) != 1:
         raise ValueError(
-            f"{name} has no column {column!r}. Its columns are {_listed(columns)}. Give one to {ARGUMENTS[side]}."
+            f"{name} has no column {column!r}. Its columns are {listed(columns)}. Give one to {ARGUMENTS[side]}."
         )
     return found[0]
 
 
 def _only(found: Sequence[str], side: str, columns: Sequence[str], name: str) -> str:
     if len(found) != 1:
-        problem = f"any of {_listed(found)} could be the {side}" if found else f"found no {side} column"
-        raise ValueError(f"{name}: {problem}. Its columns are {_listed(columns)}. Name one with {ARGUMENTS[side]}.")
+        problem = f"any of {listed(found)} could be the {side}" if found else f"found no {side} column"
+        raise ValueError(f"{name}: {problem}. Its columns are {listed(columns)}. Name one with {ARGUMENTS[side]}.")
     return found[0]
 
 
-def _listed(columns: Sequence[str]) -> str:
+def listed(columns: Sequence[str]) -> str:
     shown = ", ".join(repr(column if len(column) <= 60 else column[:60] + "…") for column in columns[:30])
     return shown + (f" and {len(columns) - 30} more" if len(columns) > 30 else "")

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .columns import Record, Wanted
+from .columns import RESULT_COLUMNS, Record, Wanted
 from .headers import HEADER_SEARCH_ROWS, find_header, under_header
 from .text import MAX_ROW_CHARACTERS, too_long
 
@@ -22,7 +22,7 @@ def read_delimited(lines: Iterator[str], separator: str, wanted: Wanted, name: s
     """`separator` is the one that the file's name suggests. Another is used where it gives a better header."""
     head = list(islice(lines, HEADER_SEARCH_ROWS))
     candidates = separator + SEPARATORS
-    if head and (declared := DECLARED_SEPARATOR.fullmatch(head[0])):
+    if declared := DECLARED_SEPARATOR.fullmatch("".join(head[:1])):
         candidates, head[0] = declared[1], ""
 
     heads = {candidate: parse_head(head, candidate) for candidate in candidates}
@@ -33,8 +33,10 @@ def read_delimited(lines: Iterator[str], separator: str, wanted: Wanted, name: s
         return
     *above, (end, header) = top
 
-    body = enumerate(chain(head[end:], lines), end + 1)
-    is_ours = "generated_text" in header
+    body: Iterator[tuple[int, str]] = enumerate(chain(head[end:], lines), end + 1)
+    if declared:  # Joined files each have this line.
+        body = (line for line in body if line[1] != declared[0])
+    is_ours = not set(header).isdisjoint(RESULT_COLUMNS)
     rows = _rows(body, separator, len(header), name, trust_quotes=is_ours or head[end - 1].endswith('"'))
     if is_ours:
         rows = ((place, [_without_guard(cell) for cell in cells]) for place, cells in rows)

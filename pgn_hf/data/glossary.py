@@ -21,7 +21,7 @@ def read_glossary(path: FilePath, language: str | None = None) -> dict[str, str]
     has_keys = names[:1] != [] and not names[0].startswith("column_")
     step = _direction(names if has_keys else _cells(records[0]) if records else [], language)
     if not has_keys:
-        records = records[bool(step) :]
+        records = [record for record in records if not step or _cells(record) != _cells(records[0])]
     elif len(records) == 1 and not step:  # One JSON object, from terms to translations.
         records = [(records[0][0], {"term": term, "translation": target}) for term, target in records[0][1].items()]
     else:

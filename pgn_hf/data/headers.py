@@ -114,7 +114,7 @@ def under_header(
         warnings.warn(f"{name}: skipped {skipped} row(s) above the header.", stacklevel=2)
 
     is_first = True
-    for place, cells in rows:
+    for place, cells in _without_later_headers(above, header, rows):
         if is_first and _width(cells):
             is_first = False
             _warn_if_it_may_be_the_header(place, cells, header, wanted)
@@ -130,6 +130,45 @@ def under_header(
                     if column or cell.strip()
                 },
             )
+
+
+def _without_later_headers(
+    above: Sequence[Cells], header: Cells, rows: Iterable[tuple[str, list[str]]]
+) -> Iterator[tuple[str, list[str]]]:
+    """Joined files each bring a title and a header, whose columns may be in another order."""
+    names, titles = _folded(header), [_folded(row) for row in above if _width(row)]
+    starts = {*names, *_USUAL_NAMES, *(title[0] for title in titles)}
+    order: list[int] = []
+    skipped, first, has_rows = 0, "", False
+    for place, cells in rows:
+        if cells and cells[0].strip().casefold() in starts and (row := _folded(cells)):
+            # In a single column, `Text` under `text` is likelier a text.
+            is_header = sorted(row) == sorted(names) and (len(row) > 1 or cells[0] == header[0])
+            if is_header or row in titles:
+                if is_header:
+                    order = [] if row == names else _positions(names, row)
+                skipped, first = skipped + 1, first or place
+                continue
+            if has_rows and _USUAL_NAMES.union(names).issuperset(row) and has_usual_pair(row):
+                message = f"{place} is read as data. If it heads a second table, give it the names of the first."
+                warnings.warn(message, stacklevel=2)
+        if order:
+            cells += [""] * (len(order) - len(cells))
+            cells[: len(order)] = [cells[position] for position in order]
+        has_rows = has_rows or bool(_width(cells))
+        yield place, cells
+    if skipped:
+        warnings.warn(f"Skipped {skipped:,} row(s) that repeat the header or title (first: {first}).", stacklevel=2)
+
+
+def _folded(row: Cells) -> list[str]:
+    return [cell.strip().casefold() for cell in row[: _width(row)]]
+
+
+def _positions(names: Cells, row: Cells) -> list[int]:
+    """Where `row` has each of `names`. Those that are alike keep their order."""
+    here, there = (sorted(range(len(cells)), key=cells.__getitem__) for cells in (names, row))
+    return [position for _, position in sorted(zip(here, there, strict=True))]
 
 
 def _warn_if_it_may_be_the_header(place: str, row: Cells, header: Cells, wanted: Wanted) -> None:

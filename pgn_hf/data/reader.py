@@ -10,7 +10,7 @@ import pyarrow as pa
 from datasets import Dataset
 
 from .arrow_rows import read_dataset, read_parquet
-from .columns import ARGUMENTS, Record, Wanted, has_usual_pair, warn_of_a_likelier_source
+from .columns import ARGUMENTS, RESULT_COLUMNS, Record, Wanted, has_usual_pair, warn_of_a_likelier_source
 from .delimited import read_delimited
 from .fields import DECODER, Row
 from .json_rows import read_json
@@ -99,7 +99,9 @@ def read_rows(
     if not wanted.sources:
         # A target is often the longer text, and so is what an earlier run wrote.
         is_target = need_target or target_column is not None or has_usual_pair([sources[0], target or ""])
-        known = {*not_text, "generated_text", target if is_target else None}
+        known = {*not_text, target if is_target else None}
+        if not set(table.column_names).isdisjoint(RESULT_COLUMNS):
+            known |= {*RESULT_COLUMNS, "notes", "support"}
         sample = {column: cells for column, cells in table[:_SAMPLE_ROWS].items() if column not in known}
         warn_of_a_likelier_source(sample, sources[0], name)
     return Rows(table, sources, target, name, fields)
@@ -117,7 +119,7 @@ def read_records(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterat
     if suffix in (".csv", ".tsv") or (wanted.has_no_header and suffix not in TABLE_SUFFIXES):
         return read_delimited(read_lines(path, encoding), "," if suffix == ".csv" else "\t", wanted, name)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return read_json(read_pieces(path, encoding), name, may_be_wrapped=suffix == ".json")
+        return read_json(read_pieces(path, encoding), wanted, name, may_be_wrapped=suffix == ".json")
     if suffix == ".parquet":
         return read_parquet(path, wanted)
     if suffix in (".xlsx", ".xlsm"):

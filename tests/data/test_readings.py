@@ -7,6 +7,7 @@ import warnings
 from argparse import Namespace
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -254,3 +255,65 @@ def test_parquet_fields_come_back(tmp_path, meta):
     assert first.startswith('{"id": 7, "tags": ["a"], "score": 0.1, "price": 3.10, "day": "2024-01-02", "raw": "YWJj"')
     assert json.loads(first)["meta"] == (meta and {"k": 0.1})
     assert json.loads(second) == dict.fromkeys(columns) | {"tags": [], "source": "a", "generated_text": "b"}
+
+
+FRAME = pd.DataFrame({"id": [7, 8], "text": ["0042", "北京 N/A"], "tags": [["a"], []]})
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("orient", [None, "index", "split", "records"])
+def test_what_pandas_writes_as_json(tmp_path, name, orient):
+    FRAME.to_json(tmp_path / name, orient=orient)
+    expected = [row | {"source": row["text"], "generated_text": "b"} for row in FRAME.to_dict("records")]
+    assert list(map(json.loads, through(tmp_path / name, tmp_path / "b.jsonl"))) == expected
+
+
+@pytest.mark.parametrize("orient", [None, "index", "split", "table"])
+def test_an_index_with_labels_is_kept(tmp_path, orient):
+    FRAME.set_axis(["b", "a"]).to_json(tmp_path / "a.json", orient=orient, indent=2)
+    table = read_rows(tmp_path / "a.json").table[:]
+    assert (table["index"], table["text"]) == (["b", "a"], ["0042", "北京 N/A"])
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_table_in_one_object_may_be_longer_than_a_row(sources, indent):
+    texts = [f"{number} " + "x" * 30_000 for number in range(120)]
+    whole = pd.DataFrame({"text": texts}).to_json(indent=indent)
+    assert sources("a.json", whole) == texts
+    with pytest.raises(ValueError, match="broken JSON"):
+        sources("a.json", whole[:-9])
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_nested_row_is_no_table(sources, rows):
+    content = '{"text": {"en": "a", "de": "b"}}\n' * rows
+    assert sources("a.json", content, source_columns=["text.de"]) == ["b"] * rows
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text\na\ntext\nb",
+        ",text,kind\n0,a,x\n,text,kind\n0,b,x",
+        "text,kind,id\na,x,1\nID,Text,Kind\n2,b,x",
+        "id,text\n1,a\ntext,id\nid,text\n2,b",
+    ],
+)
+def test_joined_tables(sources, name, content):
+    with pytest.warns(UserWarning, match=r"repeat the header.*(line|row) 3"):
+        assert sources(name, content) == ["a", "b"]
+
+
+def test_joined_tables_with_marks_and_titles(sources):
+    with pytest.warns(UserWarning, match="above the header|Skipped 2 row"):
+        assert sources("a.csv", "\ufeffsep=;\nMy rows;\nid;text\n1;a\n" * 2) == ["a", "a"]
+
+
+def test_a_second_header_with_other_names_is_named(sources):
+    with pytest.warns(UserWarning, match="line 3 is read as data"):
+        assert sources("a.csv", "source,target\na,b\ntext,summary\nc,d") == ["a", "text", "c"]
+
+
+def test_a_text_that_is_like_its_header_stays(sources):
+    assert sources("a.csv", "text\nText\nSource") == ["Text", "Source"]
