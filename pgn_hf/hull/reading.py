@@ -1,39 +1,143 @@
-"""Files of point sets: one set a line, as `x1 y1 x2 y2 ...`."""
+"""Files of point sets: one set a line, as `x1 y1 x2 y2 ...`, or one set as a table with a point a row."""
 
 import math
 import re
 import unicodedata
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
-from pgn_hf.data.text import display_name, read_lines
+from pgn_hf.data.columns import Record, Wanted, listed
+from pgn_hf.data.delimited import DECLARED_SEPARATOR, read_delimited
+from pgn_hf.data.headers import HEADER_SEARCH_ROWS
+from pgn_hf.data.reader import TABLE_SUFFIXES, UNREAD_SUFFIXES, read_records
+from pgn_hf.data.text import MAX_ROW_CHARACTERS, display_name, read_pieces, too_long
 from pgn_hf.hull.geometry import first_occurrences, on_one_line
 
 _ONE_NUMBER_WITH_COMMAS = re.compile(r"[-+]?\d+(,\d+)*(\.\d+)?")
+_WORD = re.compile(r'[^\s,;"]+')
+# A spreadsheet's #N/A or #DIV/0! stands where a number should, and is no comment.
+_COMMENT = re.compile(r'(?:^"?|\s)#(?!N/A|[A-Z/0]+[!?]).*')
+_AXES = Wanted(("x", "y"))
+
+# Where a line or a row is, and its numbers.
+Numbers = tuple[str, list[float]]
 
 
 def read_sets(path: str, max_points: int, encoding: str | None = None) -> list[np.ndarray]:
-    """Every set of a file, each (points, 2) in float64. Blank lines hold none. `-` is standard input."""
-    sets, ambiguous = [], []
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if not re.search(r"[^\s,;]", line):
+    """Every set of a file, each (points, 2) in float64. `-` is standard input."""
+    name = display_name(path)
+    if Path(path).suffix.lower() in {*TABLE_SUFFIXES, *UNREAD_SUFFIXES} - {".csv", ".tsv"}:
+        return [_one_set(_named_points(read_records(path, _AXES, encoding), name), max_points, name)]
+    lines = _lines(path, encoding, max_points)
+    head = list(islice(lines, HEADER_SEARCH_ROWS))
+    lines = chain(head, lines)
+    if any(_AXES.evidence(words) and len(words) == len(set(words)) for words in map(_WORD.findall, head)):
+        records = read_delimited((re.sub(" +", " ", line.strip(" ")) for line in lines), " ", _AXES, name)
+        return [_one_set(_named_points(records, name), max_points, name)]
+
+    rows = _numbers(lines, name)
+    if (first := next(rows, None)) is None:
+        raise ValueError(f"{name} holds no points. Write one set a line, x1 y1 x2 y2 ..., or one point a line.")
+    if len(first[1]) == 2:
+        return [_one_set(chain([first], rows), max_points, name)]
+    sets = []
+    for place, values in chain([first], rows):
+        with _at(place):
+            sets.append(_checked(values, max_points))
+    return sets
+
+
+def parse_set(line: str, max_points: int) -> np.ndarray:
+    return _checked(_parse(_narrow(line)), max_points)
+
+
+def _lines(path: str, encoding: str | None, max_points: int) -> Iterator[str]:
+    """Without their comments, and with semicolons for an unusual separator that a `sep=` line names."""
+    separator = ","
+    for number, piece in enumerate(read_pieces(path, encoding), 1):
+        line = _narrow(piece.removesuffix("\n"))
+        if len(line) > MAX_ROW_CHARACTERS:
+            place = f"{display_name(path)}, line {number}"
+            raise _too_many(place, max_points) if len(_WORD.findall(line)) > 2 * max_points else too_long(place)
+        if declared := DECLARED_SEPARATOR.fullmatch(line):
+            separator, line = declared[1], ""
+        line = _COMMENT.sub("", line)
+        yield line if separator in ",\t " else line.replace(separator, ";")
+
+
+def _narrow(text: str) -> str:
+    """A Chinese input method types full-width commas and digits."""
+    return re.sub("[！-～]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), text).replace("−", "-")
+
+
+def _numbers(lines: Iterable[str], name: str) -> Iterator[Numbers]:
+    """Those of each line. The lines at the top that have none are a header, and joined files repeat them."""
+    headers: set[str] = set()
+    ambiguous: list[int] = []
+    has_started = False
+    for number, line in enumerate(lines, 1):
+        place, words = f"{name}, line {number}", _WORD.findall(line)
+        if not words or line in headers:
             continue
-        try:
-            sets.append(parse_set(line, max_points))
-        except ValueError as error:
-            raise ValueError(f"{display_name(path)}, line {number}: {error}") from None
+        if not has_started and not any(re.match(r"\W*\d|(?i:[-+]?(nan|inf)$)", word) for word in words):
+            headers.add(line)
+            initials = "".join(word[0] for word in words).lower()
+            if len(words) != 2 and not re.fullmatch("(xy)+", initials):
+                warnings.warn(f"{place} is skipped. The numbers below it are read as x y x y ...", stacklevel=3)
+            continue
+        has_started = True
+        with _at(place):
+            values = _parse(line)
         if _commas_may_be_inside_numbers(line):
             ambiguous.append(number)
-    if not sets:
-        raise ValueError(f"{display_name(path)} holds no points. Write one set a line: x1 y1 x2 y2 ...")
+        yield place, values
     if ambiguous:
         warnings.warn(
-            f"{display_name(path)}, line {ambiguous[0]} ({len(ambiguous)} in all): each comma is read as parting "
+            f"{name}, line {ambiguous[0]} ({len(ambiguous)} in all): each comma is read as parting "
             "two numbers. If they are decimal commas, write points instead; if they group thousands, leave them out.",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return sets
+
+
+def _named_points(records: Iterable[Record], name: str) -> Iterator[Numbers]:
+    axes: tuple[str, ...] = ()
+    for place, cells in records:
+        if not axes:
+            axes, _ = _AXES.choose(list(cells), name)
+            if others := [column for column in cells if column not in (*axes, "column_1", "index")]:
+                warnings.warn(f"{name}: all rows are read as one set, without {listed(others)}.", stacklevel=3)
+        with _at(place):
+            values = [_number("" if cells.get(axis) is None else str(cells[axis]).strip()) for axis in axes]
+        yield place, values
+
+
+def _one_set(rows: Iterable[Numbers], max_points: int, name: str) -> np.ndarray:
+    values: list[float] = []
+    for place, point in rows:
+        if len(point) != 2:
+            raise ValueError(f"{place}: it has {len(point)} number(s), and the lines above it have one point each.")
+        values += point
+        if len(values) > 2 * max_points:
+            raise _too_many(name, max_points)
+    with _at(name):
+        return _checked(values, max_points)
+
+
+def _too_many(place: str, max_points: int) -> ValueError:
+    return ValueError(f"{place}: the set is past this model's limit of {max_points:,} points.")
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
 
 
 def _commas_may_be_inside_numbers(line: str) -> bool:
@@ -44,22 +148,23 @@ def _commas_may_be_inside_numbers(line: str) -> bool:
     )
 
 
-def parse_set(line: str, max_points: int) -> np.ndarray:
-    # A Chinese input method types full-width commas and digits. A spreadsheet pads short rows with commas.
-    text = re.sub("[！-～]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), line)
-    text = text.replace("−", "-").partition("output")[0]
+def _parse(line: str) -> list[float]:
+    text = line.partition("output")[0]
     if "," in text and ";" in text:
         raise ValueError("it has both commas and semicolons. Part numbers by one of them, and write decimal points.")
     text = text.replace(";", ",")
-    text = ",".join(field.strip() for field in text.split(",")).rstrip(",")
-    values = [_number(word) for word in re.split(r",|\s+", text)] if text else []
+    text = ",".join(field.strip() for field in text.split(",")).rstrip(",")  # A spreadsheet pads short rows.
+    return [_number(word) for word in re.split(r",|\s+", text)] if text else []
+
+
+def _checked(values: list[float], max_points: int) -> np.ndarray:
     if len(values) % 2:
         raise ValueError(f"it has {len(values)} numbers, an odd count. Each point needs an x and a y.")
     if len(values) > 2 * max_points:
         raise ValueError(f"it has {len(values) // 2:,} points, past this model's limit of {max_points:,}.")
     points = np.array(values).reshape(-1, 2)
     if (distinct := len(first_occurrences(points))) < 3:
-        raise ValueError(f"a hull needs at least three different points, and it has {distinct}. Put a set on one line.")
+        raise ValueError(f"a hull needs at least three different points, and it has {distinct}.")
     if on_one_line(points):
         raise ValueError("all its points lie on one line, so they have no hull with an area.")
     return points
@@ -67,7 +172,7 @@ def parse_set(line: str, max_points: int) -> np.ndarray:
 
 def _number(word: str) -> float:
     if not word:
-        raise ValueError("a number is missing before a comma.")
+        raise ValueError("a number is missing.")
     try:
         value = float(word[1:-1] if word[0] == word[-1] == '"' else word)
     except ValueError:

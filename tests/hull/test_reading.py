@@ -77,3 +77,58 @@ def test_commas_that_may_be_inside_numbers_get_a_warning(line, points, tmp_path)
 def test_numbers_are_read_exactly(more, separator):
     points = np.array(TRIANGLE + more, dtype=float)
     assert np.array_equal(parse_set(separator.join(map(repr, points.ravel().tolist())), 10), points)
+
+
+TABLES = {
+    "bare.txt": "0 0\n-1.5 4\n\n40 0\n",
+    "header.csv": "x,y\n0,0\n-1.5,4\n40,0\n",
+    "pandas.csv": ",x,y\n0,0,0\n1,-1.5,4\n2,40,0\n",
+    "swapped.tsv": '"Y"\t"X"\n0\t0\n4\t-1.5\n0\t40\n',
+    "aligned.txt": "   y     x\n   0     0\n   4  -1.5\n   0    40\n",
+    "chinese.csv": "横坐标，纵坐标\n０，0\n-1.5，4\n横坐标，纵坐标\n40，0\n",
+    "numpy.txt": "# 3 points\n# x y\n0 0  # the origin, 1\n-1.5e0 4\n40 0\n",
+    "declared.csv": "sep=^\nx^y\n0^0\n-1.5^4\n40^0\n",
+    "wide.csv": "sep=;\n# one set\nx1;y1;x2;y2;x3;y3\n0;0;-1.5;4;40;0\n",
+    "repeated-names.csv": "x,y,x,y,x,y\n0,0,-1.5,4,40,0\n",
+    "pandas.json": '{"x":{"0":0,"1":-1.5,"2":40},"y":{"0":0,"1":4,"2":0}}',
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", TABLES)
+def test_tables_headers_and_comments(name, tmp_path):
+    (path := tmp_path / name).write_text(TABLES[name], encoding="utf-8")
+    assert [points.tolist() for points in read_sets(str(path), 3)] == [TRIANGLE]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("set,x,y\na,0,0\na,-1.5,4\nb,40,0", "one set, without 'set'"),
+        ("x1,x2,x3,y1,y2,y3\n0,0,-1.5,4,40,0", "line 1 is skipped.*x y x y"),
+    ],
+)
+def test_a_header_that_may_mean_something_else_is_named(text, message, tmp_path):
+    (path := tmp_path / "a.csv").write_text(text)
+    with pytest.warns(UserWarning, match=message):
+        assert read_sets(str(path), 3)[0].tolist() == TRIANGLE
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0 0\n1 1 2\n", "line 2: it has 3 number"),
+        ("x,y\n0,0\n1,\n", "line 3: a number is missing"),
+        ("0,0\n#N/A,1\n", "line 2: '#N/A' is not a number"),
+        ("x;y\n0,5;1\n", "line 2: '0,5' is not a number"),
+        ("NaN,NaN\n0,0\n", "line 1: 'NaN' is not a finite"),
+        ("x,y\n0,0\n1,1\n", "a.csv: a hull needs at least three"),
+        ("0.123456 0.654321\n" * 100_000, "limit of 10,000 points"),
+        ("0.123456 0.654321 " * 100_000, "line 1: .*limit of 10,000 points"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_table_is_named(text, message, tmp_path):
+    (path := tmp_path / "a.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_sets(str(path), 10_000)

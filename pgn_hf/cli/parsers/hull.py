@@ -38,7 +38,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
             "--model", metavar="DIR", help="what `hull train` wrote, or its Hub name (the shipped model)"
         )
         action.add_argument(
-            "--input", required=action is solver, metavar="FILE", help="one set a line: x1 y1 x2 y2 ...; - is stdin"
+            "--input",
+            required=action is solver,
+            metavar="FILE",
+            help="a set a line (x1 y1 x2 y2 ...), or a point a line; - is stdin",
         )
         action.add_argument("--encoding", help="the file's encoding (detected)")
         action.add_argument("--num-beams", type=in_range(int, 1), default=1, metavar="N", help="1 is greedy (1)")
