@@ -62,10 +62,18 @@ class Statistics:
 
 
 def statistics(
-    predictions: Texts, references: Texts, sources: Texts | None = None, target_oovs: Oovs | None = None
+    predictions: Texts,
+    references: Texts,
+    sources: Texts | None = None,
+    target_oovs: Oovs | None = None,
+    *,
+    stem: bool = False,
 ) -> Statistics:
-    """Count each row. New n-grams need `sources`, and OOV recall needs each target's OOVs."""
-    return _stacked([count_row(*row) for row in _rows(predictions, references, sources, target_oovs)])
+    """Count each row. New n-grams need `sources`, and OOV recall needs each target's OOVs.
+
+    With `stem`, ROUGE-1, ROUGE-2 and ROUGE-L compare Porter stems, as papers on English do.
+    """
+    return _stacked([count_row(*row, stem) for row in _rows(predictions, references, sources, target_oovs)])
 
 
 def baselines(source: str) -> dict[str, str]:
@@ -81,18 +89,19 @@ def report(
     *,
     resamples: int = 1000,
     seed: int = 0,
+    stem: bool = False,
 ) -> dict[str, Any]:
     """`rows`, each score and `intervals`, ready for JSON. With `sources`, also what they lack, and `baselines`."""
     systems: dict[str, list[dict[str, Sequence[float]]]] = {}
     for prediction, reference, source, oovs in _rows(predictions, references, sources, target_oovs):
         texts = {"model": prediction} | ({} if source is None else baselines(source))
         # A short source is its own first three sentences.
-        counted = {text: count_row(text, reference, source, oovs) for text in set(texts.values())}
+        counted = {text: count_row(text, reference, source, oovs, stem) for text in set(texts.values())}
         for system, text in texts.items():
             systems.setdefault(system, []).append(counted[text])
 
     results = {system: _summary(_stacked(rows), resamples, seed) for system, rows in systems.items()}
-    model = {"rows": len(predictions), **results.pop("model")}
+    model = {"rows": len(predictions), **({"stemmed": True} if stem else {}), **results.pop("model")}
     if sources is None:
         return model
     invented = sum(map(len, map(invented_numbers, predictions, sources)))

@@ -13,6 +13,7 @@ Args:
     references: a string for each row.
     sources: optional, a string for each row. New n-grams need them.
     target_oovs: optional, a list of strings for each row. OOV recall needs them.
+    stem: whether ROUGE-1, ROUGE-2 and ROUGE-L compare Porter stems (default: False).
 Returns:
     Each metric's score, from 0 to 100. A metric with nothing to count is left out.
 """

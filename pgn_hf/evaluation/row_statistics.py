@@ -20,7 +20,10 @@ def _stemmed_words(text: str) -> list[str]:
     return [_stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
 
 
-_ROUGE = RougeScorer(["rouge1", "rouge2", "rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+_ROUGE = {
+    stem: RougeScorer(["rouge1", "rouge2", "rougeL"], tokenizer=SimpleNamespace(tokenize=tokenize))
+    for stem, tokenize in ((False, words), (True, _stemmed_words))
+}
 _ROUGE_L = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
 _ROUGE_LSUM = RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=_stemmed_words))
 # Only the rows' counts are used, and `effective_order` does not change them. It silences a warning.
@@ -28,11 +31,13 @@ _BLEU = {name: BLEU(tokenize=name, effective_order=True) for name in ("13a", "zh
 _CHRF = CHRF()
 
 
-def count_row(prediction: str, reference: str, source: str | None, oovs: Sequence[str]) -> dict[str, Sequence[float]]:
+def count_row(
+    prediction: str, reference: str, source: str | None, oovs: Sequence[str], stem: bool = False
+) -> dict[str, Sequence[float]]:
     """Each metric's counts. For all but BLEU and chrF, these are a numerator and a denominator."""
     prediction, reference = _composed(prediction), _composed(reference)
     counts: dict[str, Sequence[float]] = {
-        name: (score.fmeasure, 1) for name, score in _ROUGE.score(reference, prediction).items()
+        name: (score.fmeasure, 1) for name, score in _ROUGE[stem].score(reference, prediction).items()
     }
     by_sentence = _ROUGE_LSUM.score("\n".join(sentences(reference)), "\n".join(sentences(prediction)))
     counts["rougeLsum"] = by_sentence["rougeLsum"].fmeasure, 1

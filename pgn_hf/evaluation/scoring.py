@@ -11,16 +11,20 @@ from . import metrics
 
 
 def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, *, quiet: bool = False, **options: Any) -> list[str]:
+    """One output for each row, however many the checkpoint asks for: of beams, the best."""
+    options = {"num_return_sequences": 1} | options
     with tqdm(desc="Generating", total=len(pairs.rows), unit="text", leave=False, delay=1, disable=quiet) as progress:
         outputs = pipe.stream(pairs.rows[:]["source"], on_batch=progress.update, **options)
         return [output["generated_text"] for output in outputs]
 
 
-def score(predictions: list[str], pairs: Pairs, tokenizer: PreTrainedTokenizerBase | None) -> dict[str, Any]:
+def score(
+    predictions: list[str], pairs: Pairs, tokenizer: PreTrainedTokenizerBase | None, *, stem: bool = False
+) -> dict[str, Any]:
     """`metrics.report`, and how many OOVs the targets have. Only a tokenizer can say what is an OOV."""
     columns = pairs.rows[:]
     if tokenizer is None:
-        return metrics.report(predictions, columns["target"], columns["source"])
+        return metrics.report(predictions, columns["target"], columns["source"], stem=stem)
     oovs = [tokenizer.find_oovs(target) for target in columns["target"]]
-    report = metrics.report(predictions, columns["target"], columns["source"], oovs)
+    report = metrics.report(predictions, columns["target"], columns["source"], oovs, stem=stem)
     return {"rows": report["rows"], "target_oovs": sum(map(len, oovs))} | report

@@ -1,10 +1,13 @@
 import json
+from pathlib import Path
 
 import copy_task
 import pytest
 from copy_task import write_rows
+from rouge_score.rouge_scorer import RougeScorer
 
 from pgn_hf.cli import main
+from pgn_hf.data.writer import open_results
 
 ROWS = [
     {"source": "the cat met 李. a dog sat", "target": "cat met 李"},
@@ -103,3 +106,44 @@ def test_flags_must_fit_together(capsys, flags, message):
     with pytest.raises(SystemExit):
         main(["evaluate", *flags])
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:2 cell")
+@pytest.mark.parametrize("name", ["outputs.jsonl", "outputs.csv"])
+@pytest.mark.parametrize("column", ["summary_text", "translation_text"])
+def test_finds_what_a_task_wrote(capsys, name, column):
+    with open_results(name) as results:
+        for target, written in ("- a cat", "- a cat"), ("a dog", "no"):
+            row = {"source": "a b", "target": target}
+            results.write(
+                row, row["source"], {column: written, "notes": "output_cut: a long message, which is no text"}
+            )
+    capsys.readouterr()
+    assert main(["evaluate", "--predictions", name]) == 0
+    printed = capsys.readouterr()
+    assert (json.loads(printed.out)["exact_match"], printed.err) == (50, "")
+    write_rows(inputs := Path("inputs.jsonl"), [{"source": "a b", "target": text} for text in ("- a cat", "a dog")])
+    assert evaluate(capsys, "--predictions", name, "--input", inputs)["exact_match"] == 50
+
+
+def test_a_target_is_never_scored_against_itself(tmp_path, capsys):
+    row = {"text": "a cat", "summary_text": "cat"}
+    flags = ["--predictions", "outputs.jsonl", "--target-column", "summary_text"]
+    for column in "generated_text", "summary_text_2":
+        write_rows(tmp_path / "outputs.jsonl", [row | {column: "dog"}])
+        assert evaluate(capsys, *flags)["exact_match"] == 0
+    write_rows(tmp_path / "outputs.jsonl", [row | {"generated_text": "dog", "translation_text": "Hund"}])
+    assert main(["evaluate", *flags]) == 1
+    assert "both generated_text and translation_text. Name one with --prediction-column" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("stem", [False, True])
+def test_rouge_is_that_of_rouge_score_with_and_without_stems(tmp_path, capsys, stem):
+    row = {"source": "Dogs ran quickly", "target": "The dog was running quickly", "generated_text": "the dogs runs"}
+    write_rows(tmp_path / "outputs.jsonl", [row])
+    scores = evaluate(capsys, "--predictions", "outputs.jsonl", *["--stem"] * stem)
+    assert (scores["rouge1"], scores.get("stemmed", False)) == (75 if stem else 25, stem)
+    scorer = RougeScorer(["rouge1", "rouge2", "rougeL"], use_stemmer=stem)
+    for ours, text in (scores, row["generated_text"]), (scores["baselines"]["source"], row["source"]):
+        for name, expected in scorer.score(row["target"], text).items():
+            assert ours[name] == round(100 * expected.fmeasure, 2)

@@ -36,9 +36,14 @@ def _parser() -> argparse.ArgumentParser:
         "--predictions",
         metavar="FILE",
         help="score these, a line or a row each; --model then only says what is an OOV. "
-        "A table that generate wrote needs no --input",
+        "A table that a verb wrote needs no --input",
     )
-    parser.add_argument("--prediction-column", metavar="NAME", help="of --predictions (default: generated_text)")
+    parser.add_argument(
+        "--prediction-column",
+        metavar="NAME",
+        help="of --predictions (default: what generate, summarize or translate wrote)",
+    )
+    parser.add_argument("--stem", action="store_true", help="ROUGE compares Porter stems, as papers on English do")
     add_generate_flags(parser, model_required=False)
     return parser
 
