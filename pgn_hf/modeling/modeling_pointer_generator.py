@@ -149,7 +149,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         if decoding_state is not None:
             force_p_gen = decoding_state.force_p_gen
             if self.architecture.beams_share_source and (cache is None or not cache.is_compileable):
-                beams = len(source_ids) // decoding_state.sources
+                beams = source_ids.shape[0] // decoding_state.sources
         decoded = self.architecture.decode(
             self.backbone,
             config.pointer_layers,
