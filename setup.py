@@ -48,6 +48,7 @@ setup(
     extras_require={
         "peft": ["peft>=0.22,<1"],
         "jieba": ["jieba>=0.42,<1"],
+        "onnx": ["onnx>=1.24,<2", "onnxruntime>=1.32,<2", "onnxscript>=0.7.2,<1"],
         "serve": ["fastapi>=0.168.5,<1", "pydantic>=2.14,<3", "starlette>=1.11,<2", "uvicorn>=0.58,<1"],
         "test": [
             "fastapi",
@@ -56,6 +57,9 @@ setup(
             "lxml",
             "markdown-it-py",
             "mypy",
+            "onnx",
+            "onnxruntime",
+            "onnxscript",
             "pandas",
             "peft",
             "playwright",

@@ -1,6 +1,7 @@
 """The flags that choose a model and say how it decodes, shared by the verbs that write text."""
 
 import argparse
+from collections.abc import Iterable
 from typing import Any
 
 from .flags import flag_name, in_range
@@ -22,10 +23,10 @@ _DECODING = {
 }
 
 
-def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool = True) -> None:
+def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
     model = parser.add_argument_group("model")
     model.add_argument(
-        "--model", required=model_required, help="a checkpoint of ours, or a stock encoder-decoder to wrap on the spot"
+        "--model", required=required, help="a checkpoint of ours, or a stock encoder-decoder to wrap on the spot"
     )
     model.add_argument("--prefix", help="put before each text, such as 'summarize: ' (default: the checkpoint's)")
     model.add_argument("--max-source-length", type=in_range(int, 2), metavar="N", help="cut sources to N tokens")
@@ -33,6 +34,19 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     model.add_argument(
         "--tgt-lang", metavar="CODE", help="the output's language, for a multilingual backbone or translate"
     )
+    return model
+
+
+def add_decoding_flags(parser: argparse.ArgumentParser, names: Iterable[str]) -> Any:
+    decoding = parser.add_argument_group("decoding (default: the model's generation config)")
+    for name in names:
+        kind, summary = _DECODING[name]
+        decoding.add_argument(flag_name(name), type=kind, metavar="N", help=summary)
+    return decoding
+
+
+def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool = True) -> None:
+    model = add_model_flags(parser, required=model_required)
     model.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
     model.add_argument(
         "--batch-size", type=in_range(int, 1), metavar="N", help="at most N texts at a time (default: by their length)"
@@ -43,9 +57,7 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     model.add_argument(
         "--tuned", action=argparse.BooleanOptionalAction, help="on a CPU, trade memory for speed (default: yes)"
     )
-    decoding = parser.add_argument_group("decoding (default: the model's generation config)")
-    for name, (kind, summary) in _DECODING.items():
-        decoding.add_argument(flag_name(name), type=kind, metavar="N", help=summary)
+    decoding = add_decoding_flags(parser, _DECODING)
     decoding.add_argument("--do-sample", action=argparse.BooleanOptionalAction, help="sample each token")
     decoding.add_argument("--seed", type=in_range(int, 0, 2**32 - 1), metavar="N", help="for --do-sample")
     decoding.add_argument(
