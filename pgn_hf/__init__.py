@@ -19,6 +19,8 @@ if not _is_the_command():
     from .alignment.words import Alignment
     from .constraints.verbatim import VerbatimLogitsProcessor
     from .loading.wrap import add_copy_head
+    from .modeling.architecture import Architecture
+    from .modeling.backbones import register_backbone
     from .modeling.configuration_lstm import LstmSeq2SeqConfig
     from .modeling.configuration_pointer_generator import PointerGeneratorConfig
     from .modeling.configuration_pointer_network import PointerNetworkConfig
@@ -32,6 +34,7 @@ if not _is_the_command():
 
 __all__ = [
     "Alignment",
+    "Architecture",
     "LstmSeq2SeqConfig",
     "LstmSeq2SeqForConditionalGeneration",
     "PointerGeneratorCallback",
@@ -45,5 +48,6 @@ __all__ = [
     "align",
     "build_word_tokenizer",
     "final_distribution",
+    "register_backbone",
     "restore",
 ]

@@ -18,6 +18,18 @@ MODEL_TYPES = [
     *("t5", "mt5", "umt5", "bart", "mbart", "plbart", "pegasus", "marian", "m2m_100"),
     *("blenderbot", "blenderbot-small", "encoder-decoder"),
 ]
+_EXPERTS = {"num_experts": 2, "encoder_sparse_step": 2, "decoder_sparse_step": 2, "router_jitter_noise": 0.0}
+_OWN_SHAPES = {
+    "longt5": {"local_radius": 3},
+    "switch_transformers": _EXPERTS | {"num_decoder_layers": 3},
+    "nllb-moe": _EXPERTS | {"moe_token_dropout": 0.0},
+    "led": {"attention_window": 4, "max_encoder_position_embeddings": 64, "max_decoder_position_embeddings": 64},
+    "pegasus_x": {"block_size": 4, "num_global_tokens": 2},
+    "bigbird_pegasus": {"attention_type": "original_full"},
+    "seamless_m4t": {"hidden_size": 16, "initializer_range": 0.3},
+    "prophetnet": {"hidden_size": 16, "num_encoder_layers": 3, "activation_dropout": 0.0}
+    | {"num_encoder_attention_heads": 2, "num_decoder_attention_heads": 2},
+}
 _CHARACTERS = string.ascii_letters + string.digits + ".,:;!?'\"-+%()/óéü"
 _SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "bos_token": "<s>"}
 
@@ -80,8 +92,15 @@ def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
         shape |= {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout, "initializer_range": 0.3}
         parts = (transformers.BertConfig(hidden_size=width, **shape) for width in (24, 16))
         config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(*parts, **ids)
+    elif model_type.startswith("t5gemma"):
+        shape = common | {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 3, "head_dim": 8}
+        shape |= {"num_attention_heads": 2, "num_key_value_heads": 1, "query_pre_attn_scalar": 8}
+        shape |= {"sliding_window": 4, "initializer_range": 0.3, "final_logit_softcapping": 5.0}
+        sight = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+        encoder = shape if model_type == "t5gemma" else {"text_config": shape, "vision_config": sight}
+        config = transformers.AutoConfig.for_model(model_type, encoder=encoder, decoder=shape, **settings)
     else:
-        if model_type.endswith("t5"):
+        if model_type.endswith(("t5", "switch_transformers")):
             shape = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 3, "num_heads": 2}
             shape |= {"dropout_rate": dropout, "decoder_start_token_id": 0}
         else:
@@ -94,6 +113,9 @@ def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
             }
             for side, layers in ("encoder", 2), ("decoder", 3):
                 shape |= {f"{side}_layers": layers, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 32}
+        if model_type == "prophetnet":
+            shape = {name.replace("decoder_layers", "num_decoder_layers"): value for name, value in shape.items()}
+        shape |= _OWN_SHAPES.get(model_type.removesuffix("_v2"), {})
         config = transformers.AutoConfig.for_model(model_type, **common | shape | settings)
     model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
     if hasattr(model, "final_logits_bias"):

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from ..modeling.backbones import Sizes, architecture_of, backbone_config, embeddable
-from ..modeling.pointer_attention import ATTENTION_NAME
+from ..modeling.architecture import Sizes
+from ..modeling.backbones import architecture_of, backbone_config, embeddable
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .words import Alignment, Span
 
@@ -81,7 +81,7 @@ def cross_attention(
             encoder_attention_mask=mask,
             cache=None,
             use_cache=False,
-            logits_to_keep=1,  # For a decoder that is a whole language model. No other computes any.
+            logits_to_keep=1,  # For a decoder that would work logits out.
         )
     return {layer: weights for layer, weights in zip(layers, decoded.attentions, strict=True) if weights is not None}
 
@@ -94,8 +94,8 @@ def _tappable(backbone: PreTrainedModel) -> Iterator[None]:
             if module.training:
                 module.training = False
                 undo.callback(setattr, module, "training", True)
-        decoder = backbone.get_decoder()
-        if isinstance(decoder, PreTrainedModel) and (usual := decoder.config._attn_implementation) != ATTENTION_NAME:
-            decoder.set_attn_implementation(ATTENTION_NAME)
+        decoder, readable = backbone.get_decoder(), architecture_of(backbone.config).attention
+        if isinstance(decoder, PreTrainedModel) and (usual := decoder.config._attn_implementation) != readable:
+            decoder.set_attn_implementation(readable)
             undo.callback(decoder.set_attn_implementation, usual)
         yield

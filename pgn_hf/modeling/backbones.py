@@ -1,127 +1,48 @@
-"""What differs between the architectures that can take a copy head."""
+"""Which models can take a copy head, and the table of those that are not read in the general way."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForSeq2SeqLM,
-    EncoderDecoderCache,
     PreTrainedConfig,
     PreTrainedModel,
 )
 
+from .architecture import Architecture, Decoded, Sizes, TappedArchitecture, run_tapped, usual_sizes
 from .configuration_lstm import LstmSeq2SeqConfig
 from .modeling_lstm import LstmSeq2SeqForConditionalGeneration
-from .pointer_attention import ATTENTION_NAME, AttentionTap, SharedSourceCache
 
 
-class Sizes(NamedTuple):
-    layers: int
-    heads: int
-    state_width: int
-    encoder_width: int
-    vocab: int
-    source_positions: int | None = None
-    target_positions: int | None = None
-
-
-class Decoded(NamedTuple):
-    """One pass of a backbone's decoder. `logits` is set only where the decoder can't be run without them."""
-
-    states: Tensor
-    attentions: list[Tensor | None]
-    output: Any
-    logits: Tensor | None = None
-
-
-def _decode_transformer(
-    backbone: PreTrainedModel, layers: Sequence[int], source_ids: Tensor, cache: Any, **inputs: Any
-) -> Decoded:
-    decoder = backbone.get_decoder()
-    if decoder.config._attn_implementation != ATTENTION_NAME:
-        raise ValueError(
-            f"The backbone's attention was switched to {decoder.config._attn_implementation!r}, which hides it from "
-            f"the pointer. Call model.backbone.set_attn_implementation({ATTENTION_NAME!r})."
-        )
-    if source_ids.shape[0] != inputs["input_ids"].shape[0] and type(cache) is EncoderDecoderCache:
-        cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)
-    tap = AttentionTap(layers)
-    output = decoder(**inputs, cache=cache, attention_tap=tap, return_dict=True)
-    return Decoded(output.get("last_hidden_state"), [tap.weights.get(layer) for layer in layers], output)
-
-
-def _decode_composite(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+def _run_composite(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
     """`EncoderDecoderModel`'s decoder is a whole language model, with an output layer of its own kind."""
     if hasattr(backbone, "enc_to_dec_proj"):
         inputs["encoder_hidden_states"] = backbone.enc_to_dec_proj(inputs["encoder_hidden_states"])
     inputs["output_hidden_states"] = True
-    decoded = _decode_transformer(backbone, layers, **inputs)
+    decoded = run_tapped(backbone, layers, **inputs)
     return decoded._replace(states=decoded.output.hidden_states[-1], logits=decoded.output.logits)
 
 
-def _decode_lstm(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+def _run_lstm(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
     output = backbone.get_decoder()(**inputs)
     return Decoded(output.last_hidden_state, list(output.cross_attentions), output)
 
 
-@dataclass(frozen=True)
-class Architecture:
-    """The backbone's logits are `output_layer(states * state_scale) + logit_bias`."""
-
-    sizes: Callable[[Any], Sizes]
-    decode: Callable[..., Decoded] = _decode_transformer
-    state_scale: Callable[[Any], float] = lambda config: 1.0
-    logit_bias: Callable[[Any], Tensor | None] = lambda backbone: None
-    reads_extended_ids: bool = False
-    beams_share_source: bool = True
-    can_take_steps_back: bool = True
-    positions_skip_padding: bool = False
-    can_recompute_layers: bool = True
-    has_own_beams: bool = False
-    lean_stack: str | None = None
-    """The class of its encoder and decoder, where the engine can stand in for them."""
-    learning_rate: float = 5e-5
-    """For fine-tuning. T5 and its relatives have large weights, and need larger steps."""
-    defaults: tuple[tuple[str, Any], ...] = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
-
-    def shift_labels(self, backbone: PreTrainedModel, labels: Tensor) -> Tensor:
-        if hasattr(backbone, "prepare_decoder_input_ids_from_labels"):
-            return backbone.prepare_decoder_input_ids_from_labels(labels=labels)
-        shifted = F.pad(labels[:, :-1], (1, 0), value=backbone.config.decoder_start_token_id)
-        return shifted.masked_fill(shifted == -100, backbone.config.pad_token_id)
-
-    def log_vocab(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
-        if decoded.logits is not None:
-            return decoded.logits.log_softmax(-1, dtype=torch.float32)
-        layer = backbone.get_output_embeddings()
-        logits = layer(decoded.states * self.state_scale(backbone.config))
-        if (bias := self.logit_bias(backbone)) is not None:
-            logits = logits + bias.to(logits.device)[0]
-        if torch.is_grad_enabled() or torch.compiler.is_compiling() or layer._forward_hooks:
-            return logits.log_softmax(-1, dtype=torch.float32)
-        # Nobody else holds the logits, and the fresh pages of a second tensor this wide cost more than the softmax.
-        logits = logits.float()
-        return torch.log_softmax(logits, -1, out=logits)
-
-    def output_terms(self, backbone: PreTrainedModel, states: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The input, weight and bias that give the logits, where the output layer is a plain `Linear`."""
-        layer, bias = backbone.get_output_embeddings(), self.logit_bias(backbone)
-        bias = layer.bias if bias is None else bias[0] + (0 if layer.bias is None else layer.bias)
-        return states * self.state_scale(backbone.config), layer.weight, bias
+def _read_prophetnet(output: Any) -> tuple[Tensor, list[Tensor]]:
+    """Its second stream writes the next token, and its attentions are scores from before the softmax."""
+    target = output.logits.shape[1]
+    weights = [scores[:, :, target : 2 * target].float().softmax(-1) for scores in output.cross_attentions]
+    return output.decoder_ngram_hidden_states[-1][:, :target], weights
 
 
 def _t5_sizes(c: Any) -> Sizes:
     return Sizes(c.num_decoder_layers, c.num_heads, c.d_model, c.d_model, c.vocab_size)
-
-
-def _bart_sizes(c: Any) -> Sizes:
-    limit = c.max_position_embeddings
-    return Sizes(c.decoder_layers, c.decoder_attention_heads, c.d_model, c.d_model, c.vocab_size, limit, limit)
 
 
 def _composite_sizes(c: Any) -> Sizes:
@@ -131,21 +52,29 @@ def _composite_sizes(c: Any) -> Sizes:
         limit = getattr(part, "max_position_embeddings", None)
         return limit and limit - offset
 
-    encoder, decoder = c.encoder, c.decoder
-    widths = decoder.hidden_size, encoder.hidden_size, decoder.vocab_size
-    return Sizes(
-        decoder.num_hidden_layers, decoder.num_attention_heads, *widths, positions(encoder), positions(decoder)
-    )
+    return usual_sizes(c)._replace(source_positions=positions(c.encoder), target_positions=positions(c.decoder))
 
 
-_MT5 = Architecture(_t5_sizes, lean_stack="MT5Stack", learning_rate=3e-4)
+def _prophetnet_sizes(c: Any) -> Sizes:
+    """It numbers its positions from the padding id on, and its decoder looks one ahead."""
+    limit = c.max_position_embeddings - c.pad_token_id - 1
+    return usual_sizes(c)._replace(source_positions=limit, target_positions=limit - 1)
+
+
+# T5 and its relatives have large weights, and need larger steps.
+_LIKE_T5 = Architecture(_t5_sizes, learning_rate=3e-4)
+_MT5 = TappedArchitecture(_t5_sizes, lean_stack="MT5Stack", learning_rate=3e-4)
 _T5 = replace(_MT5, lean_stack="T5Stack", state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
-_BART = Architecture(_bart_sizes, logit_bias=lambda backbone: backbone.final_logits_bias)
+_BART = TappedArchitecture(logit_bias=lambda backbone: backbone.final_logits_bias)
+_M2M = TappedArchitecture(positions_skip_padding=True)
+_GENERAL = Architecture()
 
-ARCHITECTURES = {
+ARCHITECTURES: dict[str, Architecture] = {
     "t5": _T5,
     "umt5": replace(_T5, beams_share_source=False, lean_stack=None),
     "mt5": _MT5,
+    "longt5": _LIKE_T5,
+    "switch_transformers": _LIKE_T5,
     "bart": _BART,
     "mbart": _BART,
     "plbart": _BART,
@@ -153,41 +82,58 @@ ARCHITECTURES = {
     "marian": _BART,
     "blenderbot": _BART,
     "blenderbot-small": _BART,
-    "m2m_100": Architecture(_bart_sizes, positions_skip_padding=True),
-    "encoder-decoder": Architecture(
-        _composite_sizes, _decode_composite, beams_share_source=False, positions_skip_padding=True
+    "m2m_100": _M2M,
+    "seamless_m4t": _M2M,
+    "seamless_m4t_v2": _M2M,
+    "prophetnet": Architecture(_prophetnet_sizes, _read_prophetnet),
+    "encoder-decoder": TappedArchitecture(
+        _composite_sizes, run=_run_composite, beams_share_source=False, positions_skip_padding=True
     ),
-    "lstm-seq2seq": Architecture(
+    "lstm-seq2seq": TappedArchitecture(
         lambda c: Sizes(1, 1, c.state_width, c.encoder_width, c.vocab_size),
-        _decode_lstm,
+        run=_run_lstm,
         reads_extended_ids=True,
         can_take_steps_back=False,
         can_recompute_layers=False,
         has_own_beams=True,
         learning_rate=1e-3,
-        defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
+        head_defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
     ),
 }
+REGISTERED: dict[str, Architecture] = {}
+
+
+def register_backbone(model_type: str, architecture: Architecture) -> None:
+    """Say how a copy head reads a type of your own. A process that loads a checkpoint of it has to say so too."""
+    if not (isinstance(model_type, str) and isinstance(architecture, Architecture)):
+        raise TypeError(
+            f"register_backbone got a {type(model_type).__name__} and a {type(architecture).__name__}. "
+            "Pass the config's model_type, and a pgn_hf.Architecture(...)."
+        )
+    if model_type in ARCHITECTURES:
+        raise ValueError(f"pgn_hf reads {model_type!r} models already. Give your config a model_type of its own.")
+    REGISTERED[model_type] = architecture
 
 
 def architecture_of(config: PreTrainedConfig) -> Architecture:
     """Look a backbone up, or say why it can't take a copy head."""
-    if config.model_type in ARCHITECTURES:
-        return ARCHITECTURES[config.model_type]
+    if (known := ARCHITECTURES.get(config.model_type) or REGISTERED.get(config.model_type)) is not None:
+        return known
     if config.model_type == "pointer-generator":
         reason = "it has one already. Load it with AutoModel.from_pretrained"
-    elif not config.is_encoder_decoder:
-        reason = "it is not an encoder-decoder, so it has no cross-attention to point with"
-    elif any(hasattr(config, key) for key in ("num_mel_bins", "input_feat_per_channel")) or any(
+    elif any(hasattr(config, key) for key in ("num_mel_bins", "input_feat_per_channel", "audio_config")) or any(
         word in config.model_type for word in ("speech", "vision")
     ):
         reason = "its encoder reads audio or images, so the source has no tokens to copy"
+    elif not config.is_encoder_decoder:
+        reason = "it is not an encoder-decoder, so it has no cross-attention to point with"
+    elif hasattr(config, "src_vocab_size"):
+        reason = "it has one vocabulary for sources and another for targets, and copying needs a shared one"
+    elif config.model_type == "pointer-network" or type(config) not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
+        reason = "it is not one of AutoModelForSeq2SeqLM's text models. If it is your own, register it there"
     else:
-        reason = "pgn_hf can't read its decoder's cross-attention"
-    raise ValueError(
-        f"A {config.model_type!r} model can't take a copy head: {reason}. "
-        f"The supported model types are {', '.join(ARCHITECTURES)}."
-    )
+        return _GENERAL
+    raise ValueError(f"A {config.model_type!r} model can't take a copy head: {reason}.")
 
 
 def sizes_of(config: PreTrainedConfig) -> Sizes:
@@ -203,6 +149,11 @@ def read_backbone_config(settings: dict[str, Any]) -> PreTrainedConfig:
     # The Auto classes know our LSTM only where pgn_hf is imported, and a checkpoint's own code runs without it.
     if settings["model_type"] == LstmSeq2SeqConfig.model_type:
         return LstmSeq2SeqConfig(**settings)
+    if settings["model_type"] not in CONFIG_MAPPING:
+        raise ValueError(
+            f"This checkpoint's backbone is a {settings['model_type']!r} model, which Transformers doesn't know here. "
+            "First import the code that registers it with the Auto classes, or upgrade Transformers."
+        )
     return AutoConfig.for_model(**settings)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .backbones import architecture_of, read_backbone_config, sizes_of
+from .backbones import REGISTERED, architecture_of, read_backbone_config, sizes_of
 from .copy_math import P_GEN_MARGIN
 from .format_version import FORMAT_VERSION, check_format_version
 
@@ -75,10 +75,17 @@ class PointerGeneratorConfig(PreTrainedConfig):
         if isinstance(self.backbone_config, dict):
             self.backbone_config = read_backbone_config(self.backbone_config)
         backbone = self.backbone_config
+        if backbone.model_type in REGISTERED:
+            kwargs["backbone_is_registered"] = True
+        elif kwargs.get("backbone_is_registered"):
+            raise ValueError(
+                f"This checkpoint was made after pgn_hf.register_backbone({backbone.model_type!r}, ...). "
+                "Make the same call before loading it, and leave out trust_remote_code."
+            )
         architecture = architecture_of(backbone)
         sizes = architecture.sizes(backbone)
         defaults = dict(
-            architecture.defaults,
+            architecture.head_defaults,
             first_oov_id=sizes.vocab,
             unk_token_id=getattr(backbone, "unk_token_id", None),
             unpointable_ids=[],

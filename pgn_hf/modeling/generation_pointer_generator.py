@@ -5,7 +5,8 @@ import inspect
 from typing import Any
 
 from torch import Tensor
-from transformers import GenerationConfig, GenerationMixin, LogitNormalization, LogitsProcessorList
+from transformers import GenerationConfig, GenerationMixin, LogitNormalization, LogitsProcessorList, PreTrainedConfig
+from transformers.masking_utils import create_masks_for_generate
 
 from .bans import bans_of
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
@@ -68,6 +69,10 @@ class PointerGenerationMixin(GenerationMixin):
             processors.append(CoveragePenaltyLogitsProcessor(state, penalty))
         kwargs |= drafting_options(self, source_ids, settings) or beam_options(self, settings)
         return super().generate(inputs, generation_config, processors, decoding_state=state, **kwargs)
+
+    def create_masks_for_generate(self, config: PreTrainedConfig, **inputs: Any) -> Any:
+        """A static cache's masks, in the form that the backbone's attention takes."""
+        return create_masks_for_generate(getattr(self.get_decoder(), "config", config), **inputs)
 
     def _limits_slot_repeats(self, settings: GenerationSettings) -> bool:
         if settings["limit_slot_repeats"] is not None:

@@ -9,14 +9,14 @@ from transformers import Cache, PreTrainedModel
 from transformers.modeling_outputs import Seq2SeqLMOutput
 from transformers.utils import can_return_tuple
 
-from .backbones import Architecture, architecture_of, build_backbone, embeddable
+from .architecture import Architecture
+from .backbones import architecture_of, build_backbone, embeddable
 from .chunked_loss import can_chunk, chunked_loss
 from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_head import CopyHead
 from .copy_math import Sharing, coverage_loss, gold_log_probs, gold_routes, log_mixture
 from .decoding import DecodingState
 from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config
-from .pointer_attention import ATTENTION_NAME
 from .shipping import SelfContainedModel
 from .source_encoder import SourceEncoder, SourceEncoding
 
@@ -45,8 +45,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         super().__init__(config)
         self.sizes = self.architecture.sizes(config.backbone_config)
         self.backbone = backbone or build_backbone(config.backbone_config)
-        if not self.architecture.reads_extended_ids:
-            self.backbone.set_attn_implementation(ATTENTION_NAME)
+        self.architecture.set_attention(self.backbone)
         self.copy_head = CopyHead(config).to(self.backbone.device)
         self.generation_config = adopt_generation_config(self.backbone.generation_config)
         self.post_init()
@@ -123,17 +122,21 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         return_logits: bool = False,
         num_items_in_batch: Tensor | int | None = None,
         decoding_state: DecodingState | None = None,
+        global_attention_mask: Tensor | None = None,
+        output_router_logits: bool | None = None,
         **kwargs: Any,
     ) -> PointerGeneratorOutput:
         """All ids are extended ids. In training mode with labels, `logits` is None unless `return_logits` is set.
 
         `force_p_gen` replaces the gate with a constant from 0 to 1. `source_oovs` and `token_type_ids` pass unread.
+        LED's `global_attention_mask` and a mixture of experts' `output_router_logits` go to the backbone.
         """
         config = self.config
         cache = kwargs.get("past_key_values", cache)
-        extras = {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states}
+        extras: dict[str, Any] = {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states}
         if encoder_outputs is None and input_ids is not None:
-            encoder_outputs = self.get_encoder()(input_ids, attention_mask, **extras)
+            of_encoder = {"global_attention_mask": global_attention_mask, "output_router_logits": output_router_logits}
+            encoder_outputs = self.get_encoder()(input_ids, attention_mask, **extras, **of_encoder)
         if encoder_outputs is None or encoder_outputs.get("source_ids") is None:
             raise ValueError("Copying needs the source's ids. Pass input_ids, or the output of model.get_encoder().")
         if decoder_input_ids is None:
@@ -145,6 +148,12 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         source_ids, encoder_states = encoder_outputs["source_ids"], encoder_outputs["last_hidden_state"]
         lengths = torch.arange(decoder_input_ids.shape[1], device=decoder_input_ids.device) + 1
         lengths = lengths if cache is None else lengths + cache.get_seq_length()
+        if labels is not None and (router_logits := encoder_outputs.get("router_logits")) is not None:
+            extras |= {
+                "router_logits": router_logits,
+                "output_router_logits": True,
+                "labels": self.backbone_ids(labels),
+            }
         beams = 1
         if decoding_state is not None:
             force_p_gen = decoding_state.force_p_gen
@@ -192,6 +201,8 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             coverage = (coverage_loss(pointer) * share).sum()
             if config.coverage_weight:
                 loss = loss + config.coverage_weight * coverage
+            if decoded.router_loss is not None:
+                loss = loss + decoded.router_loss * share.sum()
         if wants_logits and log_vocab is not None:
             exact = force_p_gen is not None
             log_kept = None

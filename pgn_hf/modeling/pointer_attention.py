@@ -12,6 +12,10 @@ from torch.nn import functional as F
 from transformers import AttentionInterface, AttentionMaskInterface, EncoderDecoderCache
 
 ATTENTION_NAME = "pointer_generator"
+REENTRANT_ERROR = (
+    "Reentrant gradient checkpointing would give the pointer wrong gradients. "
+    "Leave out use_reentrant=True: the default kind is exact."
+)
 _sdpa = AttentionInterface()["sdpa"]
 
 
@@ -31,10 +35,7 @@ class AttentionTap:
         if not wanted and key.shape[0] == query.shape[0]:
             return attend(module, query, key, value, mask, **kwargs)
         if self.needs_gradients and not torch.is_grad_enabled():
-            raise ValueError(
-                "Reentrant gradient checkpointing would give the pointer wrong gradients. "
-                "Leave out use_reentrant=True: the default kind is exact."
-            )
+            raise ValueError(REENTRANT_ERROR)
         output, weights = _attend_with_weights(module, query, key, value, mask, **kwargs)
         if wanted:
             # Checkpointing comes here again during the backward pass.

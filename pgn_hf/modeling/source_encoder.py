@@ -15,6 +15,7 @@ class SourceEncoding(BaseModelOutput):
 
     source_ids: Tensor | None = None
     pointer_mask: Tensor | None = None
+    router_logits: tuple[Tensor, ...] | None = None
 
 
 class SourceEncoder(nn.Module):
@@ -34,6 +35,8 @@ class SourceEncoder(nn.Module):
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool = True,
+        global_attention_mask: Tensor | None = None,
+        output_router_logits: bool | None = None,
     ) -> SourceEncoding:
         if not 0 < input_ids.shape[1] <= (self.limit or math.inf):
             raise ValueError(
@@ -42,11 +45,13 @@ class SourceEncoder(nn.Module):
                 if input_ids.shape[1]
                 else "The source has no tokens. Tokenize with add_special_tokens=True, or leave empty texts out."
             )
+        rare = {"global_attention_mask": global_attention_mask, "output_router_logits": output_router_logits}
         output = self.encoder(
             input_ids=self.backbone_ids(input_ids),
             attention_mask=attention_mask,
             output_attentions=output_attentions,
             output_hidden_states=output_hidden_states,
+            **{name: value for name, value in rare.items() if value is not None},
         )
         present = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         mask = present & ~torch.isin(input_ids, input_ids.new_tensor(self.config.unpointable_ids))
@@ -58,4 +63,5 @@ class SourceEncoder(nn.Module):
             attentions=output.get("attentions"),
             source_ids=input_ids.masked_fill(~present, self.config.unk_token_id),
             pointer_mask=mask,
+            router_logits=output.get("router_logits") or None,
         )

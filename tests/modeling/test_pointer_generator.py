@@ -7,7 +7,6 @@ from torch.testing import assert_close
 from transformers import AutoModelForSeq2SeqLM
 
 from pgn_hf import add_copy_head
-from pgn_hf.modeling.backbones import ARCHITECTURES
 from pgn_hf.modeling.copy_math import coverage_loss
 
 every_type = pytest.mark.parametrize("model_type", tiny.MODEL_TYPES)
@@ -20,10 +19,6 @@ def gradients(model, rows):
     model.zero_grad()
     model(**rows).loss.backward()
     return {name: weight.grad.clone() for name, weight in model.named_parameters() if weight.grad is not None}
-
-
-def test_every_row_of_the_table_is_tested():
-    assert {*tiny.MODEL_TYPES, "lstm-seq2seq"} == ARCHITECTURES.keys()
 
 
 @every_type
