@@ -120,6 +120,10 @@ def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
     model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
     if hasattr(model, "final_logits_bias"):
         model.final_logits_bias.normal_()
+    for name, weight in model.named_parameters():
+        # With these, the stock ProphetNet's steps depend on how many are run at once.
+        if "relative_pos_embeddings" in name:
+            weight.requires_grad_(False).zero_()
     return model
 
 
