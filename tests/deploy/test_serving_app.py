@@ -151,6 +151,7 @@ def test_bad_requests_get_their_cause(start):
     # Another site's form can post text, but not JSON.
     assert "Content-Type" in client.post("/", content='{"inputs": "a"}').json()["error"]
     assert client.post("/explain", json={"inputs": ["a"]}).status_code == 422
+    assert "at most 5,000" in start(service).post("/explain", json={"inputs": "a" * 5001}).json()["error"]
     assert ask(client, "a cat", max_new_tokens=64).status_code == 200
 
 

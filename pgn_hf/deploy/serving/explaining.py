@@ -15,6 +15,9 @@ from ...tasks.extraction import ExtractionPipeline
 from ...tasks.sentences import sentence_spans
 from ...tasks.translation.pipeline import TranslationPipeline
 
+_LONGEST_TRANSLATION = 5_000
+"""In characters. An alignment holds a weight for each pair of words."""
+
 
 def explain_answer(pipeline: ExtractionPipeline, row: Mapping[str, str], **options: Any) -> Explanation:
     """An answer is a span of its context, so each word's place is known."""
@@ -28,6 +31,10 @@ def explain_answer(pipeline: ExtractionPipeline, row: Mapping[str, str], **optio
 
 def explain_translation(pipeline: TranslationPipeline, source: str, **options: Any) -> Explanation:
     """Aligns the finished translation: by sentences, as it was written, wherever both texts have as many."""
+    if len(source) > _LONGEST_TRANSLATION:
+        raise ValueError(
+            f"The text has {len(source):,} characters, and a page shows at most {_LONGEST_TRANSLATION:,}. Shorten it."
+        )
     (result,) = pipeline([source], **options)
     output, settings = result["translation_text"], pipeline._settings(options)
     read, written = sentence_spans(source, settings.task["src_lang"]), sentence_spans(output, settings.language)

@@ -1,0 +1,171 @@
+"""Measure `pgn-hf serve`, which this starts on a free port of 127.0.0.1. docs/deploying.md has the commands."""
+
+import argparse
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from transformers import pipeline
+
+import pgn_hf  # noqa: F401 (registers the pipelines)
+from pgn_hf.deploy.serving.limits import MAX_BODY_SIZE, TOKEN_VARIABLE
+
+WORDS = ["the", "a", "cat", "dog", "sat", "on", "mat", "and", "met", "in", "Łódź", "京都", "{name}"]
+
+
+class Reply(NamedTuple):
+    status: int
+    body: object
+    seconds: float
+
+
+@contextmanager
+def server(*flags):
+    """Its port, and its process."""
+    command = [sys.executable, "-m", "pgn_hf", "serve", "--port", "0", *flags]
+    environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    with (
+        subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process,
+        ThreadPoolExecutor(1) as reader,
+    ):
+        try:
+            log = b""
+            while not (address := re.search(rb"at http://127\.0\.0\.1:(\d+)", log)):
+                log += process.stderr.readline() or sys.exit(log.decode())
+            rest = reader.submit(process.stderr.read)
+            yield int(address[1]), psutil.Process(process.pid)
+        finally:
+            process.terminate()
+    if process.returncode:
+        sys.exit(f"The server ended with {process.returncode}.\n{rest.result().decode()}")
+
+
+def send(port, bodies, clients):
+    """Each client keeps a connection, and sends its next request when it has the last one's reply."""
+    left, replies = iter(list(enumerate(bodies))), {}
+
+    def client(_):
+        with closing(HTTPConnection("127.0.0.1", port, timeout=600)) as connection:
+            for number, body in left:
+                start = time.perf_counter()
+                connection.request("POST", "/", body, {"Content-Type": "application/json"})
+                reply = connection.getresponse()
+                replies[number] = Reply(reply.status, json.load(reply), time.perf_counter() - start)
+
+    with ThreadPoolExecutor(clients) as pool:
+        list(pool.map(client, range(clients)))
+    return [replies[number] for number in range(len(bodies))]
+
+
+def body_of(inputs, **parameters):
+    return json.dumps({"inputs": inputs, "parameters": parameters}).encode()
+
+
+def throughput(arguments):
+    """Single sentences into German, from one client and from many, beside the pipeline on all of them at once."""
+    rows = map(json.loads, arguments.file.read_text(encoding="utf-8").splitlines())
+    # A job translates a repeated sentence only once.
+    texts = list(dict.fromkeys(re.sub(r"</?[a-zA-Z][^<>]*>", "", row["source"]) for row in rows))[: arguments.rows]
+    bodies, int8 = list(map(body_of, texts)), {"int8": True} if arguments.int8 else {}
+    translate = pipeline("pointer-translation", model=arguments.model, tgt_lang="de", **int8)
+    flags = "--model", arguments.model, "--task", "translate", "--tgt-lang", "de", *(f"--{name}" for name in int8)
+    rates, replies = {"file": [], 1: [], arguments.clients: []}, {}
+    with server(*flags) as (port, _):
+        translate(texts[:32])
+        send(port, bodies[:32], arguments.clients)
+        for _ in range(arguments.repeats):
+            for clients in rates:
+                start = time.perf_counter()
+                replies[clients] = translate(texts) if clients == "file" else send(port, bodies, clients)
+                rates[clients].append(len(texts) / (time.perf_counter() - start))
+
+    due = json.loads(json.dumps(replies.pop("file")))
+    rate = {clients: statistics.median(each) for clients, each in rates.items()}
+    print(f"file job: {rate['file']:.1f} sentences/s ({min(rates['file']):.1f} to {max(rates['file']):.1f})")
+    for clients, got in replies.items():
+        seconds = statistics.quantiles([reply.seconds for reply in got], n=20)
+        print(
+            f"{clients} at a time: {rate[clients]:.1f} sentences/s",
+            f"({min(rates[clients]):.1f} to {max(rates[clients]):.1f}),",
+            f"{rate[clients] / rate[1]:.1f} times one client's,",
+            f"{rate[clients] / rate['file']:.0%} of the file job's;",
+            f"a reply takes {seconds[9]:.2f} s (median) and {seconds[18]:.2f} s (95th percentile);",
+            f"{sum(reply.body == [each] for reply, each in zip(got, due, strict=True))} of {len(due)} equal the job's",
+        )
+
+
+def soak(arguments):
+    """Many different questions, of which every tenth is bad. Fails if any gets another reply than it should."""
+    draw = random.Random(0)
+    rows = [
+        {"question": "who", "context": " ".join([*draw.choices(WORDS, k=draw.randint(2, 8)), str(number)])}
+        for number in range(arguments.requests)
+    ]
+    faults = [
+        # This one fits the schema, and so fails inside a call that it shares.
+        (400, body_of({"question": "who met " * 300, "context": "a cat " * 300})),
+        (400, '{"inputs": "京都"}'.encode("gbk")),
+        (413, body_of("a" * MAX_BODY_SIZE)),
+        (422, body_of(rows[0], num_beams=1000)),
+        (422, body_of(rows[0], model="another")),
+        (422, b'{"inputs": '),
+    ]
+    bad = {number: draw.choice(faults) for number in range(9, len(rows), 10)}
+    bodies = [bad[number][1] if number in bad else body_of(row) for number, row in enumerate(rows)]
+    options = {"threshold": 0, "max_new_tokens": 4, "num_beams": 1}
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    replies, step = [], max(len(rows) // 10, 1)
+    with server("--model", arguments.model, "--task", "extract", *flags) as (port, process):
+        for start in range(0, len(rows), step):
+            replies += send(port, bodies[start : start + step], arguments.clients)
+            print(f"after {len(replies):,} requests: {process.memory_info().rss / 2**20:.1f} MiB", flush=True)
+
+    def is_right(number, reply, due):
+        if number in bad:
+            return reply.status == bad[number][0] and bool(reply.body["error"])
+        same = reply.status == 200 and all(reply.body[name] == due[name] for name in ("answer", "start", "end"))
+        return same and abs(reply.body["score"] - due["score"]) < 1e-4
+
+    due = pipeline("pointer-extraction", model=arguments.model)(rows, **options)
+    right = sum(map(is_right, range(len(rows)), replies, due))
+    print("statuses:", dict(sorted(Counter(reply.status for reply in replies).items())))
+    print(f"{right:,} of {len(rows):,} got the pipeline's answer, or their own refusal")
+    print(f"the pipeline gave {len({(each['answer'], each['start']) for each in due}):,} different answers")
+    sys.exit(right < len(rows))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    jobs = parser.add_subparsers(required=True)
+    tiny = str(Path(__file__).parents[1] / "tests/stored/v1/t5")
+    for job, model in (throughput, "google-t5/t5-small"), (soak, tiny):
+        flags = jobs.add_parser(job.__name__, help=job.__doc__)
+        flags.add_argument("--model", default=model)
+        flags.add_argument("--clients", type=int, default=32)
+        flags.set_defaults(job=job)
+    jobs.choices["soak"].add_argument("--requests", type=int, default=10_000)
+    flags = jobs.choices["throughput"]
+    flags.add_argument("file", type=Path, help="JSON Lines with an English source")
+    flags.add_argument("--rows", type=int, default=256)
+    flags.add_argument("--repeats", type=int, default=3)
+    flags.add_argument("--int8", action="store_true")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    arguments.job(arguments)
+
+
+if __name__ == "__main__":
+    main()
