@@ -261,6 +261,8 @@ def test_the_page_shows_where_words_came_from_and_text_stays_text(start):
             page.get_by_label("Text").press("Control+Enter")
             expect(frame.locator(".source")).to_have_text(text, timeout=30_000)
             assert frame.locator(".output").text_content() == next(iter(service.results({}, [row])[0].values()))
+            # Only a trace tells what the head copied.
+            assert ("vocabulary" in frame.locator(".legend").text_content()) == (task == "generate")
             assert frame.locator("main b, main img").count() == 0
             frame.locator(".output > span").first.focus()
             expect(frame.locator("#about")).not_to_be_empty(timeout=30_000)
