@@ -88,7 +88,7 @@ async def _queued(batcher: Batcher, work: Callable[..., list[Any]], query: Any, 
         cause = f"The queue is full, with {batcher.max_queue} requests. Try again shortly."
         raise HTTPException(503, cause, {"Retry-After": "1"}) from None
     # Once the body is read, the only message left is that the client has gone, and then its work needn't be done.
-    leaving = asyncio.ensure_future(request.receive())
+    leaving: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     await asyncio.wait([reply, leaving], return_when=asyncio.FIRST_COMPLETED)
     leaving.cancel()
     if reply.cancel():

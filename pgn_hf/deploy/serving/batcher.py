@@ -42,7 +42,7 @@ class Batcher:
         if len(self.waiting) >= self.max_queue:
             raise asyncio.QueueFull
         job = _Job(work, kind, rows, size, asyncio.get_running_loop().create_future())
-        job.reply.add_done_callback(lambda _: job in self.waiting and self.waiting.remove(job))
+        job.reply.add_done_callback(lambda _: self.waiting.remove(job) if job in self.waiting else None)
         self.waiting.append(job)
         self._arrival.set()
         if self._worker is None or self._worker.done():
