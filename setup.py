@@ -35,6 +35,7 @@ setup(
         "regex>=2025.10.22",
         "rouge-score>=0.1.2,<0.2",
         "sacrebleu>=2.6,<3",
+        "safetensors>=0.6",
         "scipy>=1.15,<2",
         "sentencex>=1.0,<2",
         "sentencepiece>=0.2.1,<0.3",

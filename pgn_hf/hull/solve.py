@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from pgn_hf.hull.geometry import closed_ring, first_occurrences
+from pgn_hf.loading.damage import MODEL_FILES, check_files, naming_damage
 from pgn_hf.modeling.configuration_pointer_network import PointerNetworkConfig
 from pgn_hf.modeling.modeling_pointer_network import PointerNetworkModel
 
@@ -21,6 +22,7 @@ SETS_PER_BATCH = 64
 def load_model(folder: str | Path | None = None) -> PointerNetworkModel:
     """A hull model, by default the shipped one. It runs in float64: in large sets, rival directions are very close."""
     folder = SHIPPED_WEIGHTS if folder is None else folder
+    check_files(folder, MODEL_FILES)
     try:
         settings, _ = PointerNetworkConfig.get_config_dict(folder)
     except OSError:
@@ -32,7 +34,8 @@ def load_model(folder: str | Path | None = None) -> PointerNetworkModel:
     for name, needed in {"model_type": PointerNetworkConfig.model_type, "input_size": 2, "constraint": "ring"}.items():
         if settings.get(name) != needed:
             raise ValueError(f"{folder} is not a hull model: its {name} is {settings.get(name)!r}, not {needed!r}.")
-    return PointerNetworkModel.from_pretrained(folder, dtype=torch.float64, use_safetensors=True)
+    with naming_damage(folder):  # A model on the Hub has its files only now.
+        return PointerNetworkModel.from_pretrained(folder, dtype=torch.float64, use_safetensors=True)
 
 
 def decode(model: PointerNetworkModel, sets: Sequence[np.ndarray], num_beams: int = 1) -> list[list[int]]:

@@ -1,12 +1,14 @@
 """Loads whatever a user names as a model: a checkpoint of ours, a stock one, or one trained with `--no-copy`."""
 
 import os
+import warnings
 from typing import Any
 
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
 from .wrap import add_copy_head, load_backbone, load_config, set_default_length, source_limit
 
 Pair = tuple[PreTrainedModel, PointerGeneratorTokenizer]
@@ -17,18 +19,29 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     """`settings` override the config's. With `no_copy`, the model is the bare backbone."""
     if not has_head(load_config(name)):
         backbone = load_backbone(name)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = load_tokenizer(name, trust_remote_code=False)
+        if getattr(backbone.config, "no_copy", False):
+            _warn_if_decoding_is_missing(name)
         return prepare(backbone, tokenizer, no_copy=no_copy, **settings)
     if no_copy:
         raise ValueError(f"{name} has a copy head, which can't be taken off. Use its stock backbone with `no_copy`.")
     of_tokenizer = {key: settings[key] for key in ("max_oovs", "split_oovs") if key in settings}
     settings.pop("split_oovs", None)
-    model = AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False, **settings)
-    return prepare(model, PointerGeneratorTokenizer.from_pretrained(name, **of_tokenizer))
+    with naming_damage(name):
+        model = AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False, **settings)
+    _warn_if_decoding_is_missing(name)
+    return prepare(model, load_tokenizer(name, PointerGeneratorTokenizer, **of_tokenizer))
+
+
+def _warn_if_decoding_is_missing(name: str | os.PathLike[str]) -> None:
+    """A stock model may have no such file, but each of ours is saved with one."""
+    if (folder := folder_of(name)) and not (path := folder / "generation_config.json").exists():
+        warnings.warn(f"{path} is missing, so the model decodes without its own settings. Restore it.", stacklevel=3)
 
 
 def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy: bool = False, **settings: Any) -> Pair:
     """Wrap a stock model, unless it is to stay bare, and check any other against its tokenizer."""
+    check_generation_config(model.name_or_path)
     if has_head(model.config):
         check_pair(model.config, tokenizer)
         return model, tokenizer

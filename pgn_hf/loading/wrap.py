@@ -2,16 +2,16 @@
 
 import os
 import warnings
-from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..modeling.backbones import architecture_of, backbone_config, sizes_of
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.generation_settings import keep_savable
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
 from .languages import language_tags
 
 DEFAULT_NEW_TOKENS = 256
@@ -35,13 +35,14 @@ def add_copy_head(
             f"add_copy_head has no setting {unknown[0]!r}. It takes split_oovs, {', '.join(sorted(known))}."
         )
     backbone = model if isinstance(model, PreTrainedModel) else load_backbone(model)
+    check_generation_config(backbone.name_or_path)
     sizes = sizes_of(backbone.config)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         if not (name := tokenizer or backbone.name_or_path):
             raise ValueError(
                 "This model was not loaded by name, so pass its tokenizer: add_copy_head(model, tokenizer)."
             )
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = load_tokenizer(name, trust_remote_code=False)
     plain: PreTrainedTokenizerBase = getattr(tokenizer, "backbone_tokenizer", tokenizer)
     _check_backbone_pair(backbone, plain, sizes.vocab)
 
@@ -69,14 +70,16 @@ def add_copy_head(
 def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
     """Load a stock model, once its config has shown that it can take a head."""
     architecture_of(load_config(name))
-    return AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+    with naming_damage(name):
+        return AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
 
 
 def load_config(name: str | os.PathLike[str]) -> Any:
     try:
-        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+        with naming_damage(name):
+            return AutoConfig.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        if Path(name, "config.json").is_file():
+        if (folder := folder_of(name)) and (folder / "config.json").is_file():
             raise
         raise OSError(
             f"Found no model at {os.fspath(name)!r}. Give a folder that holds a config.json, or the name of a model "
