@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 
 from ..modeling.architecture import Sizes
 from ..modeling.backbones import architecture_of, backbone_config, embeddable
+from ..modeling.placement import input_device
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .words import Alignment, Span
 
@@ -61,7 +62,7 @@ def cross_attention(
 
     def padded(sequences: list[Sequence[int]], padding: int) -> Tensor:
         ids = pad_sequence([torch.tensor(ids) for ids in sequences], batch_first=True, padding_value=padding)
-        ids = ids.to(backbone.device)
+        ids = ids.to(input_device(model))
         return ids if architecture.reads_extended_ids else embeddable(ids, vocab, tokenizer.unk_token_id)
 
     source_ids = padded([row.source_ids for row in rows], tokenizer.pad_token_id)
@@ -69,7 +70,7 @@ def cross_attention(
     known = [row.encoder_states for row in rows if row.encoder_states is not None]
     with _tappable(backbone):
         if len(known) == len(rows):
-            states = pad_sequence(known, batch_first=True).to(backbone.device)
+            states = pad_sequence(known, batch_first=True).to(input_device(model))
         else:
             states = backbone.get_encoder()(input_ids=source_ids, attention_mask=mask).last_hidden_state
         decoded = architecture.decode(

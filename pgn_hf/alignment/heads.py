@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 
 from ..loading.languages import any_target_language
 from ..loading.models import has_head
+from ..modeling.placement import values_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .attention import Row, backbone_of, cross_attention, sizes_of, start_id
 
@@ -53,7 +54,8 @@ def _choose(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> Hea
         written = opening + random.sample(ids, length)
         rows.append(Row("", "", before + ids + after, [], [start_id(model, written + closing), *written], []))
 
-    attention = torch.stack([*cross_attention(model, tokenizer, rows, range(sizes.layers)).values()]).cpu()
+    by_layer = cross_attention(model, tokenizer, rows, range(sizes.layers)).values()
+    attention = torch.stack([weights.cpu() for weights in by_layer])
     twins = torch.tensor(
         [[[id_ == read for read in row.source_ids] for id_ in row.output_ids[-length:]] for row in rows]
     )
@@ -65,5 +67,6 @@ def _choose(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> Hea
 @torch.no_grad()
 def _weights_hash(backbone: PreTrainedModel) -> str:
     """A few numbers of each tensor are enough to notice training, an adapter's too."""
-    samples = [weight.flatten()[:: weight.numel() // 8 + 1].float().cpu() for weight in backbone.parameters()]
+    weights = (values_of(backbone, *each) for each in backbone.named_parameters())
+    samples = [weight.flatten()[:: weight.numel() // 8 + 1].float().cpu() for weight in weights]
     return hashlib.sha256(torch.cat(samples).numpy().tobytes()).hexdigest()[:16]

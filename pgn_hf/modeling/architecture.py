@@ -156,7 +156,7 @@ def _router_loss(backbone: PreTrainedModel, output: Any) -> Tensor | None:
         for kind in ("aux", "z")
         if (term := output.get(f"{side}_{kind}_loss")) is not None
     ]
-    return sum(terms[1:], terms[0]) if terms else None
+    return sum(torch.as_tensor(term).to(output.logits.device) for term in terms) if terms else None
 
 
 def _attention_error(backbone: PreTrainedModel, needed: str) -> ValueError:

@@ -18,6 +18,7 @@ from transformers import (
 from .architecture import Architecture, Decoded, Sizes, TappedArchitecture, run_tapped, usual_sizes
 from .configuration_lstm import LstmSeq2SeqConfig
 from .modeling_lstm import LstmSeq2SeqForConditionalGeneration
+from .placement import values_of
 
 
 def _run_composite(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
@@ -65,7 +66,9 @@ def _prophetnet_sizes(c: Any) -> Sizes:
 _LIKE_T5 = Architecture(_t5_sizes, learning_rate=3e-4)
 _MT5 = TappedArchitecture(_t5_sizes, lean_stack="MT5Stack", learning_rate=3e-4)
 _T5 = replace(_MT5, lean_stack="T5Stack", state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
-_BART = TappedArchitecture(logit_bias=lambda backbone: backbone.final_logits_bias)
+_BART = TappedArchitecture(
+    logit_bias=lambda backbone: values_of(backbone, "final_logits_bias", backbone.final_logits_bias)
+)
 _M2M = TappedArchitecture(positions_skip_padding=True)
 _GENERAL = Architecture()
 

@@ -49,16 +49,18 @@ class CopyHead(nn.Module):
         step of one output.
         """
         batch, target, width = states.shape
+        device = self.gate_bias.device
+        states, pointer_mask = states.to(device), pointer_mask.to(device)
         memo = {} if memo is None else memo
         with maybe_autocast(states.device.type, enabled=False):
             if not memo:
                 memo["mix"] = (self.mix_gain * self.mix.float()).flatten().softmax(0).view(len(self.mix), 1, 1, -1)
                 # w · Σ a_i h_i = Σ a_i (w · h_i), so the context vector itself is never needed.
-                memo["by_position"] = encoder_states.float() @ self.gate_weight[width:, None].float()
+                memo["by_position"] = encoder_states.to(device).float() @ self.gate_weight[width:, None].float()
             mixed = states.new_zeros(batch, 1, target * pointer_mask.shape[-1], dtype=torch.float32)
             for head_weights, attention in zip(memo["mix"], attentions, strict=True):
                 if attention is not None:
-                    mixed = mixed.baddbmm(head_weights.expand(batch, 1, -1), attention.float().flatten(2))
+                    mixed = mixed.baddbmm(head_weights.expand(batch, 1, -1), attention.to(device).float().flatten(2))
             # The clamp matters only where all the attention sat on masked positions: the pointer is then uniform.
             mixed = mixed.view(batch, target, -1).clamp(min=math.sqrt(FLOOR)) * pointer_mask[:, None]
             pointer = mixed / mixed.sum(-1, keepdim=True)

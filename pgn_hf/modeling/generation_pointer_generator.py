@@ -13,6 +13,7 @@ from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, D
 from .drafting import drafting_options
 from .generation_settings import HEAD_SETTINGS, GenerationSettings, keep_savable, settings_of
 from .lstm_beams import beam_options
+from .placement import values_of
 
 _POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[4:-1]
 """The stock arguments after `logits_processor`."""
@@ -82,8 +83,8 @@ class PointerGenerationMixin(GenerationMixin):
     @property
     def head_is_untrained(self) -> bool:
         # Only the weights tell whichever way a head arrives. peft keeps its trained copy beside the original.
-        gates = (weight for name, weight in self.copy_head.named_parameters() if name.endswith("gate_weight"))
-        return not any(gate.any() for gate in gates)
+        gates = (each for each in self.copy_head.named_parameters() if each[0].endswith("gate_weight"))
+        return not any(values_of(self.copy_head, *gate).any() for gate in gates)
 
 
 def adopt_generation_config(backbone_config: GenerationConfig) -> GenerationConfig:

@@ -17,6 +17,7 @@ from .copy_head import CopyHead
 from .copy_math import Sharing, coverage_loss, gold_log_probs, gold_routes, log_mixture
 from .decoding import DecodingState
 from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config
+from .placement import adopt_placement, input_device
 from .shipping import SelfContainedModel
 from .source_encoder import SourceEncoder, SourceEncoding
 
@@ -39,6 +40,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
     config_class = PointerGeneratorConfig
     supports_gradient_checkpointing = True
     _supports_sdpa = True
+    _no_split_modules = ["CopyHead"]
 
     def __init__(self, config: PointerGeneratorConfig, backbone: PreTrainedModel | None = None) -> None:
         config.check()
@@ -46,13 +48,19 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         self.sizes = self.architecture.sizes(config.backbone_config)
         self.backbone = backbone or build_backbone(config.backbone_config)
         self.architecture.set_attention(self.backbone)
-        self.copy_head = CopyHead(config).to(self.backbone.device)
+        self.copy_head = CopyHead(config)
+        if backbone is not None:
+            adopt_placement(self)
         self.generation_config = adopt_generation_config(self.backbone.generation_config)
         self.post_init()
 
     @property
     def architecture(self) -> Architecture:
         return architecture_of(self.config.backbone_config)
+
+    @property
+    def device(self) -> torch.device:
+        return input_device(self)
 
     def init_weights(self) -> None:
         """Only the head is new: the backbone arrives initialised and tied."""
@@ -74,6 +82,8 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
                 f"{name} lacks {len(missing)} of the model's weights, such as {', '.join(missing[-3:])}. "
                 "Restore the whole checkpoint, or put a fresh head on a stock model with pgn_hf.add_copy_head(name)."
             )
+        if hasattr(model, "hf_device_map"):  # `pipeline` sends its inputs to the first place.
+            model.hf_device_map = dict(sorted(model.hf_device_map.items(), key=lambda item: item[1] == "disk"))
         return (model, info) if output_loading_info else model
 
     def get_encoder(self, modality: str | None = None) -> SourceEncoder:
@@ -175,6 +185,8 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         p_gen, pointer = self.copy_head(
             decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"], memo
         )
+        # Under a device map, each part leaves its result where it ran.
+        p_gen, pointer = p_gen.to(source_ids.device), pointer.to(source_ids.device)
         if force_p_gen is not None:
             if not 0 <= force_p_gen <= 1:
                 raise ValueError(f"force_p_gen is {force_p_gen}, but must be from 0 to 1.")
@@ -185,12 +197,13 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         wants_logits = labels is None or return_logits or not self.training
         log_vocab = None
         if wants_logits or decoded.logits is not None or not can_chunk(self.get_output_embeddings()):
-            log_vocab = self.architecture.log_vocab(self.backbone, decoded)
+            log_vocab = self.architecture.log_vocab(self.backbone, decoded).to(source_ids.device)
         sharing = (
             Sharing(config.unk_token_id, config.first_oov_id, config.share_threshold) if config.share_unk else None
         )
         loss = coverage = mixture = None
         if labels is not None:
+            labels = labels.to(source_ids.device)
             scored = labels != -100
             share = scored / (scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch)
             routes = gold_routes(p_gen, pointer, source_ids, labels, self.sizes.vocab, config.unk_token_id, sharing)
@@ -202,7 +215,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             if config.coverage_weight:
                 loss = loss + config.coverage_weight * coverage
             if decoded.router_loss is not None:
-                loss = loss + decoded.router_loss * share.sum()
+                loss = loss + decoded.router_loss.to(loss.device) * share.sum()
         if wants_logits and log_vocab is not None:
             exact = force_p_gen is not None
             log_kept = None
