@@ -45,6 +45,7 @@ setup(
         "transformers>=5.27,<6",
         "unicode-rbnf>=2.4,<3",
         "wordfreq>=3.1,<4",
+        "xxhash>=3.5",
     ],
     extras_require={
         "peft": ["peft>=0.22,<1"],

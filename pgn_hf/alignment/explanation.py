@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from ..data.places import replacing
 from ..notes import Note
 from .page.words import Word, sentences_of, words_of
 from .trace import Step
@@ -46,7 +47,8 @@ class Explanation:
     html: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.html, encoding="utf-8", errors="replace")
+        with replacing(path) as draft:
+            draft.write_text(self.html, encoding="utf-8", errors="replace")
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style and script apart from the notebook's, and from those of other pages in it.

@@ -13,6 +13,7 @@ from importlib.metadata import version
 from itertools import takewhile
 
 from .flags import flag_name, with_flags
+from .interruption import is_interruption, stopping_at_once
 
 VERBS = {
     "generate": "write an output for each text",
@@ -25,6 +26,8 @@ VERBS = {
     "serve": "answer requests over HTTP, in batches",
     "hull": "find convex hulls with a Pointer Network",
 }
+_ONE_WRITER = ("generate", "extract", "translate", "summarize", "evaluate", "explain")
+"""Under a launcher, these run in the first process alone, and the others work for it."""
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -44,26 +47,43 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     verb = parser.parse_args(argv[:1]).verb
 
+    interrupted = f"pgn-hf {verb}: interrupted"
+
     def show(kind: str, message: object) -> None:
         print(f"{kind}: {with_flags(message, partial(_flag_of, argv))}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: show("warning", message)
-            arguments = importlib.import_module(f"{__name__}.parsers.{verb}").parse(_with_dashes(argv[1:]))
-            importlib.import_module("..registration", __name__)
-            importlib.import_module(f"{__name__}.{verb}").run(arguments)
-    except BrokenPipeError:
-        # The reader (`head`) has all that it wants. Keep the flush at exit from failing again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (ValueError, OSError, ImportError) as error:
+            with stopping_at_once(interrupted):
+                arguments = importlib.import_module(f"{__name__}.parsers.{verb}").parse(_with_dashes(argv[1:]))
+                importlib.import_module("..registration", __name__)
+                run = importlib.import_module(f"{__name__}.{verb}").run
+                from ..data.places import writing
+                from .jobs import launch
+            launch(run, arguments) if verb in _ONE_WRITER else run(arguments)
+            with writing("standard output"):
+                sys.stdout.flush()
+    except BaseException as error:
+        if is_interruption(error):
+            print(interrupted, file=sys.stderr)
+            return 130
+        if not isinstance(error, ValueError | OSError | ImportError):
+            raise
+        _drop_unwritten_output()
+        if isinstance(error, BrokenPipeError):  # The reader (`head`) has all that it wants.
+            return 141
         show(f"pgn-hf {verb}: error", error)
         return 1
-    except KeyboardInterrupt:
-        print(f"pgn-hf {verb}: interrupted", file=sys.stderr)
-        return 130
     return 0
+
+
+def _drop_unwritten_output() -> None:
+    """Keep the flush at exit from failing again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _flag_of(argv: list[str], name: str) -> str | None:

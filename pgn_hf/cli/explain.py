@@ -1,18 +1,18 @@
 """`pgn-hf explain`: a page that shows where each word of an output came from."""
 
 import argparse
-import os
 import sys
 import warnings
 from itertools import islice
 
 from tqdm.auto import tqdm
 
-from ..data.writer import check_place
+from ..data.places import check_place
 from ..inference.explanation import explain
 from ..inference.pipeline import PointerGeneratorPipeline
 from ..tasks.summarization import SummarizationPipeline
 from .generate_flags import generate_options, load_pipeline
+from .origin import input_files
 from .summarize import read_sources
 
 
@@ -38,6 +38,4 @@ def _check_output(arguments: argparse.Namespace) -> None:
     path = arguments.output
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise ValueError(f"--output is {path}, but must name an .html file, such as page.html.")
-    check_place(path, arguments.overwrite, [arguments.input, *arguments.document])
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise PermissionError(f"Cannot write {path}. Choose another --output.")
+    check_place(path, arguments.overwrite, input_files(arguments))

@@ -3,15 +3,14 @@
 import argparse
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..data.reader import TABLE_SUFFIXES
-from ..inference.pipeline import OnBatch, Result
-from ..tasks.extraction import ExtractionPipeline
-from .generate_flags import generate_options, load_pipeline
-from .rows import write_rows
+from ..inference.pipeline import Result
+from .generate_flags import generate_options
+from .jobs import Job
+from .rows import Row, write_rows
 from .text_flags import read_texts
 
 _NAMED = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
@@ -24,20 +23,15 @@ def run(arguments: argparse.Namespace) -> None:
     table, sources = read_texts(arguments)
     _check_header(arguments, list(next(iter(table), {})), columns)
 
-    def results(on_batch: OnBatch) -> Iterator[Result]:
-        asked = (
-            {"question": question, "context": source}
-            for row, source in zip(table, sources, strict=True)
-            for question in columns.values() or [row[arguments.question_column]]
-        )
-        pipeline = load_pipeline(arguments, ExtractionPipeline)
-        answers = pipeline.stream(asked, threshold=arguments.threshold, **generate_options(arguments))
-        for result in _by_row(answers, list(columns), arguments) if has_columns else answers:
-            if on_batch:
-                on_batch(1)
-            yield result
+    def asked(row: Row, source: str) -> list[dict[str, object]]:
+        questions: Iterable[object] = columns.values() or [row[arguments.question_column]]
+        return [{"question": question, "context": source} for question in questions]
 
-    write_rows(arguments, table, sources, results)
+    def merge(answers: list[Result]) -> Result:
+        return _in_columns(dict(zip(columns, answers, strict=True)), arguments) if has_columns else answers[0]
+
+    job = Job(arguments, "pointer-extraction", generate_options(arguments) | {"threshold": arguments.threshold})
+    write_rows(job, table, sources, inputs_of=asked, merge=merge)
 
 
 def _columns(flags: Sequence[str]) -> dict[str, str]:
@@ -67,17 +61,14 @@ def _check_header(arguments: argparse.Namespace, header: Sequence[str], names: I
         )
 
 
-def _by_row(answers: Iterator[Result], names: Sequence[str], arguments: argparse.Namespace) -> Iterator[Result]:
+def _in_columns(details: dict[str, Result], arguments: argparse.Namespace) -> Result:
     """A text's answers as one result, with a key for each name."""
-    is_plain = not arguments.json and Path(arguments.output or "").suffix.lower() not in TABLE_SUFFIXES
-    while row := list(islice(answers, len(names))):
-        details = dict(zip(names, row, strict=True))
-        notes = [
-            note | {"message": f"{name}: {note['message']}"}
-            for name, result in details.items()
-            for note in result.pop("notes")
-        ]
-        cells = {name: result["answer"] for name, result in details.items()}
-        if is_plain:
-            cells = {"line": "\t".join((answer or "").replace("\t", " ") for answer in cells.values())}
-        yield cells | ({"details": details} if arguments.json else {}) | {"notes": notes}
+    notes = [
+        note | {"message": f"{name}: {note['message']}"}
+        for name, result in details.items()
+        for note in result.pop("notes")
+    ]
+    cells = {name: result["answer"] for name, result in details.items()}
+    if not arguments.json and Path(arguments.output or "").suffix.lower() not in TABLE_SUFFIXES:
+        cells = {"line": "\t".join((answer or "").replace("\t", " ") for answer in cells.values())}
+    return cells | ({"details": details} if arguments.json else {}) | {"notes": notes}

@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 from transformers.utils.logging import disable_progress_bar
 
+from pgn_hf.data.places import replacing, writing
 from pgn_hf.hull.geometry import on_one_line, random_sets
 from pgn_hf.hull.reading import read_sets
 from pgn_hf.hull.scoring import score
@@ -36,8 +37,10 @@ def _train(arguments: argparse.Namespace) -> None:
     tempfile.TemporaryFile(dir=folder).close()  # A folder that can't be written must fail before the training.
 
     start = time.perf_counter()
-    train(recipe).save_pretrained(folder)
-    write_card(folder, recipe, time.perf_counter() - start)
+    model = train(recipe)
+    with writing(folder):
+        model.save_pretrained(folder)
+        write_card(folder, recipe, time.perf_counter() - start)
     print(f"Saved the model and its card in {folder}.", file=sys.stderr)
 
 
@@ -52,7 +55,8 @@ def _solve(arguments: argparse.Namespace) -> None:
         if len(sets) > 1:
             warnings.warn(f"The plot shows the first of {len(sets):,} sets.", stacklevel=1)
         figure = draw(model, sets[0], arguments.num_beams)
-        figure.savefig(arguments.plot, format=arguments.plot.suffix[1:] or "png")
+        with replacing(arguments.plot) as draft:
+            figure.savefig(draft, format=arguments.plot.suffix[1:] or "png")
     for ring in solve(model, sets, arguments.num_beams):
         print(*ring)
 

@@ -2,50 +2,73 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-
-from tqdm.auto import tqdm
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
 
 from ..data.columns import unused_name
-from ..data.writer import open_results
-from ..inference.pipeline import OnBatch, Result
+from ..data.fields import fields_of
+from ..data.writer import is_resumable, open_results
+from ..inference.pipeline import Result
 from ..notes import Note, is_loss
+from .jobs import Job
+from .origin import input_files, origin_of
+
+Row = Mapping[str, object]
 
 
 def write_rows(
-    arguments: argparse.Namespace,
-    table: Iterable[Mapping[str, object]],
+    job: Job,
+    table: Iterable[Row],
     sources: Sequence[str],
-    results: Callable[[OnBatch], Iterable[Result]],
-    inputs: Iterable[str | None] = (),
-    **writing: bool,
+    *,
+    inputs_of: Callable[[Row, str], list[Any]] = lambda _, source: [source],
+    merge: Callable[[list[Result]], Result] = lambda results: results[0],
+    has_notes_column: bool = True,
+    keep_breaks: bool = False,
 ) -> None:
-    """`results` loads the model, once the output's place is known to be good. `inputs` are more files to spare."""
-    lossy = 0
-    with (
-        open_results(
-            arguments.output,
-            as_json=arguments.json,
-            overwrite=arguments.overwrite,
-            inputs=[arguments.input or "-", *inputs],
-            **writing,
-        ) as written,
-        tqdm(total=len(sources), unit="text", leave=False, delay=1) as progress,
-    ):
-        # The results go first, so that they run to their end and give their warnings.
-        for result, row, source in zip(results(progress.update), table, sources, strict=True):
-            if arguments.output is None and sys.stdout.isatty():
-                progress.clear()
+    """`inputs_of` gives the pipeline's inputs for a row, equally many for each, and `merge` makes their results one.
+
+    Without `has_notes_column`, only JSON has notes, and only where there are any.
+    """
+    arguments = job.arguments
+
+    def rows() -> Iterator[tuple[Row, str]]:
+        return zip(table, sources, strict=True)
+
+    content = ((fields_of(row), inputs_of(row, source)) for row, source in rows())
+    with open_results(
+        arguments.output,
+        as_json=arguments.json,
+        overwrite=arguments.overwrite,
+        inputs=input_files(arguments),
+        keep_breaks=keep_breaks,
+        origin=origin_of(job, content) if is_resumable(arguments.output, arguments.resume) else None,
+        resume=arguments.resume,
+    ) as written:
+        rest = rows()
+        if kept := sum(1 for _ in written.kept(rest)):
+            print(f"{arguments.output} has {kept:,} of its {len(sources):,} rows already.", file=sys.stderr)
+        each, tally = len(inputs_of(*next(rows()))), None
+        inputs = chain.from_iterable(inputs_of(row, source) for row, source in rows())
+        results = job.results(inputs, each * len(sources), each * kept)
+        for number, (row, source) in enumerate(rest, kept + 1):
+            result = merge(list(islice(results, each)))
             notes = result.pop("notes")
-            lossy += any(map(is_loss, notes))
-            result[unused_name("notes", list(row))] = notes if written.is_json else _as_text(notes)
-            written.write(row, source, result)
-    check_strict(arguments, lossy)
+            tally = tally or job.pipeline._tally(job.pipeline._settings(job.options))
+            tally.add(notes, f"row {number}")
+            if has_notes_column or (notes and written.is_json):
+                result[unused_name("notes", list(row))] = notes if written.is_json else _as_text(notes)
+            written.write(row, source, result, is_loss=any(map(is_loss, notes)))
+        next(results, None)  # This takes the progress bar away.
+    if tally:
+        tally.warn()
+    check_strict(arguments, f"row {written.first_loss:,}" if written.first_loss else None)
 
 
-def check_strict(arguments: argparse.Namespace, lossy: int) -> None:
-    if lossy and getattr(arguments, "strict", False):
-        raise ValueError(f"All was written, but {lossy:,} place(s) have a note that --strict doesn't allow.")
+def check_strict(arguments: argparse.Namespace, first_loss: str | None) -> None:
+    if first_loss and getattr(arguments, "strict", False):
+        raise ValueError(f"All was written, but --strict doesn't allow its notes. The first is on {first_loss}.")
 
 
 def _as_text(notes: Iterable[Note]) -> str:

@@ -8,23 +8,14 @@ from pathlib import Path
 from ..data.reader import UNREAD_SUFFIXES
 from ..documents.units import OBJECT
 from ..inference.pipeline import MAX_CHARACTERS
-from ..tasks.summarization import SummarizationPipeline
-from .generate_flags import generate_options, load_pipeline
+from .generate_flags import generate_options
+from .jobs import Job
 from .rows import write_rows
 from .text_flags import read_texts
 
 
 def run(arguments: argparse.Namespace) -> None:
-    table, sources = read_sources(arguments)
-    write_rows(
-        arguments,
-        table,
-        sources,
-        lambda on_batch: load_pipeline(arguments, SummarizationPipeline).stream(
-            sources, on_batch=on_batch, **generate_options(arguments)
-        ),
-        inputs=arguments.document,
-    )
+    write_rows(Job(arguments, "pointer-summarization", generate_options(arguments)), *read_sources(arguments))
 
 
 def read_sources(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, object]], Sequence[str]]:

@@ -4,6 +4,7 @@ import argparse
 import sys
 from typing import Any
 
+from ..data.places import writing
 from ..training.arguments import RunArguments
 from ..training.card import CardArguments
 from ..training.job import run_job
@@ -19,7 +20,8 @@ def run(flags: argparse.Namespace) -> None:
             "Label smoothing would skip the coverage loss. Drop --label-smoothing-factor or --coverage-weight."
         )
     splits = {split: _split_options(flags, split) for split in ("train", "validation")}
-    run_job(RunArguments(**of_run), LstmArguments(**of_lstm), CardArguments(**of_card), of_trainer, splits, _say)
+    with writing(flags.output_dir, only_room=True):
+        run_job(RunArguments(**of_run), LstmArguments(**of_lstm), CardArguments(**of_card), of_trainer, splits, _say)
 
 
 def _say(message: str) -> None:

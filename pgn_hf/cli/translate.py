@@ -1,23 +1,28 @@
 """`pgn-hf translate`: texts, tables and whole files, with every sentence, placeholder, link and tag kept."""
 
 import argparse
+import json
 import sys
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from tqdm.auto import tqdm
 
 from ..data.glossary import read_glossary
+from ..data.places import beside, check_place, replacing, writing
 from ..data.reader import TABLE_SUFFIXES
 from ..data.text import display_name
-from ..data.writer import check_place, open_results, replacing
+from ..data.writer import is_resumable, open_results
 from ..documents.reader import SUFFIXES, document_format, read_document
+from ..documents.units import Document
+from ..inference.pipeline import Result
 from ..notes import is_loss
 from ..tasks.translation.kept import Keeper
-from ..tasks.translation.pipeline import TranslationPipeline
-from .generate_flags import generate_options, load_pipeline
+from ..tasks.translation.packing import numbered, packed
+from ..tasks.translation.pipeline import assembled
+from .generate_flags import generate_options
+from .jobs import Job
+from .origin import input_files, origin_of
 from .rows import check_strict, write_rows
 from .text_flags import read_texts
 
@@ -28,20 +33,10 @@ def run(arguments: argparse.Namespace) -> None:
     options = generate_options(arguments) | {"keep": arguments.keep, "keep_patterns": arguments.keep_pattern}
     options["glossary"] = arguments.glossary and read_glossary(arguments.glossary, arguments.tgt_lang)
     if format := _format(arguments):
-        _translate_document(arguments, format, options)
-        return
-    table, sources = read_texts(arguments)
-    write_rows(
-        arguments,
-        table,
-        sources,
-        lambda on_batch: load_pipeline(arguments, TranslationPipeline).stream(
-            sources, on_batch=on_batch, markup=arguments.markup, **options
-        ),
-        inputs=[arguments.glossary],
-        whole=True,
-        keep_breaks=bool(arguments.texts),
-    )
+        _translate_document(Job(arguments, "pointer-translation", options, method="_units"), format)
+    else:
+        job = Job(arguments, "pointer-translation", options | {"markup": arguments.markup})
+        write_rows(job, *read_texts(arguments), keep_breaks=bool(arguments.texts))
 
 
 def _format(arguments: argparse.Namespace) -> str | None:
@@ -59,28 +54,48 @@ def _format(arguments: argparse.Namespace) -> str | None:
     return None if format == "json" and arguments.source_columns else format
 
 
-def _translate_document(arguments: argparse.Namespace, format: str, options: dict[str, Any]) -> None:
+def _translate_document(job: Job, format: str) -> None:
+    arguments = job.arguments
     path, output = arguments.input or "-", None if arguments.output in (None, "-") else Path(arguments.output)
     if output is not None:
-        check_place(output, arguments.overwrite, [path, arguments.glossary])
+        check_place(output, arguments.overwrite, input_files(arguments))
         suffix = output.suffix.lower()
         named = SUFFIXES.get(suffix) or ("table" if suffix in TABLE_SUFFIXES else format)
         if not arguments.json and named not in (format, "text"):
             raise ValueError(f"{path} comes back in its own format, which {output} doesn't name. Change --output.")
     document = read_document(path, language=arguments.tgt_lang, encoding=arguments.encoding, format=format)
 
-    with replacing(output) if output else nullcontext() as written:
-        pipeline = load_pipeline(arguments, TranslationPipeline)
-        with tqdm(total=len(document.units), unit="text", leave=False, delay=1) as progress:
-            result = pipeline._document(document, pipeline._settings(options), progress.update)
+    with _translation(job, document) as result:
         if arguments.json:
-            with open_results(written, as_json=True) as results:
+            with open_results(output, as_json=True, overwrite=True) as results:
                 results.write({}, document.write(document.units).text, result)
-        elif written:
-            written.write_bytes(document.encode(result["translation_text"]))
+        elif output:
+            with replacing(output) as draft:
+                draft.write_bytes(document.encode(result["translation_text"]))
         else:
-            sys.stdout.write(result["translation_text"])
+            with writing("standard output"):
+                sys.stdout.write(result["translation_text"])
     losses = list(filter(is_loss, result["notes"]))
     for note in losses:
         print(f"{note['kind']}: {display_name(path)}, {note['message']}", file=sys.stderr)
-    check_strict(arguments, len(losses))
+    check_strict(arguments, losses[0]["message"].partition(": ")[0] if losses else None)
+
+
+@contextmanager
+def _translation(job: Job, document: Document) -> Iterator[Result]:
+    """Until the block has written the document, its translated units are rows of a hidden file, for `--resume`."""
+    arguments, units = job.arguments, [packed(numbered(unit)) for unit in document.units]
+    if not is_resumable(arguments.output, arguments.resume):
+        yield assembled(document, job.results(units, len(units)))
+        return
+    hidden = f"{beside(Path(arguments.output), 'units')}.jsonl"
+    with open_results(
+        hidden, overwrite=True, origin=origin_of(job, units), resume=arguments.resume, is_scratch=True
+    ) as written:
+        results = list(map(json.loads, written.kept(({}, unit["text"]) for unit in units)))
+        if results:
+            print(f"{len(results):,} of {len(units):,} texts are translated already.", file=sys.stderr)
+        for result in job.results(units, len(units), len(results)):
+            written.write({}, units[len(results)]["text"], result)
+            results.append(result)
+        yield assembled(document, results)

@@ -23,7 +23,13 @@ def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--guard-quotes", action=argparse.BooleanOptionalAction, help="quote only the source's words")
 
 
-def _read_terms(path: str) -> tuple[str, ...]:
+class Terms(tuple[str, ...]):
+    """Remembers its file, which no output may replace."""
+
+    path: str
+
+
+def _read_terms(path: str) -> Terms:
     from ..data.reader import TABLE_SUFFIXES
     from ..data.text import read_lines
 
@@ -32,11 +38,12 @@ def _read_terms(path: str) -> tuple[str, ...]:
     try:
         # A short list tells little of its encoding, and misread terms would guard nothing.
         with warnings.catch_warnings(action="error", category=UserWarning):
-            terms = tuple(term for line in read_lines(path) if (term := line.strip()))
+            terms = Terms(term for line in read_lines(path) if (term := line.strip()))
     except OSError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     except (UserWarning, ValueError):
         raise argparse.ArgumentTypeError(f"Can't read {path} for certain. Save it as UTF-8, a term a line.") from None
     if not terms:
         raise argparse.ArgumentTypeError(f"{path} has no terms. Write one a line.")
+    terms.path = path
     return terms

@@ -38,9 +38,9 @@ def writing(name: FilePath, *, only_room: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
-    """A name beside `path` to write to. That file takes the place of `path` once it is whole."""
-    with writing(path):
+def replacing(path: FilePath, *, name: FilePath | None = None) -> Iterator[Path]:
+    """A path beside `path` to write to. That file takes its place once it is whole. Errors say `name`."""
+    with writing(name or path):
         if is_stream(Path(path)):
             yield Path(path)
             return

@@ -1,7 +1,9 @@
 """The command reads its flags before it imports anything large."""
 
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -43,3 +45,23 @@ def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
     assert f"ends in {', '.join(SUFFIXES)} comes" in shown
     assert f"--markup {{{','.join(MARKUPS)}}}" in shown
     assert f"gives one (default: {DEFAULT_THRESHOLD})" in shown
+
+
+@pytest.mark.parametrize("verb", ["generate", "train"])
+def test_ctrl_c_during_the_imports_gives_one_line(verb):
+    command = [sys.executable, "-X", "importtime", SCRIPT, verb, "--model", "m"]
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
+        next(line for line in process.stderr if "transformers" in line)
+        process.send_signal(signal.SIGINT)
+        said = [line for line in process.stderr if not line.startswith("import time:")]
+    assert (process.returncode, said) == (130, [f"pgn-hf {verb}: interrupted\n"])
+
+
+def test_ctrl_c_that_a_library_turns_into_another_error(monkeypatch, capsys):
+    def load(*_):
+        raise RuntimeError("Failed to import a model") from KeyboardInterrupt()
+
+    monkeypatch.setattr("pgn_hf.cli.jobs.load_pipeline", load)
+    assert main(["generate", "--model", "m", "a"]) == 130
+    assert capsys.readouterr().err == "pgn-hf generate: interrupted\n"

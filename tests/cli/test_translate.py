@@ -1,13 +1,14 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import polib
 import pytest
 from scripted import Scripted
 
-from pgn_hf.cli import main, translate
+from pgn_hf.cli import jobs, main
 from pgn_hf.data.glossary import read_glossary
 
 SCRIPT = {"The cat.": "Die Katze.", "A dog X1.": "Ein Hund X1.", "It was 2025.": "Es war 2010."}
@@ -18,7 +19,7 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run(*words, script=SCRIPT, **files):
-        monkeypatch.setattr(translate, "load_pipeline", lambda given, _: Scripted(script, tgt_lang=given.tgt_lang))
+        monkeypatch.setattr(jobs, "load_pipeline", lambda given, _: Scripted(script, tgt_lang=given.tgt_lang))
         for name, text in files.items():
             Path(name.replace("_", ".")).write_bytes(text.encode())
         return main(["translate", "--model", "any", "--tgt-lang", "de", *words]), *capsys.readouterr()
@@ -60,7 +61,7 @@ def test_strict_writes_everything_and_names_the_place(run, name, text, place):
 
 
 @pytest.mark.parametrize("name", ["a.md", "a.csv"])
-def test_a_failed_run_leaves_the_old_file(run, name):
+def test_a_failed_run_leaves_the_old_file_and_can_go_on(run, name):
     def fails_late(source):
         if source == "Row 600":
             raise KeyboardInterrupt
@@ -68,8 +69,14 @@ def test_a_failed_run_leaves_the_old_file(run, name):
 
     Path(name).write_text("text\n\n" + "\n\n".join(f"Row {number}" for number in range(700)))
     assert run("--input", name, "--output", "b.txt", "--overwrite", script=fails_late, b_txt="old")[0] == 130
-    assert {file.name for file in Path().iterdir()} == {name, "b.txt"}
     assert Path("b.txt").read_text() == "old"
+
+    read = []
+    flags = "--input", name, "--output", "b.txt", "--overwrite", "--resume"
+    assert run(*flags, script=lambda source: read.append(source) or source)[0] == 0
+    assert read[0] == ("Row 511" if name == "a.md" else "Row 512")
+    assert re.findall(r"\d+", Path("b.txt").read_text()) == list(map(str, range(700)))
+    assert {file.name for file in Path().iterdir()} - {".b.txt.resume"} == {name, "b.txt"}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import sys
+from contextlib import suppress
 
 import openpyxl
 import pytest
@@ -99,6 +100,53 @@ def test_a_run_with_no_result_changes_nothing(tmp_path, suffix):
         with pytest.raises(OSError, match="no model"), open_results(path, overwrite=True):
             raise OSError("no model")
     assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "precious")
+
+
+def rows_of(path):
+    return list(openpyxl.load_workbook(path).active.values) if path.suffix == ".xlsx" else path.read_bytes()
+
+
+def go_on(path, texts, stop_after=None):
+    """Return how many rows were there already."""
+    rows = (({"id": "007", "text": text}, text) for text in texts)
+    with suppress(KeyboardInterrupt), open_results(path, origin={"input": "a"}, resume=True) as results:
+        kept = len(list(results.kept(rows)))
+        for row, text in rows:
+            if results.rows == stop_after:
+                raise KeyboardInterrupt
+            results.write(row, text, {"generated_text": text})
+    return kept
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", [*TABLES, ".txt"])
+@settings(max_examples=15)
+@given(texts=st.lists(st.text("a好😀=' \",\t\r\n\x1b\ufeff", max_size=6), min_size=1, max_size=5), data=st.data())
+def test_a_run_goes_on_from_wherever_it_was_killed(tmp_path_factory, suffix, texts, data):
+    whole, path = (tmp_path_factory.mktemp("run") / f"out{suffix}" for _ in range(2))
+    write(whole, texts)
+    rows = data.draw(st.integers(0, len(texts)))
+    go_on(path, texts, stop_after=rows)
+    if rows and suffix != ".xlsx" and (lost := data.draw(st.integers(0, path.stat().st_size))):
+        path.write_bytes(path.read_bytes()[:-lost])
+        assert go_on(path, texts) < rows
+    else:
+        assert go_on(path, texts) == rows
+    assert rows_of(path) == rows_of(whole)
+
+
+def test_two_runs_never_write_one_file(tmp_path):
+    with open_results(tmp_path / "a.csv"), pytest.raises(OSError, match=r"Another run is writing .*a\.csv"):
+        write(tmp_path / "a.csv", ["a"], overwrite=True)
+
+
+def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
+    old, link = tmp_path / "old.txt", tmp_path / "link.txt"
+    old.write_text("old")
+    old.chmod(0o600)
+    link.symlink_to(old)
+    write(link, ["new"], overwrite=True)
+    assert (old.read_text(), old.stat().st_mode & 0o777, link.is_symlink()) == ("new\n", 0o600, True)
 
 
 def test_bad_places(tmp_path):

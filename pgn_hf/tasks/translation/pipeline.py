@@ -12,6 +12,7 @@ from ...inference.settings import Settings
 from ...notes import Note, note
 from ..base import TaskPipeline
 from .direction import directed
+from .packing import packed, unpacked, with_keys
 from .translator import Translator
 
 MARKUPS = ("html", "markdown")
@@ -55,20 +56,26 @@ class TranslationPipeline(TaskPipeline):
                 if on_batch:
                     on_batch(1)
 
-    def _document(self, document: Document, settings: Settings, on_batch: OnBatch) -> Result:
-        """A whole file. `on_batch` counts its units, and each note names its line or key."""
-        translator = Translator(self.model, self.tokenizer, self._write, settings)
-        return _result(document, list(_translated(translator, document.units, on_batch)), with_places=True)
+    def _units(self, units: Iterable[Mapping[str, Any]], on_batch: OnBatch = None, **kwargs: Any) -> Iterator[Result]:
+        """Translate a file's packed units. `assembled` makes the file of the results."""
+        translator = Translator(self.model, self.tokenizer, self._write, self._settings(kwargs))
+        for unit, notes in _translated(translator, map(unpacked, units)):
+            if on_batch:
+                on_batch(1)
+            yield packed(unit) | {"notes": notes}
 
 
-def _translated(
-    translator: Translator, units: Iterable[Unit], on_batch: OnBatch = None
-) -> Iterator[tuple[Unit, list[Note]]]:
+def assembled(document: Document, results: Iterable[Result]) -> Result:
+    """Each note names its line or key."""
+    pairs = zip(results, document.units, strict=True)
+    translated = [(with_keys(unpacked(result), source), result["notes"]) for result, source in pairs]
+    return _result(document, translated, with_places=True)
+
+
+def _translated(translator: Translator, units: Iterable[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
     units = iter(units)
     while window := list(islice(units, _UNITS_TOGETHER)):
         yield from translator(window)
-        if on_batch:
-            on_batch(len(window))
 
 
 def _result(document: Document, translated: list[tuple[Unit, list[Note]]], with_places: bool) -> Result:
