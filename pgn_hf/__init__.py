@@ -30,6 +30,7 @@ if not _is_the_command():
     from .modeling.modeling_pointer_network import PointerNetworkModel
     from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
     from .training.callback import PointerGeneratorCallback
+    from .training.collator import SwappingCollator
     from .training.word_vocabulary import build_word_tokenizer
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "PointerGeneratorTokenizer",
     "PointerNetworkConfig",
     "PointerNetworkModel",
+    "SwappingCollator",
     "VerbatimLogitsProcessor",
     "add_copy_head",
     "align",

@@ -13,6 +13,7 @@ from transformers.utils import is_torch_xla_available
 LSTM = "lstm"
 LSTM_COVERAGE_START = 0.75
 LORA_LEARNING_RATE = 5e-4
+SWAP_SHARE = 0.5
 TRAINING_DEFAULTS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
     "per_device_eval_batch_size": 32,
@@ -52,6 +53,9 @@ class RunArguments:
     tgt_lang: str | None = flag("the targets' language code")
     no_copy: bool = flag("train the same backbone without the copy head", False)
     split_oovs: bool = flag("give each unknown character its own slot, to learn to copy part of a run", False)
+    swap_share: float | None = flag(
+        f"of the rows in which shared words get strange spellings, to teach copying; 0 is off (default: {SWAP_SHARE})"
+    )
     coverage_weight: float | None = flag("of the coverage loss, which fights repetition (default: the checkpoint's)")
     coverage_start: float | None = flag("the share of the steps before coverage starts (default: 0; new LSTM: 0.75)")
     lora: bool = flag("train LoRA adapters and the copy head, and save them merged; needs peft", False)
@@ -68,6 +72,8 @@ class RunArguments:
             self.coverage_start = LSTM_COVERAGE_START if self.model == LSTM and self.coverage_weight else 0.0
         if self.no_copy and (self.coverage_weight or self.split_oovs):
             raise ValueError("`coverage_weight` and `split_oovs` belong to the copy head. Drop them or `no_copy`.")
+        if self.swap_share is not None and not 0 <= self.swap_share <= 1:
+            raise ValueError(f"`swap_share` must be from 0 to 1, not {self.swap_share}.")
         if self.model == LSTM and (self.lora or self.src_lang or self.tgt_lang):
             raise ValueError(f"`lora`, `src_lang` and `tgt_lang` need a pretrained model, not `model` {LSTM}.")
         if self.lora and importlib.util.find_spec("peft") is None:

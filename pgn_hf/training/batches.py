@@ -20,14 +20,14 @@ class LengthGroupedRows(torch.utils.data.Dataset):
         self.rows, self.lengths, self.rows_per_step, self.seed = rows, lengths, rows_per_step, seed
         # Shared, so that a data loader's persistent workers see each new order.
         self.order = torch.empty(len(rows), dtype=torch.int32).share_memory_()
-        self.epoch = -1
+        self.epoch = torch.tensor(-1).share_memory_()
         self.set_epoch(0)
 
     def set_epoch(self, epoch: int) -> None:
         """Accelerate's data loader calls this."""
         if epoch == self.epoch:
             return
-        self.epoch = epoch
+        self.epoch.fill_(epoch)
         random = np.random.default_rng([self.seed, epoch])
         order = self.order.numpy()
         order[:] = np.arange(len(order), dtype=np.int32)
@@ -44,7 +44,9 @@ class LengthGroupedRows(torch.utils.data.Dataset):
         return len(self.rows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return self.rows[int(self.order[index])]
+        return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
-        return self.rows.__getitems__(self.order[indices].tolist())
+        rows = self.rows.__getitems__(self.order[indices].tolist())
+        # Given the epoch, `SwappingCollator` treats a row of text alike in any batch.
+        return [row | {"epoch": int(self.epoch)} if "source" in row else row for row in rows]

@@ -71,7 +71,7 @@ def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedC
 
 
 def tokenize(
-    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, sources: list[str], targets: list[str]
+    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, sources: list[str], targets: list[str], **options: Any
 ) -> Any:
     return tokenizer(
         [config.prefix + source for source in sources],
@@ -81,6 +81,7 @@ def tokenize(
         max_target_length=config.max_target_length,
         return_truncated=True,
         verbose=False,
+        **options,
     )
 
 

@@ -9,6 +9,7 @@ from transformers import PreTrainedModel, Seq2SeqTrainingArguments
 from ..modeling.backbones import backbone_config
 from .arguments import LSTM, RunArguments
 from .lstm import LstmArguments
+from .models import swap_share
 
 # The settings of Trainer that shape the saved model. Any other may hold a path or a secret.
 _TRAINER_SETTINGS = (
@@ -65,6 +66,7 @@ def describe_settings(run: RunArguments, args: Seq2SeqTrainingArguments, model: 
     return (
         {name: getattr(model.config, name, None) for name in of_config}
         | {name: getattr(run, name) for name in ("src_lang", "tgt_lang", "split_oovs", "coverage_start", "patience")}
+        | {"swap_share": swap_share(run, model) or None}
         | {name: of_trainer[name] for name in _TRAINER_SETTINGS}
         | {"processes": args.world_size}
     )

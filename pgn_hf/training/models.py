@@ -18,7 +18,7 @@ from ..loading.models import has_head, load, prepare
 from ..loading.wrap import set_default_length
 from ..modeling.backbones import architecture_of, backbone_config, sizes_of
 from ..modeling.generation_settings import keep_savable
-from .arguments import LSTM, RunArguments
+from .arguments import LSTM, SWAP_SHARE, RunArguments
 from .late_coverage import set_coverage
 from .lstm import LstmArguments, build_lstm
 
@@ -39,6 +39,8 @@ def starting_model(
     if not has_head(model.config):
         if run.coverage_weight or run.split_oovs:
             raise ValueError(f"{run.model} was trained with `no_copy`. Drop `coverage_weight` and `split_oovs`.")
+        if run.swap_share:
+            raise ValueError("`swap_share` needs the copy head, which a `no_copy` model lacks. Drop it.")
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
         model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
     elif run.coverage_weight:
@@ -47,6 +49,12 @@ def starting_model(
     _set_lengths(model, run.max_target_length)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
     return model.float(), tokenizer
+
+
+def swap_share(run: RunArguments, model: PreTrainedModel) -> float:
+    if run.swap_share is not None:
+        return run.swap_share
+    return SWAP_SHARE if has_head(model.config) else 0.0
 
 
 def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortest_target: int) -> None:

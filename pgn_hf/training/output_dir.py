@@ -20,7 +20,7 @@ _ORIGIN_NAME = "origin.json"
 _STAGING_NAME = ".saving"
 # Any other would be ignored, as a learning rate is, or would describe a model that was not trained that way.
 _MAY_CHANGE_ON_RESUMING = {
-    *("num_train_epochs", "max_steps", "warmup_steps", "bf16", "fp16"),
+    *("num_train_epochs", "max_steps", "warmup_steps", "bf16", "fp16", "swap_share"),
     *("processes", "per_device_train_batch_size", "gradient_accumulation_steps"),
 }
 

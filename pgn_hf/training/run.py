@@ -32,12 +32,13 @@ from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .card import CARD_NAME, CardArguments, build_card
+from .collator import SwappingCollator
 from .divergence import DivergenceCallback
 from .encoding import Encoded, encode, quick_scorer
 from .hub import Destination
 from .late_coverage import LateCoverageCallback
 from .lstm import LstmArguments, fit_lstm_to_data
-from .models import KeepDecodingCallback, set_decoding, starting_model, with_lora
+from .models import KeepDecodingCallback, set_decoding, starting_model, swap_share, with_lora
 from .plot import plot_curves
 
 PLOT_NAME = "curves.png"
@@ -92,7 +93,7 @@ def train(
     encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
     set_decoding(model, args, int(encoded["train"].lengths("labels").min()))
     use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
-    trainer = _trainer(run, args, model, tokenizer, encoded, pairs["validation"])
+    trainer = _trainer(run, args, model, tokenizer, encoded, pairs)
     trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
     if args.should_save:
         output_dir.remove_checkpoints(folder, resumed=checkpoint)
@@ -141,11 +142,18 @@ def _trainer(
     model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
     encoded: dict[str, Encoded],
-    validation: Pairs,
+    pairs: dict[str, Pairs],
 ) -> Seq2SeqTrainer:
     rows: Any = encoded["train"].rows
+    seed = args.seed if args.data_seed is None else args.data_seed
+    # Checkpoints get the collator's tokenizer. With `processing_class`, Trainer would rewrite special token ids.
+    collator = DataCollatorForSeq2Seq(tokenizer if has_head(model.config) else tokenizer.backbone_tokenizer, model)
+    if share := swap_share(run, model):
+        rows, args.remove_unused_columns = pairs["train"].rows, False
+        collator = SwappingCollator(tokenizer, model, rows, share=share, seed=seed)
+        if args.train_sampling_strategy == "batch_rebalance":
+            rows = rows.add_column(args.length_column_name, encoded["train"].lengths("input_ids"))
     if args.train_sampling_strategy == "group_by_length":
-        seed = args.seed if args.data_seed is None else args.data_seed
         rows = LengthGroupedRows(rows, encoded["train"].lengths("input_ids"), arguments.rows_per_step(args), seed)
         args.train_sampling_strategy = "sequential"
     callbacks: list[TrainerCallback] = [DivergenceCallback(), KeepDecodingCallback(model)]
@@ -158,13 +166,12 @@ def _trainer(
     trainer = Seq2SeqTrainer(
         model=with_lora(model, run.lora_rank) if run.lora else model,
         args=args,
-        # Checkpoints get the collator's tokenizer. With `processing_class`, Trainer would rewrite special token ids.
-        data_collator=DataCollatorForSeq2Seq(
-            tokenizer if has_head(model.config) else tokenizer.backbone_tokenizer, model
-        ),
+        data_collator=collator,
         train_dataset=rows,
         eval_dataset=encoded["validation"].rows,
-        compute_metrics=quick_scorer(validation, tokenizer, model.config) if args.predict_with_generate else None,
+        compute_metrics=quick_scorer(pairs["validation"], tokenizer, model.config)
+        if args.predict_with_generate
+        else None,
         callbacks=callbacks,
     )
     trainer.optimizer_cls_and_kwargs = adagrad(args)  # An argument of Trainer that Seq2SeqTrainer doesn't pass on.

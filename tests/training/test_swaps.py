@@ -1,0 +1,76 @@
+from random import Random
+
+import pytest
+import regex
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pgn_hf.training.swaps import Swapper, shared_words
+
+ALL = slice(None)
+
+
+def swapped(source, target, sources=(), read=ALL, times=200):
+    swapper = Swapper(sources)
+    return [swapper.swap(source, target, read, Random(seed)) for seed in range(times)]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "shared"),
+    [
+        ("born in oslo, not osloer", "oslo osl", ["oslo"]),
+        ("order AB-1234 of 2019", "AB-1234, 201", ["AB", "1234"]),
+        ("他在北京大学用iPhone。", "北京大楼的iPhone。", ["iPhone", "北京", "京大"]),
+        ("वह दिल्ली में है", "दिल्ली दिल", ["दिल्ली"]),
+        ("a, b", "a, c", []),
+    ],
+)
+def test_shared_words_need_no_capitals_or_spaces(source, target, shared):
+    assert shared_words(source, target) == shared
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "word"),
+    [("{0} met osloer, {0}.", "to {0}", "oslo"), ("他在{0}住，{0}好", "去{0}了", "北京"), ("码{0}。", "#{0}", "X17b")],
+)
+def test_each_occurrence_on_both_sides_gets_one_new_spelling(source, target, word):
+    before, after = target.split("{0}")
+    spellings = set()
+    for new_source, new_target in swapped(source.format(word), target.format(word)):
+        spellings.add(new := new_target.removeprefix(before).removesuffix(after))
+        assert (new_source, new_target) == (source.format(new), target.format(new))
+    assert len(spellings - {word}) > 190
+
+
+def test_spellings_are_plain_accented_and_of_other_scripts_and_codes_keep_their_shape():
+    names = [target for _, target in swapped("in Oslo", "Oslo")]
+    for pattern in "[A-Z][a-z]+", r"(?=.*[^A-Za-z])\p{Lu}\p{Latin}+", r"\p{Han}+":
+        assert sum(bool(regex.fullmatch(pattern, name)) for name in names) > 30
+    assert all(regex.fullmatch(r"[A-Z]\d\d[a-z]", code) for _, code in swapped("see X17b", "X17b"))
+
+
+def test_plain_spellings_are_in_the_letters_of_the_data():
+    sources = [f"город{letter}{other} на реке" for letter in "абвгдежзик" for other in "лмнопрстуф"]
+    names = [target for _, target in swapped("в Омске", "Омске", sources * 2)]
+    assert sum(map(bool, map(regex.compile(r"\p{Cyrillic}").search, names))) > 130
+
+
+def test_common_words_are_spared():
+    targets = [target.split() for _, target in swapped("in Oslo", "in Oslo", [f"in {n}" for n in range(500)])]
+    assert sum(first != "in" for first, _ in targets) < 10
+    assert sum(last != "Oslo" for _, last in targets) > 190
+
+
+def test_only_words_that_are_read_are_swapped():
+    assert {target.split()[1] for _, target in swapped("Oslo Bern", "Oslo Bern", read=slice(0, 7))} == {"Bern"}
+
+
+TEXT = st.text("ab1 北京大,é\u0301", max_size=20)
+
+
+@given(TEXT, TEXT, st.integers())
+def test_both_sides_change_or_neither_and_equal_sides_stay_equal(source, target, seed):
+    swapper = Swapper([source])
+    new_source, new_target = swapper.swap(source, target, ALL, Random(seed))
+    assert (new_source == source) == (new_target == target)
+    assert len(set(swapper.swap(source, source, ALL, Random(seed)))) == 1
