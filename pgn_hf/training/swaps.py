@@ -12,7 +12,9 @@ from ..modeling.spacing import UNSPACED, WORD_CHARACTER
 
 MOST_WORDS = 2
 RARE_SHARE = 0.02
-"""A word in n times this share of the sources is swapped an nth as often, which spares grammar and boilerplate."""
+"""A word in n times this share of the sources is swapped an nth as often."""
+COMMON_SHARE = 0.2
+"""A word in more than this share of them is grammar or boilerplate, and stays."""
 
 _WORD = regex.compile(rf"(?V1){WORD_CHARACTER}{{2,}}")
 _EDGE = regex.compile(rf"(?V1)(?<!{WORD_CHARACTER})|(?!{WORD_CHARACTER})")
@@ -47,8 +49,8 @@ class Swapper:
 
     def __init__(self, sources: Sequence[str]) -> None:
         counts = Counter(word for source in sources for word in words_of(source))
-        rare = 1 + RARE_SHARE * len(sources)
-        self.chances = {word: rare / count for word, count in counts.items() if count > rare}
+        rare, common = (1 + share * len(sources) for share in (RARE_SHARE, COMMON_SHARE))
+        self.chances = {word: rare / count * (count <= common) for word, count in counts.items() if count > rare}
         letters = Counter(_LETTER.findall(" ".join(counts) + string.ascii_lowercase))
         # By the root of their counts, since rare names are full of rare letters.
         least = _LETTER_SHARE * letters.total()

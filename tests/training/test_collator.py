@@ -17,7 +17,7 @@ ROWS = [
 quick = copy_task.quick
 
 
-def collator(rows=ROWS, config=None, **settings):
+def collator(rows=ROWS[:1], config=None, **settings):
     model, tokenizer = tiny.wrapped(**config or {})
     return SwappingCollator(tokenizer, model, rows, **{"share": 1} | settings)
 

@@ -55,10 +55,12 @@ def test_plain_spellings_are_in_the_letters_of_the_data():
     assert sum(map(bool, map(regex.compile(r"\p{Cyrillic}").search, names))) > 130
 
 
-def test_common_words_are_spared():
-    targets = [target.split() for _, target in swapped("in Oslo", "in Oslo", [f"in {n}" for n in range(500)])]
-    assert sum(first != "in" for first, _ in targets) < 10
-    assert sum(last != "Oslo" for _, last in targets) > 190
+@pytest.mark.parametrize(("count", "fewest", "most"), [(10, 200, 200), (55, 20, 60), (102, 0, 0)])
+def test_commoner_words_are_swapped_less_and_the_commonest_never(count, fewest, most):
+    sources = ["in Oslo"] * count + ["in Bern"] * (500 - count)
+    targets = [target.split() for _, target in swapped("in Oslo", "in Oslo", sources)]
+    assert {first for first, _ in targets} == {"in"}
+    assert fewest <= sum(last != "Oslo" for _, last in targets) <= most
 
 
 def test_only_words_that_are_read_are_swapped():
