@@ -107,7 +107,9 @@ class _Scanner:
         self.text, self.position = "".join(parts), 0
 
 
-def read_json(pieces: Iterator[str], wanted: Wanted, name: str, *, may_be_wrapped: bool) -> Iterator[Record]:
+def read_json(
+    pieces: Iterator[str], name: str, *, may_be_wrapped: bool, wanted: Wanted | None = None
+) -> Iterator[Record]:
     """Read objects in a row, or a list of them. With `may_be_wrapped`, the list may be inside `{"data": ...}`."""
     scanner = _Scanner(pieces, name)
     wrapped = may_be_wrapped and scanner.skip(_WRAPPER_START)

@@ -8,8 +8,11 @@ from .columns import Wanted, unused_name
 Cells = dict[str, object]
 
 
-def table_rows(table: dict[str, Any], wanted: Wanted) -> Iterator[Cells] | None:
-    """The rows of `table`, or None if it is one row itself, with nested fields."""
+def table_rows(table: dict[str, Any], wanted: Wanted | None) -> Iterator[Cells] | None:
+    """The rows of `table`, or None if it is one row itself, with nested fields.
+
+    With no `wanted`, it could be a file of interface strings too, so only what can't be mistaken is a table.
+    """
     data, columns = table.get("data"), table.get("columns")
     if table.keys() == {"schema", "data"} and _is_list_of(dict, data):  # orient="table"
         return iter(table["data"])
@@ -23,6 +26,10 @@ def table_rows(table: dict[str, Any], wanted: Wanted) -> Iterator[Cells] | None:
     if not table or not _is_list_of(dict, list(table.values())):
         return None
     inner = list(dict.fromkeys(key for part in table.values() for key in part))
+    if wanted is None:
+        wanted = Wanted()
+        if not (_only_counts(inner) and wanted.evidence(table)):
+            return None
     if all(map(str.isdecimal, inner)) or wanted.evidence(table):  # orient="columns", the default
         return _indexed(inner, ({name: part[key] for name, part in table.items() if key in part} for key in inner))
     if all(map(str.isdecimal, table)) or wanted.evidence(inner):  # orient="index"
@@ -37,6 +44,10 @@ def _is_list_of(kind: type, value: object) -> bool:
 def _indexed(index: Iterable[object], rows: Iterable[Cells]) -> Iterator[Cells]:
     """An index that does more than count the rows becomes a column."""
     labels = list(index)
-    only_counts = all(str(label) == str(number) for number, label in enumerate(labels))
+    only_counts = _only_counts(labels)
     for label, row in zip(labels, rows, strict=True):
         yield row if only_counts else {unused_name("index", list(row)): label} | row
+
+
+def _only_counts(labels: Iterable[object]) -> bool:
+    return all(str(label) == str(number) for number, label in enumerate(labels))

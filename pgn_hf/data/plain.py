@@ -25,7 +25,7 @@ def read_plain(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Reco
         with suppress(ValueError, RecursionError):
             keys = list(json.loads(first))
     if wanted.evidence(keys):
-        return read_json((line + "\n" for line in lines), wanted, name, may_be_wrapped=False)
+        return read_json((line + "\n" for line in lines), name, may_be_wrapped=False, wanted=wanted)
     readings = {separator: _reading(head, separator, wanted) for separator in SEPARATORS}
     for separator, reading in readings.items():
         if reading == "table" or DECLARED_SEPARATOR.fullmatch(first):

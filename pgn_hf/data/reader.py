@@ -119,7 +119,7 @@ def read_records(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterat
     if suffix in (".csv", ".tsv") or (wanted.has_no_header and suffix not in TABLE_SUFFIXES):
         return read_delimited(read_lines(path, encoding), "," if suffix == ".csv" else "\t", wanted, name)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return read_json(read_pieces(path, encoding), wanted, name, may_be_wrapped=suffix == ".json")
+        return read_json(read_pieces(path, encoding), name, may_be_wrapped=suffix == ".json", wanted=wanted)
     if suffix == ".parquet":
         return read_parquet(path, wanted)
     if suffix in (".xlsx", ".xlsm"):

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from pgn_hf.cli.text_flags import read_texts
 from pgn_hf.data.reader import read_rows
 from pgn_hf.data.writer import open_results
+from pgn_hf.documents.reader import document_format
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -317,3 +318,17 @@ def test_a_second_header_with_other_names_is_named(sources):
 
 def test_a_text_that_is_like_its_header_stays(sources):
     assert sources("a.csv", "text\nText\nSource") == ["Text", "Source"]
+
+
+@pytest.mark.parametrize(
+    ("content", "format"),
+    [
+        (FRAME.to_json(), None),
+        ('{"home": {"title": "a", "text": "b"}, "shop": {"title": "c", "text": "d"}}', "json"),
+        ('{"input": {"short": "a", "long": "b"}, "errors": {"404": "c"}}', "json"),
+        ('{"days": {"0": "Sunday", "1": "Monday"}}', "json"),
+    ],
+)
+def test_a_file_of_interface_strings_is_no_table(tmp_path, content, format):
+    (tmp_path / "a.json").write_text(content)
+    assert document_format(tmp_path / "a.json") == format
