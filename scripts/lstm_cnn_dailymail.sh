@@ -15,6 +15,7 @@ common=(
     "${data[@]}" --resume --max-source-length 400 --max-target-length 100 --per-device-train-batch-size 16
     --optim adagrad --optim-args initial_accumulator_value=0.1 --learning-rate 0.15 --lr-scheduler-type constant
     --warmup-steps 0 --weight-decay 0 --max-grad-norm 2 --generation-num-beams 4 --metric-for-best-model loss
+    --swap-share 0
 )
 pgn-hf train --model lstm --output-dir "$out/pointer" "${common[@]}" --max-steps 230000 --patience 10 \
     --vocab-size 50000 --embedding-size 128 --encoder-hidden-size 256 --decoder-hidden-size 256 \

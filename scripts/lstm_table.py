@@ -41,7 +41,8 @@ def trained(data: Path, variant: str, output_dir: Path) -> dict[str, Any]:
             trained(data, "textbook", output_dir)
             model = str(output_dir / f"{data.name}-textbook")
         files = ["--train-file", data / "train.jsonl", "--validation-file", data / "validation.jsonl"]
-        flags = ["--model", model, *files, "--output-dir", folder, "--resume", *VARIANTS[variant].split()]
+        flags = ["--model", model, *files, "--output-dir", folder, "--resume", "--swap-share", "0"]
+        flags += VARIANTS[variant].split()
         subprocess.run([sys.executable, "-m", "pgn_hf", "train", *flags], check=True, stdout=subprocess.DEVNULL)
     return json.loads(facts.read_bytes())
 
