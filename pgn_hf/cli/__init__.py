@@ -24,6 +24,7 @@ VERBS = {
     "evaluate": "score a model or a file of predictions",
     "explain": "write a page that shows what each output copied",
     "serve": "answer requests over HTTP, in batches",
+    "export": "write a model as a folder for ONNX Runtime",
     "hull": "find convex hulls with a Pointer Network",
 }
 _ONE_WRITER = ("generate", "extract", "translate", "summarize", "evaluate", "explain")

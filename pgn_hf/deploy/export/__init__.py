@@ -1,0 +1,1 @@
+"""A model as a folder that ONNX Runtime runs without torch."""

@@ -1,0 +1,142 @@
+"""Writes the exported folder. Its files take their place only once they have passed the check."""
+
+import json
+import logging
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined, Template
+from transformers import PreTrainedModel
+
+from ...data.places import put_in_place, writing
+from ...inference.settings import resolve
+from ...loading.models import has_head
+from ...modeling.architecture import TappedArchitecture
+from ...modeling.backbones import ARCHITECTURES
+from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from . import run
+from .check import PROBES, Agreement, Reference
+from .graphs import GRAPHS, OPSET, write_graphs
+from .int8 import quantize
+from .settings import search_settings, tokenizer_settings
+
+# In float32, rounding alone gives gaps of about 1e-5, and now and then turns a tie the other way.
+_LARGEST_GAP, _SHARE_EQUAL = 1e-3, 0.99
+_MEAN_GAP_IN_INT8 = 0.2
+
+
+def check_output_dir(folder: Path, overwrite: bool) -> None:
+    """Only an earlier export is ever replaced: a checkpoint has a tokenizer.json and a README.md too."""
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file. Choose another `output_dir`.")
+    entries = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
+    is_export = {*GRAPHS, "run.py"} <= set(entries)
+    if entries and not (is_export and overwrite):
+        hint = ", or `overwrite` to replace that export" if is_export else ""
+        raise FileExistsError(f"{folder} is not empty (it has {min(entries)}). Choose another `output_dir`{hint}.")
+
+
+def export(
+    model: PreTrainedModel,
+    tokenizer: PointerGeneratorTokenizer,
+    folder: Path,
+    options: Mapping[str, Any],
+    *,
+    int8: bool = False,
+    texts: Sequence[str] = (),
+    report: Callable[[str], object] = lambda stage: None,
+) -> Agreement:
+    """`options` are the pipeline's, and `texts` those to compare on. This puts the model in float32."""
+    _check_model(model)
+    model.float().eval()
+    settings = resolve(model, tokenizer, [options])
+    of_runner = {
+        "prefix": settings.prefix,
+        "search": search_settings(model, settings.generation),
+        "tokenizer": tokenizer_settings(tokenizer, settings),
+    }
+    saved_tokenizer = tokenizer.backbone_tokenizer.backend_tokenizer.to_str()
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".exporting-") as name:
+        staging = Path(name)
+        report("Running the torch model")
+        reference = Reference(model, tokenizer, settings, [text for text in texts if text.strip()] or PROBES)
+        reference.check_tokenizer(run.Tokenizer(saved_tokenizer, of_runner["tokenizer"]))
+        (staging / "tokenizer.json").write_text(saved_tokenizer, "utf-8")
+        (staging / "settings.json").write_text(json.dumps(of_runner, indent=2) + "\n", "utf-8")
+        shutil.copyfile(run.__file__, staging / "run.py")
+
+        report("Tracing the graphs")
+        with _quiet():
+            write_graphs(model, settings.generation, staging)
+            if int8:
+                for graph in GRAPHS:
+                    quantize(staging / graph)
+        report("Checking them")
+        exported = run.Model(staging)
+        agreement = reference.compare(exported)
+        _judge(agreement, int8)
+        (staging / "README.md").write_text(_readme(exported, agreement, int8), "utf-8")
+        del exported  # Windows can't move a file that is open.
+
+        for graph in GRAPHS:
+            (folder / f"{graph}.data").unlink(missing_ok=True)
+        for path in list(staging.iterdir()):
+            put_in_place(path, folder / path.name)
+    return agreement
+
+
+def _check_model(model: PreTrainedModel) -> None:
+    if not has_head(model.config):
+        raise ValueError("This model was trained without a copy head. Export one that has a head, or use pgn-hf serve.")
+    if not isinstance(model.architecture, TappedArchitecture):
+        kinds = ", ".join(name for name, each in ARCHITECTURES.items() if isinstance(each, TappedArchitecture))
+        raise ValueError(
+            f"A {model.config.backbone_config.model_type!r} backbone can't be exported. "
+            f"Deploy it with pgn-hf serve. These can: {kinds}."
+        )
+
+
+def _judge(found: Agreement, int8: bool) -> None:
+    if int8:
+        passes = found.mean_gap <= _MEAN_GAP_IN_INT8
+    else:
+        passes = found.largest_gap <= _LARGEST_GAP and found.equal >= max(1, int(_SHARE_EQUAL * found.texts))
+    if not passes:
+        raise ValueError(
+            f"The graphs disagree with the torch model, so nothing was written: {found.equal} of {found.texts} outputs "
+            f"are equal, and up to {found.largest_gap:.2%} of a step's probability moved. "
+            + ("Leave out `int8`." if int8 else "Deploy this model with pgn-hf serve.")
+        )
+
+
+def _readme(exported: run.Model, agreement: Agreement, int8: bool) -> str:
+    template = Path(__file__).with_name("README.md.jinja").read_text("utf-8")
+    return Template(template, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True).render(
+        encoder=exported.encoder.session,
+        decoder=exported.decoder.session,
+        search=exported.settings["search"],
+        agreement=agreement,
+        int8=int8,
+        opset=OPSET,
+        versions={name: version(name) for name in ("pgn_hf", "onnxruntime", "numpy", "tokenizers")},
+    )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantizer write pages about their own insides. The check tells whether all went well."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

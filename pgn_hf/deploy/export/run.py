@@ -1,0 +1,353 @@
+"""Runs the exported pointer-generator in this folder. It needs only onnxruntime, numpy and tokenizers.
+
+python run.py TEXT ...       prints an output a line
+python run.py < texts.txt    reads a text a line, in UTF-8
+"""
+
+import argparse
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+import tokenizers
+
+MAX_CHARACTERS = 1_000_000
+
+
+# Text to extended ids and back. A piece that the vocabulary would lose is an OOV, and gets a slot: an id past the end.
+
+
+class Piece(NamedTuple):
+    """A token and its span of the text. An OOV has no id."""
+
+    id: int | None
+    start: int
+    end: int
+
+
+class Source(NamedTuple):
+    ids: list[int]
+    oovs: list[str]
+    """The text of each slot."""
+    is_cut: bool
+
+
+def find(pattern: str, text: str, start: int = 0, end: int | None = None) -> list[tuple[int, int]]:
+    """The spans of a pattern's matches. Unlike `re`, the tokenizers library knows Unicode's scripts."""
+    matches = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
+    return [(start + low, start + high) for _, (low, high) in matches.pre_tokenize_str(text[start:end])]
+
+
+class Tokenizer:
+    def __init__(self, saved: str, settings: dict[str, Any]) -> None:
+        self.settings = SimpleNamespace(**settings)
+        self.backend = tokenizers.Tokenizer.from_str(saved)
+        self.backend.no_padding()
+        self.backend.no_truncation()
+        self.backend.encode_special_tokens = self.settings.split_special_tokens
+
+    def encode(self, text: str) -> Source:
+        s = self.settings
+        encoded = self.backend.encode(text, add_special_tokens=False)
+        pieces = [Piece(id_, *span) for id_, span in zip(encoded.ids, encoded.offsets, strict=True)]
+        if s.max_oovs and not self._spells(pieces, text):
+            pieces = self._lost_words(text, pieces) or self._lost_pieces(text, pieces)
+        room = s.max_source_length - len(s.before) - len(s.after)
+        kept = pieces[-room:] if s.truncation_side == "left" else pieces[:room]
+        oovs = list(dict.fromkeys(text[start:end] for id_, start, end in kept if id_ is None))[: s.max_oovs]
+        # Past the last slot, an OOV can still share that of another spelling.
+        slots = {oov: s.first_oov_id + slot for slot, oov in enumerate(oovs)}
+        alike = {self._key(oov): id_ for oov, id_ in reversed(slots.items())}
+        ids = [
+            slots.get(text[start:end], alike.get(self._key(text[start:end]), s.unk_id)) if id_ is None else id_
+            for id_, start, end in kept
+        ]
+        return Source(s.before + ids + s.after, oovs, len(pieces) > room)
+
+    def decode(self, ids: list[int], oovs: list[str]) -> str:
+        s = self.settings
+        ids = [id_ for id_ in ids if id_ not in s.special_ids and not s.size <= id_ < s.first_oov_id]
+        copied = {at: oovs[id_ - s.first_oov_id] for at, id_ in enumerate(ids) if id_ >= s.first_oov_id}
+        return self._join(ids, copied, s.clean_up)
+
+    def _join(self, ids: list[Any], copied: dict[int, str], clean_up: bool = False) -> str:
+        """`copied` has the text of some positions. No decoder may alter it, so a noncharacter stands in meanwhile."""
+        s, decoder = self.settings, self.backend.decoder
+        tokens = [copied.get(at) or self.backend.id_to_token(id_) for at, id_ in enumerate(ids)]
+        copied = {} if s.tokens_are_text else copied
+        stand_in = min(set(map(chr, range(0xFDD0, 0xFDF0))) - set("".join(tokens)), default="\uffff")
+        tokens = [stand_in if at in copied else token for at, token in enumerate(tokens)]
+        text = decoder.decode(tokens) if decoder and tokens else " ".join(tokens)
+        if clean_up:
+            text = re.sub(r" (?=n't|'m|'s|'ve|'re)", "", re.sub(r" (?=[.?!,])", "", text).replace(" ' ", "'"))
+        between = text.split(stand_in, len(copied))
+        text = "".join(before + oov for before, oov in zip(between, [*copied.values(), ""], strict=False))
+        if not s.adds_spaces or not (characters := len(find(f"[{s.cjk}]", text))):
+            return text
+        # Undo the spaces that decoding puts between Chinese characters, and in Chinese text around punctuation.
+        words, letter = len(find(rf"[\p{{L}}&&[^{s.cjk}]]+", text)), rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{s.cjk}]]"
+        added = (
+            rf"(?<!{letter}) | (?!{letter})" if characters > words or words == 1 else f"(?<=[{s.cjk}]) (?=[{s.cjk}])"
+        )
+        return tokenizers.normalizers.Replace(tokenizers.Regex(added), "").normalize_str(text)
+
+    def _key(self, text: str) -> str:
+        """What a round trip must keep of a text: all but compatibility forms, white space and, if uncased, case."""
+        text = unicodedata.normalize("NFKD", text)
+        return "".join((unicodedata.normalize("NFKD", text.casefold()) if self.settings.uncased else text).split())
+
+    def _spells(self, tokens: list[Piece], text: str) -> bool:
+        ids = [token.id for token in tokens]
+        return set(ids).isdisjoint(self.settings.lost_ids) and self._key(self._join(ids, {})) == self._key(text)
+
+    def _lost_words(self, text: str, tokens: list[Piece]) -> list[Piece]:
+        """In a vocabulary of words, the OOVs are mostly whole tokens. Empty if these aren't."""
+        s = self.settings
+        if not s.tokens_are_text or s.split_oovs:
+            return []
+        oovs = {at: text[start:end] for at, (id_, start, end) in enumerate(tokens) if id_ in s.lost_ids}
+        are_words = all(oov.split() == [oov] for oov in oovs.values())
+        if not are_words or self._key(self._join([token.id for token in tokens], oovs)) != self._key(text):
+            return []
+        return [token._replace(id=None) if at in oovs else token for at, token in enumerate(tokens)]
+
+    def _lost_pieces(self, text: str, tokens: list[Piece]) -> list[Piece]:
+        """Make an OOV of each stretch of tokens that doesn't decode to its text."""
+        s = self.settings
+        pieces: list[Piece] = []
+        for cluster, start, end in self._clusters(text, tokens):
+            if self._spells(cluster, text[start:end]):
+                pieces += cluster
+                continue
+            if cluster and self._spells(cluster, text[start : cluster[-1].end]):
+                pieces += cluster
+                cluster, start = [], cluster[-1].end
+            for span in find(r"\S+", text, start, end):
+                self._add_oov(pieces, text, *span, cluster)
+                cluster = []
+        unit = rf"[{s.cjk}]\p{{M}}*|[^{s.cjk}]+" if s.adds_spaces or s.tokens_are_text else r"\X"
+        return [
+            Piece(id_, *span)
+            for id_, start, end in pieces
+            for span in (find(unit, text, start, end) if id_ is None and s.split_oovs else [(start, end)])
+        ]
+
+    def _clusters(self, text: str, tokens: list[Piece]) -> Iterator[tuple[list[Piece], int, int]]:
+        """Cut the text between tokens that can be judged apart. Unclaimed characters join the last cluster."""
+        cluster: list[Piece] = []
+        start = reach = 0
+        for token in tokens:
+            continues = self.settings.adds_spaces and self.backend.id_to_token(token.id).startswith("##")
+            if token.start > reach or (token.start == reach and not continues):
+                yield cluster, start, token.start
+                cluster, start = [], token.start
+            cluster.append(token)
+            reach = max(reach, token.end)
+        yield cluster, start, len(text)
+
+    def _add_oov(self, pieces: list[Piece], text: str, start: int, end: int, replaced: list[Piece]) -> None:
+        """Where the vocabulary has a token for a space, neighbours make one OOV, and that token comes before it."""
+        if not self._key(text[start:end]):
+            return
+        space, last = self.settings.space_id, pieces[-1] if pieces else Piece(-1, -1, -1)
+        if space is not None and last.id is None and last.end == start:
+            start = pieces.pop().start
+        elif space is not None and last.id != space:
+            first = self.backend.id_to_token(replaced[0].id) if replaced else ""
+            if text[start - 1].isspace() if start else first.startswith(("▁", "Ġ")):
+                pieces.append(Piece(space, start, start))
+        pieces.append(Piece(None, start, end))
+
+
+# The search, with the results of Transformers' `generate`. Greedy decoding is a search with one beam.
+
+
+class Beam(NamedTuple):
+    ids: list[int]
+    """They start with the decoder's start token."""
+    score: float = 0.0
+    coverage: Any = 0.0
+    """The pointer's weight on each source position so far."""
+
+
+class Search:
+    """One source's hypotheses. It is over when `beams` is empty."""
+
+    def __init__(self, source_ids: list[int], settings: dict[str, Any]) -> None:
+        self.source_ids, self.settings = source_ids, SimpleNamespace(**settings)
+        self.best = Beam([self.settings.decoder_start_token_id])
+        self.beams = [self.best]
+        self.finished: list[Beam] = []
+        self.unused_slots = np.setdiff1d(np.arange(self.settings.vocab_size, self.settings.extended_size), source_ids)
+
+    def advance(self, log_probs: np.ndarray, pointer: np.ndarray) -> list[int]:
+        """Take a step, with one row for each beam. Returns the row that each new beam continues."""
+        s, length = self.settings, len(self.beams[0].ids)
+        # Enough that `num_beams` of them go on, even if each beam's best tokens are the end tokens.
+        wanted = 1 if s.num_beams == 1 else s.num_beams * max(2, 1 + len(s.eos_token_id))
+        candidates = []
+        for row, (beam, scores) in enumerate(zip(self.beams, log_probs, strict=True)):
+            self._apply_rules(beam.ids, scores)
+            coverage = beam.coverage + pointer[row]
+            excess = np.maximum(coverage - 1, 0).sum() - np.maximum(beam.coverage - 1, 0).sum()
+            base = beam.score - s.coverage_penalty * excess
+            best = [scores.argmax()] if wanted == 1 else np.argpartition(scores, -min(wanted, len(scores)))[-wanted:]
+            possible = (int(id_) for id_ in best if scores[id_] > -np.inf)
+            candidates += [(Beam([*beam.ids, id_], base + scores[id_], coverage), row) for id_ in possible]
+
+        going_on = []
+        for rank, (beam, row) in enumerate(sorted(candidates, key=lambda each: -each[0].score)[:wanted]):
+            if beam.ids[-1] not in s.eos_token_id and length < s.max_new_tokens:
+                going_on.append((beam, row))
+            elif rank < s.num_beams:
+                self.finished.append(beam._replace(score=beam.score / length**s.length_penalty))
+        self.finished = sorted(self.finished, key=lambda beam: -beam.score)[: s.num_beams]
+        if going_on and len(self.finished) == s.num_beams:
+            hoped_length = s.max_new_tokens if s.early_stopping == "never" and s.length_penalty > 0 else length
+            hope = going_on[0][0].score / hoped_length**s.length_penalty
+            if s.early_stopping is True or hope <= self.finished[-1].score:
+                going_on = []
+        self.beams = [beam for beam, _ in going_on[: s.num_beams]]
+        self.best = (self.finished or self.beams or [self.best])[0]
+        return [row for _, row in going_on[: s.num_beams]]
+
+    def _apply_rules(self, ids: list[int], scores: np.ndarray) -> None:
+        s, source, written = self.settings, self.source_ids, len(ids) - 1
+        scores[list(set(ids))] *= s.repetition_penalty
+        words = list(s.bad_words_ids)
+        for size, text in (s.no_repeat_ngram_size, ids), (s.encoder_no_repeat_ngram_size, source):
+            words += [text[at : at + size] for at in range(len(text) - size + 1)] if size else []
+        scores[[word[-1] for word in words if len(word) == 1 or ids[1 - len(word) :] == word[:-1]]] = -np.inf
+        if written < s.min_new_tokens:
+            scores[s.eos_token_id] = -np.inf
+        for position, forced in (0, s.forced_bos_token_id), (s.max_new_tokens - 1, s.forced_eos_token_id):
+            if forced and written == position:
+                scores[:] = -np.inf
+                scores[forced] = 0
+        scores[s.suppress_tokens + (s.begin_suppress_tokens if written == len(s.forced_bos_token_id) else [])] = -np.inf
+        scores[self.unused_slots] = -np.inf
+        if s.limit_slot_repeats:
+            # An untrained head may write a slot once more than the source has it, but not straight after itself.
+            slots = {id_ for id_ in ids if id_ >= s.first_oov_id}
+            scores[[slot for slot in slots if ids.count(slot) + (slot in ids[-2:]) > source.count(slot)]] = -np.inf
+        if s.renormalize_logits and (top := scores.max()) > -np.inf:
+            scores -= top + np.log(np.exp(scores - top).sum())
+
+
+# The graphs. README.md describes their inputs and outputs.
+
+
+class Graph:
+    def __init__(self, path: Path) -> None:
+        self.session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        self.names = [output.name for output in self.session.get_outputs()]
+
+    def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(zip(self.names, self.session.run(None, inputs), strict=True))
+
+
+class Model:
+    """`Model(folder)(texts)` gives `{"generated_text": ..., "notes": [...]}` for each text."""
+
+    def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
+        folder = Path(folder)
+        self.settings = json.loads((folder / "settings.json").read_bytes())
+        self.tokenizer = Tokenizer((folder / "tokenizer.json").read_text("utf-8"), self.settings["tokenizer"])
+        self.encoder, self.decoder = Graph(folder / "encoder.onnx"), Graph(folder / "decoder.onnx")
+
+    def __call__(self, texts: list[str], batch_size: int = 8) -> list[dict[str, Any]]:
+        if isinstance(texts, str):
+            texts = [texts]
+        for number, text in enumerate(texts, 1):
+            if not isinstance(text, str) or re.search("[\0\ud800-\udfff]", text):
+                raise ValueError(f"Text {number} is {text!a:.40}, which is not text. Convert it to UTF-8.")
+            if len(text) > MAX_CHARACTERS:
+                raise ValueError(f"Text {number} has more than {MAX_CHARACTERS:,} characters. Split it up.")
+        results: list[dict[str, Any]] = [{"generated_text": "", "notes": []} for _ in texts]
+        order = sorted((row for row, text in enumerate(texts) if text.strip()), key=lambda row: -len(texts[row]))
+        for start in range(0, len(order), batch_size):
+            rows = order[start : start + batch_size]
+            sources = [self.tokenizer.encode(self.settings["prefix"] + texts[row]) for row in rows]
+            for row, source, ids in zip(rows, sources, self.generate([each.ids for each in sources]), strict=True):
+                results[row]["generated_text"] = self.tokenizer.decode(ids, source.oovs).strip()
+                results[row]["notes"] += [
+                    {"kind": kind, "message": message, "span": None} for kind, message in self._losses(source, ids)
+                ]
+        return results
+
+    def generate(self, sources: list[list[int]]) -> list[list[int]]:
+        """Extended ids in, extended ids out."""
+        searches = [Search(ids, self.settings["search"]) for ids in sources]
+        encoded = self.encode(sources)
+        inputs = dict(encoded)
+        owners = list(range(len(sources)))  # The source of each row.
+        while owners:
+            inputs["token"] = np.array([beam.ids[-1] for search in searches for beam in search.beams], np.int64)
+            step = self.decoder(inputs)
+            parents: list[int] = []
+            for owner in dict.fromkeys(owners):
+                rows = slice(first := owners.index(owner), first + owners.count(owner))
+                parents += [
+                    first + row for row in searches[owner].advance(step["log_probs"][rows], step["pointer"][rows])
+                ]
+            kept = slice(None) if parents == list(range(len(owners))) else parents
+            inputs |= {name: state[kept] for name, state in next_state(step).items()}
+            if (new_owners := [owners[row] for row in parents]) != owners:
+                owners = new_owners
+                inputs |= {name: encoded[name][owners] for name in encoded if name.startswith("source.")}
+        return [search.best.ids for search in searches]
+
+    def encode(self, sources: list[list[int]]) -> dict[str, np.ndarray]:
+        lengths = np.array([len(ids) for ids in sources])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        input_ids = np.full(mask.shape, self.tokenizer.settings.pad_id, np.int64)
+        input_ids[mask] = np.concatenate(sources)
+        return self.encoder({"input_ids": input_ids, "attention_mask": mask.astype(np.int64)})
+
+    def _losses(self, source: Source, ids: list[int]) -> Iterator[tuple[str, str]]:
+        text, search = self.tokenizer.settings, self.settings["search"]
+        if source.is_cut:
+            yield "source_cut", f"Only {text.max_source_length} tokens of the source were read."
+        if text.max_oovs and text.unk_id in source.ids:
+            yield "too_many_oovs", f"The source has more than {text.max_oovs} OOVs. The rest can't be copied."
+        if text.unk_id in ids[1:]:
+            yield "letter_missing", "The model wrote something that its vocabulary lacks, which is left out."
+        if len(ids) > search["max_new_tokens"] and (
+            search["forced_eos_token_id"] or ids[-1] not in search["eos_token_id"]
+        ):
+            yield "output_cut", f"The output was cut at {len(ids) - 1} tokens."
+
+
+def next_state(step: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.removeprefix("next."): state for name, state in step.items() if name.startswith("next.")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("texts", nargs="*", metavar="TEXT")
+    texts = parser.parse_args().texts
+    if not texts and sys.stdin.isatty():
+        parser.error("give a text, or a file on standard input")
+    texts = texts or [line.decode("utf-8-sig", "surrogateescape") for line in sys.stdin.buffer.read().splitlines()]
+    try:
+        results = Model()(texts)
+    except (ValueError, OSError) as error:
+        sys.exit(f"error: {error}")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for number, result in enumerate(results, 1):
+        print(" ".join(lines := result["generated_text"].splitlines()))
+        for note in result["notes"] + [{"message": "The output's line breaks are written as spaces."}] * (
+            len(lines) > 1
+        ):
+            print(f"warning: text {number}: {note['message']}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,212 @@
+"""Tracing takes seconds, so each kind of model is traced once."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.metadata import files
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import tiny
+import torch
+
+from pgn_hf import add_copy_head
+from pgn_hf.cli import main
+from pgn_hf.deploy.export import folder as exporting
+from pgn_hf.deploy.export import run
+from pgn_hf.deploy.export.int8 import quantize
+from pgn_hf.loading.models import load
+
+STORED = Path(__file__).parents[1] / "stored/v1"
+TEXTS = [*tiny.SOURCES, "李", " ".join(tiny.WORDS * 2)]
+
+
+def build(kind):
+    if kind == "lstm":
+        return add_copy_head(*tiny.lstm(std=0.5, match_length=3, attention="additive", coverage=True), max_oovs=8)
+    shape = {"num_layers": 1} if kind == "t5" else {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32}
+    model, tokenizer = add_copy_head(tiny.backbone(kind, **shape), tiny.unigram_tokenizer(), max_oovs=8, gate_start=0.5)
+    torch.nn.init.normal_(model.copy_head.gate_weight, std=0.02)
+    return model, tokenizer
+
+
+def export(model, folder, *flags):
+    return main(["export", "--model", str(model), "--output-dir", str(folder), *map(str, flags)])
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A kind's checkpoint and its export. The checkpoint has a prefix and beams."""
+    root = tmp_path_factory.mktemp("export")
+
+    def get(kind):
+        checkpoint, folder = root / kind, root / f"{kind} 导出"
+        if not checkpoint.exists():
+            torch.manual_seed(0)
+            model, tokenizer = build(kind)
+            model.config.prefix = "copy: "
+            model.generation_config.update(num_beams=3, max_new_tokens=10, min_new_tokens=3, no_repeat_ngram_size=1)
+            for part in model, tokenizer:
+                part.save_pretrained(checkpoint)
+            assert export(checkpoint, folder) == 0
+        return checkpoint, folder
+
+    return get
+
+
+@pytest.fixture
+def bart(exported, monkeypatch):
+    """BART's checkpoint and export. Any further export gets the same graphs, whatever its model."""
+    checkpoint, folder = exported("bart")
+    graphs = list(folder.glob("*.onnx"))
+    monkeypatch.setattr(exporting, "write_graphs", lambda _, __, to: [shutil.copy(graph, to) for graph in graphs])
+    return checkpoint, folder
+
+
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """Runs a Python that has the standard library and the runner's three packages, and nothing else."""
+    site = tmp_path_factory.mktemp("site")
+    for package in "onnxruntime", "numpy", "tokenizers":
+        for name, file in {file.parts[0]: file for file in files(package) if file.parts[0] != ".."}.items():
+            (site / name).symlink_to(file.dist.locate_file(name))
+    environment = os.environ | {"PYTHONPATH": str(site), "PYTHONUTF8": "1"}
+    return lambda *words, stdin=b"": subprocess.run(
+        [sys.executable, "-S", *words], input=stdin, env=environment, capture_output=True, cwd=site
+    )
+
+
+def outputs_of_generate(checkpoint):
+    model, tokenizer = load(checkpoint)
+    batch = tiny.batch(tokenizer, [f"copy: {text}" for text in TEXTS])
+    texts = tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True, source_oovs=batch["source_oovs"])
+    return [text.strip() for text in texts]
+
+
+@pytest.mark.parametrize("kind", ["t5", "bart", "lstm"])
+def test_the_folder_gives_generates_outputs_without_torch(kind, exported, bare_python):
+    checkpoint, folder = exported(kind)
+    assert b"No module named 'torch'" in bare_python("-c", "import torch").stderr
+    done = bare_python(folder / "run.py", *TEXTS)
+    wanted = outputs_of_generate(checkpoint)
+    assert done.stdout.decode().splitlines() == wanted, done.stderr
+    assert any("李" in text for text in wanted)
+    # Neither a batch of one nor a source of one token was traced.
+    runner, (model, _) = run.Model(folder), load(checkpoint)
+    assert [result["generated_text"] for result in runner(TEXTS, batch_size=1)] == wanted
+    assert runner.generate([[5]]) == model.generate(torch.tensor([[5]])).tolist()
+
+
+def test_the_runner_reads_standard_input(bart, bare_python):
+    checkpoint, folder = bart
+    done = bare_python(folder / "run.py", stdin="\r\n".join(["", *TEXTS]).encode("utf-8-sig"))
+    assert done.stdout.decode().splitlines() == ["", *outputs_of_generate(checkpoint)]
+    done = bare_python(folder / "run.py", stdin="a\n北京".encode("gbk"))
+    assert done.returncode == 1 and re.fullmatch(rb"error: Text 2 .* UTF-8\.\s*", done.stderr)
+
+
+@pytest.mark.parametrize("kind", ["bart", "lstm"])
+def test_the_readme_states_each_tensor_truly(kind, exported):
+    _, folder = exported(kind)
+    rows = re.findall(r"^\| (?:in|out) \| `(.*)` \| (.*) \| (.*) \|$", (folder / "README.md").read_text(), re.MULTILINE)
+    runner = run.Model(folder)
+    source = {"input_ids": np.full((4, 9), 5), "attention_mask": np.ones((4, 9), np.int64)}
+    inputs = runner.encoder(source) | {"token": np.full(4, 5)}
+    tensors = source | inputs | runner.decoder(inputs)
+    assert {name for name, *_ in rows} == set(tensors)
+    sizes = {"batch": 4, "source": 9, "written": 0, "written + 1": 1}
+    for name, dtype, shape in rows:
+        assert tensors[name].dtype == {"float": "float32"}.get(dtype, dtype)
+        assert list(tensors[name].shape) == [int(sizes.get(size, size)) for size in shape.split(", ")]
+    assert not any(Path(torch.__file__).parent.as_posix().encode() in file.read_bytes() for file in folder.iterdir())
+
+
+def test_int8_quantizes_every_matrix_and_reports_on_the_users_texts(bart, tmp_path, capsys):
+    (tmp_path / "texts.csv").write_text("id,text\n" + "".join(f'1,"{text}"\n' for text in TEXTS[:3]), "utf-8")
+    assert export(bart[0], tmp_path / "int8", "--int8", "--input", tmp_path / "texts.csv") == 0
+    found = run.Model(tmp_path / "int8")(TEXTS[:3])
+    equal = sum(
+        result["generated_text"] == text for result, text in zip(found, outputs_of_generate(bart[0])[:3], strict=True)
+    )
+    assert f"{equal} of 3 outputs equal" in capsys.readouterr().out
+    for name in exporting.GRAPHS:
+        weights = onnx.load(tmp_path / "int8" / name).graph.initializer
+        large = [weight for weight in weights if np.prod(weight.dims) >= 32 * 32]
+        assert {weight.data_type for weight in large} == {onnx.TensorProto.UINT8}
+
+
+def test_int8_keeps_a_large_graphs_weights_beside_it(bart, tmp_path):
+    whole, apart = (shutil.copytree(bart[1], tmp_path / name) for name in ("whole", "apart"))
+    onnx.save(
+        onnx.load(whole / "decoder.onnx"),
+        apart / "decoder.onnx",
+        save_as_external_data=True,
+        location="decoder.onnx.data",
+    )
+    before = (apart / "decoder.onnx.data").stat().st_size
+    for folder in whole, apart:
+        quantize(folder / "decoder.onnx")
+    assert (apart / "decoder.onnx.data").stat().st_size < before
+    assert run.Model(apart)(TEXTS) == run.Model(whole)(TEXTS)
+
+
+@pytest.mark.parametrize("flags", [[], ["--int8"]])
+def test_graphs_that_disagree_leave_the_earlier_export_as_it_was(flags, bart, tmp_path, capsys):
+    torch.manual_seed(1)
+    for part in build("bart"):
+        part.save_pretrained(tmp_path / "other")
+    folder = shutil.copytree(bart[1], tmp_path / "folder")
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    assert export(tmp_path / "other", folder, "--overwrite", "--max-new-tokens", 5, *flags) == 1
+    assert "disagree with the torch model" in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_only_an_export_is_overwritten_and_only_when_asked(bart, tmp_path, capsys):
+    checkpoint, folder = bart[0], shutil.copytree(bart[1], tmp_path / "folder")
+    assert export(checkpoint, folder) == 1
+    assert "or --overwrite to replace" in capsys.readouterr().err
+    assert export(checkpoint, checkpoint, "--overwrite") == 1
+    assert "). Choose another --output-dir." in capsys.readouterr().err
+    assert export(checkpoint, folder, "--overwrite", "--num-beams", 1, "--prefix", "name ") == 0
+    settings = json.loads((folder / "settings.json").read_text())
+    assert (settings["prefix"], settings["search"]["num_beams"]) == ("name ", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("lstm-jieba", "jieba"),
+        ("marian", "MarianTokenizer, is written in Python"),
+        ("t5-no-copy", "without a copy head"),
+    ],
+)
+def test_what_cannot_be_carried_is_refused_with_the_reason(name, reason, tmp_path, capsys):
+    assert export(STORED / name, tmp_path / "folder") == 1
+    assert reason in capsys.readouterr().err
+    assert not (tmp_path / "folder").exists()
+
+
+def test_a_backbone_that_is_not_traced_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"'led' backbone can't be exported.* t5, "):
+        exporting.export(*tiny.wrapped("led"), tmp_path, {})
+
+
+def test_a_tokenizer_that_does_more_than_its_file_is_refused(tmp_path, monkeypatch):
+    model, tokenizer = build("t5")
+    plain = tokenizer.backbone_tokenizer
+    join = plain.convert_tokens_to_string
+    monkeypatch.setattr(plain, "convert_tokens_to_string", lambda tokens: join(tokens).replace(" ", "  "))
+    with pytest.raises(ValueError, match=r"does more than its tokenizer\.json holds"):
+        exporting.export(model, tokenizer, tmp_path, {"max_new_tokens": 2})
+
+
+def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert export("model", tmp_path) == 1
+    assert "pgn_hf[onnx]" in capsys.readouterr().err
