@@ -8,6 +8,7 @@ import sentencepiece
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
 from pgn_hf import LstmSeq2SeqConfig, LstmSeq2SeqForConditionalGeneration, add_copy_head, build_word_tokenizer
 
@@ -81,6 +82,33 @@ def marian_tokenizer(folder, **settings):
     (folder / "vocab.json").write_text(json.dumps({token: id_ for id_, token in enumerate(vocab)}))
     files = [str(folder / name) for name in ("source.spm", "target.spm", "vocab.json")]
     return transformers.MarianTokenizer(*files, target_vocab_file=files[2], **settings)
+
+
+def multilingual_tokenizer(class_name, folder):
+    """A real tokenizer class, on a small SentencePiece model, loaded as a checkpoint's would be."""
+    kind = getattr(transformers, class_name)
+    lines = iter([" ".join(WORDS), *WORDS, " ".join(_CHARACTERS)] * 3)
+    is_bpe = class_name in ("NllbTokenizer", "SeamlessM4TTokenizer")
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1} if class_name == "T5Tokenizer" else {}
+    path = folder / kind.vocab_files_names.get("spm_file", kind.vocab_files_names["vocab_file"])
+    with path.open("wb") as model:
+        settings = {"model_type": "bpe" if is_bpe else "unigram", "vocab_size": 110, "hard_vocab_limit": False}
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=lines, model_writer=model, character_coverage=1.0, minloglevel=2, **settings, **ids
+        )
+    pieces = sentencepiece.SentencePieceProcessor(model_file=str(path))
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *map(pieces.id_to_piece, range(3, len(pieces)))]
+    tags = {}
+    if class_name == "M2M100Tokenizer":
+        (folder / "vocab.json").write_text(json.dumps({token: id_ for id_, token in enumerate(tokens)}))
+        tags = {"additional_special_tokens": [f"__{code}__" for code in FAIRSEQ_LANGUAGE_CODES["m2m100"]]}
+    elif class_name == "NllbTokenizer":
+        tags = {"additional_special_tokens": ["eng_Latn", "deu_Latn"]}
+    elif class_name == "SeamlessM4TTokenizer":
+        tags = {"additional_special_tokens": ["__eng__", "__fra__", "__deu__", "__cmn__"]}
+    elif class_name == "T5Tokenizer":
+        tags = {"extra_ids": 0}  # As mT5 has it.
+    return kind.from_pretrained(folder, **tags)
 
 
 def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):

@@ -75,7 +75,7 @@ def _code(name: str) -> str | None:
     from langcodes import tag_is_valid
 
     codes = {english.casefold(): code for code, english in Locale("en").languages.items()}
-    code = codes.get(name.casefold(), name).replace("-", "_").split("_")[0]
+    code = codes.get(name.casefold(), name).strip("_<>").replace("-", "_").split("_")[0]
     return code if tag_is_valid(code) else None
 
 

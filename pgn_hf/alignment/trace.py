@@ -3,6 +3,7 @@
 One teacher-forced pass over a finished output gives what each step of the search saw, whichever search it was.
 """
 
+import math
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -10,7 +11,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..modeling.bans import bans_of
 from ..modeling.copy_math import FLOOR
+from ..modeling.decoding import DecodingState
+from ..modeling.generation_settings import GenerationSettings
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
@@ -54,11 +58,15 @@ class Step(TypedDict):
 
 
 def trace(
-    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, output: Output, prefix: str, force_p_gen: float | None
+    model: PreTrainedModel,
+    tokenizer: PointerGeneratorTokenizer,
+    output: Output,
+    prefix: str,
+    settings: GenerationSettings,
 ) -> list[Step]:
-    """`prefix` and `force_p_gen` are what the search had."""
+    """`prefix` and `settings` are what the search had."""
     source, source_ids, written = output.source, output.source_ids, output.ids[1:]
-    p_gen, pointer, ids, probabilities, copied = _steps(model, output, force_p_gen)
+    p_gen, pointer, ids, probabilities, copied = _steps(model, output, settings)
     (_, *spans), (_, *as_written) = token_spans(tokenizer, output)
     places = source_spans(source, output.offsets, len(prefix))
     names = token_names(tokenizer, ids.unique().tolist(), read_map(output.oov_map))
@@ -100,21 +108,29 @@ def trace(
 
 
 @torch.inference_mode()
-def _steps(model: PreTrainedModel, output: Output, force_p_gen: float | None) -> tuple[Tensor, ...]:
+def _steps(model: PreTrainedModel, output: Output, settings: GenerationSettings) -> tuple[Tensor, ...]:
     """Return `p_gen` (target), the pointer (target, source), and three tensors (target, `CANDIDATES` + 1).
 
     Those are the ids of the likeliest tokens and then the written one, their probabilities, and the copied parts.
     """
     source_ids, target = (torch.tensor(ids, device=model.device) for ids in (output.source_ids, output.ids))
+    bans = bans_of(settings, model.sizes.vocab, model.config.unk_token_id)
     step = model(
         input_ids=source_ids[None],
         decoder_input_ids=target[None, :-1],
-        force_p_gen=force_p_gen,
+        decoding_state=DecodingState(1, settings["force_p_gen"], bans),
         use_cache=False,
     )
     logits, p_gen, pointer = step.logits[0], step.p_gen[0], step.pointer[0]
+    left = torch.ones_like(p_gen)
+    if bans is not None:
+        # The search took these out too, and copied none of them.
+        is_banned = bans.active(torch.arange(1, len(target), device=logits.device))
+        banned = torch.zeros_like(logits, dtype=torch.bool).index_copy(1, bans.ids.to(logits.device), is_banned)
+        logits = logits.masked_fill(banned, -math.inf).log_softmax(-1)
+        left = 1 - (1 - p_gen) * (pointer * banned[:, source_ids]).sum(-1, keepdim=True)
     ids = torch.cat([logits.topk(min(CANDIDATES, logits.shape[-1])).indices, target[1:, None]], -1)
-    pointed = (1 - p_gen) * (pointer[:, None] * (source_ids == ids[..., None])).sum(-1)
+    pointed = (1 - p_gen) * (pointer[:, None] * (source_ids == ids[..., None])).sum(-1) / left
     probabilities = logits.gather(-1, ids).cpu().double().exp()
     ids = ids.cpu()
     # A slot also gets its share of `<unk>`. That counts as copied: only the source can say what it spells.

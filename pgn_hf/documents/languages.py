@@ -6,7 +6,7 @@ from babel.core import get_global, parse_locale
 def language_parts(code: str) -> list[str]:
     """The language, then any script and territory: `deu_Latn` gives `["de"]`, and `pt-br` gives `["pt", "BR"]`."""
     try:
-        language, territory, script, *_ = parse_locale(code.replace("-", "_"))
+        language, territory, script, *_ = parse_locale(code.strip("_<>").replace("-", "_"))
     except ValueError:
         raise ValueError(f"{code!r} is not a language code. Examples are de, pt_BR and zh-Hans.") from None
     language = get_global("language_aliases").get(language, language).partition("_")[0]

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 from ..alignment.letters import check_language
 from ..constraints import options as constraints
 from ..constraints.protocol import Rule
-from ..loading.languages import forced_language, languages
+from ..loading.languages import forced_language, languages, tagged_prefix
 from ..loading.models import has_head
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
@@ -81,6 +81,7 @@ def resolve(
         if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
         generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
+    own["prefix"] = tagged_prefix(tokenizer, own["prefix"], own.get("tgt_lang"))
     check_language(own.get("language"))
     # Unasked, a tokenizer may take its source's language for the target's.
     read, written = (getattr(tokenizer.backbone_tokenizer, name, None) for name in ("src_lang", "tgt_lang"))

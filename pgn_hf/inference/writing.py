@@ -49,7 +49,7 @@ def write(
     for output in outputs:
         rewrite(output, output.text.strip())
         if settings.trace:
-            output.trace = trace(model, tokenizer, output, settings.prefix, generation["force_p_gen"])
+            output.trace = trace(model, tokenizer, output, settings.prefix, generation)
     if settings.align:
         for output, alignment in zip(outputs, align_outputs(model, tokenizer, outputs, settings.prefix), strict=True):
             output.alignment = alignment

@@ -1,5 +1,6 @@
 """Tells a multilingual backbone which languages it reads and writes."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -8,18 +9,32 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..modeling.generation_settings import keep_savable
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 
+_SOURCE_TAG = re.compile(r"^>>\S+<< ?")
+
 
 def language_codes(backbone: PreTrainedTokenizerBase) -> list[str]:
     """What `src_lang` and `tgt_lang` may be. Most tokenizers take neither."""
     if not hasattr(backbone, "src_lang"):
         return []
-    return list(getattr(backbone, "lang_code_to_id", None) or map(str, backbone.extra_special_tokens))
+    return list(getattr(backbone, "lang_code_to_id", None) or language_tags(backbone))
 
 
 def language_tags(backbone: PreTrainedTokenizerBase) -> list[str]:
     """The tokens that name a language: `en_XX`, `eng_Latn`, `__en__` or `>>de<<`, unlike T5's `<extra_id_0>`."""
     tags = [tag for tag in map(str, backbone.extra_special_tokens) if tag.isidentifier() and "_" in tag]
-    return tags + getattr(backbone, "supported_language_codes", [])
+    return tags + source_tags(backbone)
+
+
+def source_tags(backbone: PreTrainedTokenizerBase) -> list[str]:
+    """A Marian model for several languages is told which to write by one of these, before the source."""
+    return getattr(backbone, "supported_language_codes", [])
+
+
+def tagged_prefix(tokenizer: PointerGeneratorTokenizer, prefix: str, tgt_lang: str | None) -> str:
+    """The prefix with the tag for `tgt_lang` in place of any other, if this backbone takes such tags."""
+    if tgt_lang is None or not (tags := source_tags(tokenizer.backbone_tokenizer)):
+        return prefix
+    return f"{_own_spelling(tgt_lang, tags)} {_SOURCE_TAG.sub('', prefix)}"
 
 
 @contextmanager
@@ -55,21 +70,42 @@ def forced_language(tokenizer: PointerGeneratorTokenizer) -> dict[str, int]:
 def set_languages(
     model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, src_lang: str | None, tgt_lang: str | None
 ) -> None:
-    """Both settings are saved with the tokenizer and the generation config."""
+    """Both settings are saved: with the tokenizer and the generation config, or in Marian's prefix."""
     for name, code in _checked(tokenizer, src_lang, tgt_lang).items():
         setattr(tokenizer, name, code)
         tokenizer.backbone_tokenizer.init_kwargs[name] = code
     if tgt_lang is not None:
+        model.config.prefix = tagged_prefix(tokenizer, model.config.prefix, tgt_lang)
         model.generation_config.update(**forced_language(tokenizer))
         keep_savable(model.generation_config)
+
+
+def check_target_language(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> None:
+    """Before training: targets must be tagged with the language that the model will then be made to write."""
+    if not (codes := language_codes(tokenizer.backbone_tokenizer)):
+        return
+    forced = forced_language(tokenizer)
+    if not forced or any(getattr(model.generation_config, name) != id_ for name, id_ in forced.items()):
+        raise ValueError(
+            "This model has to be told which language it writes. Give `tgt_lang`, and `src_lang` for the sources. "
+            f"Its codes are {', '.join(code.strip('_') for code in codes)}."
+        )
 
 
 def _checked(tokenizer: PointerGeneratorTokenizer, src_lang: str | None, tgt_lang: str | None) -> dict[str, str]:
     given = {name: code for name, code in (("src_lang", src_lang), ("tgt_lang", tgt_lang)) if code is not None}
     backbone = tokenizer.backbone_tokenizer
-    for name, code in given.items():
-        if not (codes := language_codes(backbone)):
-            raise ValueError(f"{type(backbone).__name__} has no language codes. Leave out `{name}`.")
-        if code not in codes:
-            raise ValueError(f"This backbone has no language {code!r}. Its codes are {', '.join(codes)}.")
-    return given
+    if source_tags(backbone):  # They are no setting of the tokenizer's.
+        given.pop("tgt_lang", None)
+    codes = language_codes(backbone)
+    if given and not codes:
+        raise ValueError(f"{type(backbone).__name__} has no language codes. Leave out `{next(iter(given))}`.")
+    return {name: _own_spelling(code, codes) for name, code in given.items()}
+
+
+def _own_spelling(code: str, codes: list[str]) -> str:
+    """`python` is `__python__`, and `de` is `>>de<<`."""
+    if (own := next((each for each in codes if each.strip("_<>") == str(code).strip("_<>")), None)) is None:
+        names = ", ".join(each.strip("_") for each in codes)
+        raise ValueError(f"This backbone has no language {code!r}. Its codes are {names}.")
+    return own

@@ -28,7 +28,7 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     of_tokenizer = {key: settings[key] for key in ("max_oovs", "split_oovs") if key in settings}
     settings.pop("split_oovs", None)
     with naming_damage(name):
-        model = AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False, **settings)
+        model = AutoModelForSeq2SeqLM.from_pretrained(name, weights_only=True, trust_remote_code=False, **settings)
     _warn_if_decoding_is_missing(name)
     return prepare(model, load_tokenizer(name, PointerGeneratorTokenizer, **of_tokenizer))
 

@@ -71,7 +71,7 @@ def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
     """Load a stock model, once its config has shown that it can take a head."""
     architecture_of(load_config(name))
     with naming_damage(name):
-        return AutoModelForSeq2SeqLM.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+        return AutoModelForSeq2SeqLM.from_pretrained(name, weights_only=True, trust_remote_code=False)
 
 
 def load_config(name: str | os.PathLike[str]) -> Any:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import regex
 from transformers import PreTrainedTokenizerBase
 
-from .spacing import CJK, Joiner
+from .spacing import CJK, Joiner, as_bytes
 
 _SPACE_MARKS = ("▁", "Ġ")
 _CONTINUATION_MARK = "##"
@@ -138,6 +138,8 @@ class PieceFinder:
 
     def _align(self, text: str, ids: list[int]) -> list[tuple[int, int]]:
         """Spans for a tokenizer that gives none: find each token in turn. The rest share what lies between."""
+        if self.joiner.tokens_are_bytes:
+            return self._align_bytes(text, ids)
         keys = [self.key(character) for character in text]
         folded, owners = "".join(keys), [index for index, key in enumerate(keys) for _ in key]
         spans: list[tuple[int, int]] = []
@@ -162,3 +164,14 @@ class PieceFinder:
             spans += [span(cursor, found)] * unplaced + [span(found, found + len(surface))]
             cursor, unplaced = found + len(surface), 0
         return spans + [span(cursor, len(folded))] * unplaced
+
+    def _align_bytes(self, text: str, ids: list[int]) -> list[tuple[int, int]]:
+        """Each byte has its whole character. An added token may have swallowed the spaces around it."""
+        raw, owners = as_bytes(text), [index for index, character in enumerate(text) for _ in character.encode()]
+        spans, cursor = [], 0
+        for name in self.tokenizer.convert_ids_to_tokens(ids):
+            surface = name if len(name) == 1 else as_bytes(name)
+            start = raw.index(surface, cursor)
+            cursor = start + len(surface)
+            spans.append((owners[start], owners[cursor - 1] + 1))
+        return spans

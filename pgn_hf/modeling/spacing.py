@@ -28,6 +28,7 @@ class Joiner:
         model = type(tokenizer.backend_tokenizer.model).__name__ if tokenizer.is_fast else None
         self.tokens_are_text = model == "WordLevel"
         self.is_bpe = model == "BPE"
+        self.tokens_are_bytes = not tokenizer.is_fast and tokenizer.tokenize("é") == [*as_bytes("é")]
         joins_with_spaces = " " in self._to_string(["a", "b"]) and "京都" not in self._to_string(["京", "都"])
         # A vocabulary that cuts only at spaces gives back those that the text had.
         self.adds_spaces = joins_with_spaces and tokenizer.init_kwargs.get("segment") != "space"
@@ -37,7 +38,10 @@ class Joiner:
         if self.tokens_are_text:
             tokens, oovs = [oovs.get(position, token) for position, token in enumerate(tokens)], {}
         for stand_in in _STAND_INS:
-            text = self._to_string([stand_in if position in oovs else token for position, token in enumerate(tokens)])
+            spelt = [*as_bytes(stand_in)] if self.tokens_are_bytes else [stand_in]
+            text = self._to_string(
+                [each for at, token in enumerate(tokens) for each in (spelt if at in oovs else [token])]
+            )
             if text.count(stand_in) == len(oovs):
                 break
         if clean_up and not self.is_bpe:
@@ -48,6 +52,11 @@ class Joiner:
 
     def _to_string(self, tokens: list[str]) -> str:
         return self.tokenizer.convert_tokens_to_string(tokens) if tokens else ""
+
+
+def as_bytes(text: str) -> str:
+    """A character for each byte, as ByT5 names its tokens."""
+    return text.encode().decode("latin-1")
 
 
 def remove_added_spaces(text: str) -> str:

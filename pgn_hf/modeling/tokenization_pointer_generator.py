@@ -203,8 +203,10 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
             return self.convert_ids_to_tokens([ids])[0]
         skipped = set(self.all_special_ids if skip_special_tokens else ())
         ids = [id_ for id_ in ids if id_ not in skipped]
-        known = iter(self.backbone_tokenizer.convert_ids_to_tokens([id_ for id_ in ids if id_ < self.first_oov_id]))
-        return [next(known) if id_ < self.first_oov_id else f"<oov-{id_ - self.first_oov_id}>" for id_ in ids]
+        size, first = len(self), self.first_oov_id
+        known = iter(self.backbone_tokenizer.convert_ids_to_tokens([id_ for id_ in ids if id_ < size]))
+        # Like a fast tokenizer, this has None for the ids by which an output layer is wider.
+        return [next(known) if id_ < size else None if id_ < first else f"<oov-{id_ - first}>" for id_ in ids]
 
     def _encode(
         self,

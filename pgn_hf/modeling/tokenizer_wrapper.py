@@ -94,10 +94,17 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
     def frame(self, target: bool) -> tuple[list[int], list[int]]:
         """The ids that the backbone puts before and after a text. A multilingual one has other ones for targets."""
         text = {"text_target" if target else "text": "a"}
-        inner = self.backbone_tokenizer(**text, add_special_tokens=False)["input_ids"]
+        try:
+            inner = self.backbone_tokenizer(**text, add_special_tokens=False)["input_ids"]
+        except KeyError as error:
+            if error.args != (None,):
+                raise
+            raise ValueError("This tokenizer tags each target with its language. Set tokenizer.tgt_lang.") from None
         whole = self.backbone_tokenizer(**text)["input_ids"]
         start = next(at for at in range(len(whole) + 1) if whole[at : at + len(inner)] == inner)
-        return whole[:start], whole[start + len(inner) :]
+        # SeamlessM4T's puts the decoder's start before a target's tag, and the model would add it again.
+        first = int(target and start > 1 and whole[0] == self.eos_token_id)
+        return whole[first:start], whole[start + len(inner) :]
 
     def vocabulary_hash(self) -> str:
         return self._vocabulary_hash

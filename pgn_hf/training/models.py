@@ -13,7 +13,7 @@ from transformers import (
     TrainerCallback,
 )
 
-from ..loading.languages import set_languages
+from ..loading.languages import check_target_language, set_languages
 from ..loading.models import has_head, load, prepare
 from ..loading.wrap import set_default_length
 from ..modeling.backbones import architecture_of, backbone_config, sizes_of
@@ -46,6 +46,7 @@ def starting_model(
     elif run.coverage_weight:
         set_coverage(model.config, run.coverage_weight)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)
+    check_target_language(model, tokenizer)
     _set_lengths(model, run.max_target_length)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
     return model.float(), tokenizer
@@ -60,7 +61,10 @@ def swap_share(run: RunArguments, model: PreTrainedModel) -> float:
 def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortest_target: int) -> None:
     """Move Trainer's decoding flags into the generation config, so that the checkpoint decodes as it was scored."""
     if args.generation_config is not None:
-        model.generation_config = Seq2SeqTrainer.load_generation_config(args.generation_config)
+        own, given = model.generation_config, Seq2SeqTrainer.load_generation_config(args.generation_config)
+        starts = ("decoder_start_token_id", "forced_bos_token_id")  # They hold the target language.
+        given.update(**{name: getattr(own, name) for name in starts if getattr(given, name) is None})
+        model.generation_config = given
     generation = model.generation_config
     if args.generation_num_beams is not None:
         generation.num_beams = args.generation_num_beams

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from ...documents.languages import language_parts
 from ...inference.settings import Settings
-from ...loading.languages import forced_language, language_codes, languages
+from ...loading.languages import forced_language, language_codes, languages, source_tags, tagged_prefix
 from ...modeling.backbones import backbone_config
 from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 
@@ -32,14 +32,17 @@ def directed(
             forced = forced_language(tokenizer) if target else {}
         settings = replace(settings, src_lang=source, generation=settings.generation.overridden(forced))
         source, target = source or backbone.src_lang, target or settings.language
+    elif (tags := [tag.strip("<>") for tag in source_tags(backbone)]) and not has_prefix:
+        target = target or next((tag for tag in tags if settings.prefix.startswith(f">>{tag}<<")), None)
+        if target is None and not settings.prefix:
+            raise ValueError(f"Give `tgt_lang`. This model has {', '.join(tags)}.")
+        settings = replace(
+            settings, prefix=tagged_prefix(tokenizer, settings.prefix, target and _closest(target, tags))
+        )
     elif has_prefix or (settings.prefix and settings.prefix not in prefixes.values()):
         # It says what to do, and we know the languages only if it is one of the model's own.
         named = next((pair for pair, prefix in prefixes.items() if prefix == settings.prefix), (None, None))
         source, target = source or named[0], target or named[1]
-    elif tags := [tag.strip("<>") for tag in getattr(backbone, "supported_language_codes", [])]:
-        if target is None:
-            raise ValueError(f"Give `tgt_lang`. This model has {', '.join(tags)}.")
-        settings = replace(settings, prefix=f">>{_closest(target, tags)}<< ")
     elif prefixes:
         source, target = _pair(prefixes, source, target, settings.prefix)
         settings = replace(settings, prefix=prefixes[source, _closest(target, [into for _, into in prefixes])])
@@ -77,8 +80,8 @@ def _pair(prefixes: dict[tuple[str, str], str], source: str | None, target: str 
 
 def _closest(asked: str, codes: Collection[str]) -> str:
     """The model's own code for a language: `de_DE` or `deu_Latn` for `de`, and `zho_Hant` for `zh-TW`."""
-    if asked in codes:
-        return asked
+    if spelt := next((code for code in codes if code.strip("_") == asked.strip("_<>")), None):
+        return spelt
     parts = language_parts(asked)
     likely = get_global("likely_subtags")
     wanted = {*parts, *(likely.get("_".join(parts)) or likely.get(parts[0], "")).split("_")}
