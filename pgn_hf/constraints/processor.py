@@ -1,8 +1,9 @@
-"""Makes constraints a logits processor for the stock `generate`."""
+"""Makes constraints a logits processor for the stock `generate`, or for the engine."""
 
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,38 +15,29 @@ from .protocol import Constraint
 
 
 @dataclass(eq=False)
-class _Node:
-    """A state of each constraint, and where the ids seen so far have led from there."""
+class _Place:
+    """Where a row stands: a state of each of its source's constraints. `known` has all of that source's places."""
 
+    constraints: Sequence[Constraint[Any]]
     states: tuple[Hashable, ...]
-    after: dict[int, "_Node"] = field(default_factory=dict)
+    known: dict[tuple[Hashable, ...], "_Place"] = field(default_factory=dict)
+    ways: dict[int, "_Place"] = field(default_factory=dict)
 
+    def after(self, id_: int) -> "_Place":
+        if id_ not in self.ways:
+            states = tuple(each.step(state, id_) for each, state in zip(self.constraints, self.states, strict=True))
+            self.ways[id_] = self.known.setdefault(states, _Place(self.constraints, states, self.known))
+        return self.ways[id_]
 
-class _Source:
-    """`generate` doesn't say which beam a row continues, so each row is followed from its start, by look-ups."""
-
-    def __init__(self, constraints: Sequence[Constraint[Any]]) -> None:
-        self.constraints = constraints
-        self.start = _Node(tuple(constraint.start for constraint in constraints))
-        self.nodes = {self.start.states: self.start}
-
-    def restrict(self, ids: list[int], allowed: np.ndarray) -> list[int]:
-        """Clear what may not follow `ids` in `allowed`, and return the ids that go on with something begun."""
-        node = self.start
-        for id_ in ids:
-            node = node.after.get(id_) or self._step(node, id_)
+    def restrict(self, allowed: np.ndarray) -> list[int]:
+        """Clear what may not follow in `allowed`, and return the ids that go on with something begun."""
         continuing: list[int] = []
-        for constraint, state in zip(self.constraints, node.states, strict=True):
+        for constraint, state in zip(self.constraints, self.states, strict=True):
             mask, going_on = constraint.choices(state)
             allowed[: len(mask)] &= mask[: len(allowed)]
             allowed[len(mask) :] &= mask[-1]
             continuing += going_on
         return [id_ for id_ in continuing if id_ < len(allowed) and allowed[id_]]
-
-    def _step(self, node: _Node, id_: int) -> _Node:
-        states = tuple(each.step(state, id_) for each, state in zip(self.constraints, node.states, strict=True))
-        node.after[id_] = self.nodes.setdefault(states, _Node(states))
-        return node.after[id_]
 
 
 class ConstraintProcessor(LogitsProcessor):
@@ -60,15 +52,21 @@ class ConstraintProcessor(LogitsProcessor):
         by_source: Sequence[Sequence[Constraint[Any]]],
         no_repeat_ngram_size: int | None = None,
     ) -> None:
-        self._sources = [_Source(constraints) for constraints in by_source]
+        self._starts = [_Place(each, tuple(constraint.start for constraint in each)) for each in by_source]
         self._end_id = tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
         self._special_ids = tokenizer.all_special_ids
         self._blocking = NoRepeatNGramLogitsProcessor(no_repeat_ngram_size) if no_repeat_ngram_size else None
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        return self._restrict(self._follow(input_ids.tolist()), input_ids, scores)
+
+    def _follow(self, rows: list[list[int]]) -> list[_Place]:
+        """`generate` doesn't say which beam a row continues, so each row is followed from its start, by look-ups."""
+        return [reduce(_Place.after, ids, start) for ids, start in zip(rows, self._starts_of(len(rows)), strict=True)]
+
+    def _restrict(self, places: Sequence[_Place], input_ids: Tensor, scores: Tensor) -> Tensor:
         allowed = np.ones(scores.shape, dtype=bool)
-        rows = zip(self._sources_of(len(input_ids)), input_ids.tolist(), allowed, strict=True)
-        continuing = [source.restrict(ids, mask) for source, ids, mask in rows]
+        continuing = [place.restrict(mask) for place, mask in zip(places, allowed, strict=True)]
 
         # A ceiling of plus or minus infinity. On a CPU, `where` and `masked_fill` take several times as long.
         ceiling = torch.from_numpy(allowed.view(np.uint8)).to(scores.device).to(scores.dtype).sub_(0.5).mul_(math.inf)
@@ -77,8 +75,11 @@ class ConstraintProcessor(LogitsProcessor):
             guarded = self._blocking(input_ids, guarded)
             spared = [row for row, ids in enumerate(continuing) for _ in ids], [i for ids in continuing for i in ids]
             guarded[spared] = scores[spared]
-        for stuck in (guarded.amax(1) <= torch.finfo(scores.dtype).min).nonzero().flatten().tolist():
-            guarded[stuck] = self._way_out(scores[stuck], continuing[stuck], allowed[stuck])
+        is_stuck = guarded.amax(1) <= torch.finfo(scores.dtype).min
+        if not scores.is_cpu:  # To ask which rows are stuck would be to wait for the device.
+            return self._ways_out(scores, continuing, allowed).where(is_stuck[:, None], guarded)
+        if stuck := is_stuck.nonzero().flatten().tolist():
+            guarded[stuck] = self._ways_out(scores[stuck], [continuing[row] for row in stuck], allowed[stuck])
         return guarded
 
     def finish(self, texts: Sequence[str]) -> list[str]:
@@ -86,27 +87,49 @@ class ConstraintProcessor(LogitsProcessor):
         if isinstance(texts, str):
             raise ValueError("Pass a list of outputs, as batch_decode returns it, not one string.")
         finished = list(texts)
-        for row, source in enumerate(self._sources_of(len(texts))):
-            for constraint in source.constraints:
+        for row, start in enumerate(self._starts_of(len(texts))):
+            for constraint in start.constraints:
                 finished[row], _ = constraint.finish(finished[row])
         return finished
 
-    def _way_out(self, scores: Tensor, continuing: list[int], allowed: np.ndarray) -> Tensor:
-        """Scores for a row whose allowed tokens have all been ruled out by other settings."""
-        left = (scores > torch.finfo(scores.dtype).min).nonzero().flatten().tolist()
-        if len(left) == 1 and left[0] in self._special_ids:
-            return scores  # The end token is forced at the length limit.
-        if not continuing and self._end_id is None:
-            return scores
-        if not continuing and not allowed[self._end_id] and len(ids := allowed.nonzero()[0]):
-            continuing = [ids[int(scores[ids].argmax())]]
-        way_out = torch.full_like(scores, -math.inf)
-        way_out[continuing[:1] or [self._end_id]] = scores.max() if left else 0.0
-        return way_out
+    def _ways_out(self, scores: Tensor, continuing: list[list[int]], allowed: np.ndarray) -> Tensor:
+        """Scores for rows whose allowed tokens have all been ruled out by other settings."""
+        lowest, end = torch.finfo(scores.dtype).min, self._end_id
+        top, top_id = scores.max(1, keepdim=True)
+        left = (scores > lowest).sum(1, keepdim=True)
+        # Each goes on with what it has begun, or ends, or else takes the best that its constraints allow.
+        exits = allowed.copy()
+        for mask, going_on in zip(exits, continuing, strict=True):
+            if going_on or end is None or mask[end] or not mask.any():
+                mask[:] = False
+                mask[going_on[:1] or ([] if end is None else [end])] = True
+        is_exit = torch.from_numpy(exits).to(scores.device)
+        chosen = scores.clamp(min=lowest).where(is_exit, -math.inf).argmax(1, keepdim=True)
+        ways_out = torch.full_like(scores, -math.inf).scatter_(1, chosen, top.where(left > 0, 0.0))
+        # The end token is forced at the length limit.
+        is_forced = (left == 1) & (top_id == top_id.new_tensor(self._special_ids)).any(1, keepdim=True)
+        return scores.where(is_forced | ~is_exit.any(1, keepdim=True), ways_out)
 
-    def _sources_of(self, rows: int) -> list[_Source]:
-        if rows % len(self._sources):
+    def _starts_of(self, rows: int) -> list[_Place]:
+        if rows % len(self._starts):
             raise ValueError(
-                f"The guard has {len(self._sources)} sources, and got {rows} rows. Make a guard for each batch."
+                f"The guard has {len(self._starts)} sources, and got {rows} rows. Make a guard for each batch."
             )
-        return [source for source in self._sources for _ in range(rows // len(self._sources))]
+        return [start for start in self._starts for _ in range(rows // len(self._starts))]
+
+
+class MovingConstraints(LogitsProcessor):
+    """The same for a search that says which row each row continues, and so may drop and move them."""
+
+    def __init__(self, processor: ConstraintProcessor) -> None:
+        self._processor = processor
+        self._places: list[_Place] = []
+
+    def start(self, ids: list[list[int]]) -> None:
+        self._places = self._processor._follow(ids)
+
+    def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None:
+        self._places = [self._places[parent].after(id_) for parent, id_ in parents_and_ids]
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        return self._processor._restrict(self._places, input_ids, scores)

@@ -1,30 +1,87 @@
-"""One batch's search."""
+"""Greedy and beam search, with stock `generate`'s results. Each reads from the device once a step."""
+
+from functools import partial
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
+from transformers import GenerationConfig
 
-from ..loading.models import has_head
-from ..modeling.drafting import drafting_options
-from ..modeling.generation_settings import GenerationSettings
-
-DRAFT_TOKENS = 11
-"""With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
+from ..modeling.beams import Beams
+from ..modeling.drafting import Drafter
+from .best import best
+from .rows import Rows
 
 
-@torch.no_grad()
-def search(
-    model: PreTrainedModel, source_ids: Tensor, attention_mask: Tensor, settings: GenerationSettings, is_twin: bool
-) -> tuple[Tensor, Tensor]:
-    """The outputs' ids from the decoder's start on (batch * sequences, target), and the encoder's states."""
-    # Unasked, only a twin drafts, and for one source: elsewhere it may not pay.
-    if settings["num_draft_tokens"] is None and is_twin and len(source_ids) == 1:
-        settings = settings.overridden({"num_draft_tokens": DRAFT_TOKENS})
-    options = {**settings.given, "return_dict_in_generate": True}
-    if not has_head(model.config):
-        options.pop("num_draft_tokens", None)
-        options |= drafting_options(model, source_ids, settings)
-    inputs = {"input_ids": source_ids, "attention_mask": attention_mask}
-    encoded = model.get_encoder()(**inputs)
-    states = encoded.last_hidden_state  # `generate` puts a copy for each beam in their place.
-    return model.generate(**inputs, encoder_outputs=encoded, **options).sequences, states
+def greedy(rows: Rows, ends: list[int], max_length: int, drafters: list[Drafter] | None) -> list[list[int]]:
+    """Each source's ids. A row that is alone, from the start or as the last of its batch, drafts."""
+    written = rows.ids.tolist()
+    pointer: list[float] | None = None
+    while rows.sources:
+        drafter = drafters[rows.sources[0]] if drafters and len(rows.sources) == 1 else None
+        fed, draft = rows.ids[:, -1:], []
+        if drafter:
+            so_far = written[rows.sources[0]]
+            draft = drafter(so_far, pointer, first=len(so_far) == 1)[: drafter.room(len(so_far), max_length)]
+            fed = torch.cat([fed, fed.new_tensor([draft])], dim=1)
+        logits = rows.steps(fed)
+        pointers = None if rows.state is None else rows.state.pointer
+
+        for step, guess in enumerate([*draft, None]):
+            if rows.state is not None and pointers is not None:
+                rows.state.pointer = pointers[:, step : step + 1]
+            _, tokens = best(rows.process(logits[:, step]), 1)
+            if drafter and pointers is not None:
+                ((token, *pointer),) = torch.cat([tokens.float(), pointers[:, step].to(tokens.device)], 1).tolist()
+                chosen = [int(token)]
+            else:
+                chosen = tokens[:, 0].tolist()
+            choices = []
+            for row, (source, token) in enumerate(zip(rows.sources, chosen, strict=True)):
+                written[source].append(token)
+                choices.append([] if token in ends or len(written[source]) >= max_length else [(row, token)])
+            rows.advance(choices)
+            if not rows.sources or chosen[0] != guess:
+                break
+        if drafter:
+            drafter.misses = 0 if step else drafter.misses + 1
+            rows.steps.forget(len(draft) - step)
+        del logits
+    return written
+
+
+def beam_search(rows: Rows, ends: list[int], config: GenerationConfig) -> list[list[int]]:
+    """Each source's best `num_return_sequences`, in a run."""
+    beams, written = rows.beams, rows.ids.tolist()
+    searches = [Beams(config, len(ends), 1, [*start, *ends[:1]]) for start in written[::beams]]
+    while rows.sources:
+        live = [searches[source] for source in rows.sources]
+        scores = rows.steps(rows.ids[:, -1:])[:, 0]
+        if rows.state is None:  # A copy head's are log-probabilities already.
+            scores = scores.log_softmax(-1)
+        scores, tokens = best(rows.process(scores), live[0].candidates)
+        totals = scores.new_tensor([search.totals for search in live])
+        sums, places = (scores + totals.view(-1, 1)).view(len(live), -1).topk(live[0].candidates)
+        found = _read(sums, places // scores.shape[1], tokens.view(len(live), -1).gather(1, places))
+
+        length, choices, extended = rows.ids.shape[1], [], {}
+        for place, (search, (of_sums, of_beams, of_tokens)) in enumerate(zip(live, found, strict=True)):
+            pairs = [(place * beams + beam, token) for beam, token in zip(of_beams, of_tokens, strict=True)]
+            stops = [token in ends or length + 1 >= config.max_length for token in of_tokens]
+            ids = partial(_extended, written, pairs)
+            ranks = search.advance(of_sums, stops, length, ids)
+            choices.append([pairs[rank] for rank in ranks] if search.is_open else [])
+            extended[rows.sources[place]] = [ids(rank) for rank in ranks]
+        rows.advance(choices)
+        written = [ids for source in rows.sources for ids in extended[source]]
+    return [ids for search in searches for ids in search.results()]
+
+
+def _extended(written: list[list[int]], pairs: list[tuple[int, int]], rank: int) -> list[int]:
+    row, token = pairs[rank]
+    return [*written[row], token]
+
+
+def _read(sums: Tensor, beams: Tensor, tokens: Tensor) -> list[tuple[list[float], list[int], list[int]]]:
+    """One copy from the device, with the bits of the floats among the integers."""
+    read = torch.stack([sums.view(torch.int32), beams.int(), tokens.int()]).cpu().numpy()
+    return list(zip(read[0].view("float32").tolist(), read[1].tolist(), read[2].tolist(), strict=True))

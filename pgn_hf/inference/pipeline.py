@@ -7,7 +7,9 @@ from typing import Any
 
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..engine.tuning import Tuner
+from ..engine.batches import in_batches
+from ..engine.engine import Engine
+from ..engine.products import check_int8
 from ..loading.languages import languages
 from ..loading.models import has_head, prepare
 from ..notes import Tally
@@ -16,7 +18,6 @@ from .settings import Settings, resolve
 from .writing import unwritten, write
 
 MAX_CHARACTERS = 1_000_000
-_BATCHES_SORTED_TOGETHER = 16
 
 Result = dict[str, Any]
 OnBatch = Callable[[int], object] | None
@@ -35,7 +36,9 @@ class PointerGeneratorPipeline(Pipeline):
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **kwargs: Any) -> None:
         super().__init__(*prepare(model, tokenizer), **kwargs)
-        self._tuner = Tuner()
+        self._engine = Engine()
+        if kwargs.get("int8"):
+            check_int8(self.model)
 
     def __call__(self, inputs: str | Iterable[str], **kwargs: Any) -> Any:
         if isinstance(inputs, str):
@@ -73,45 +76,48 @@ class PointerGeneratorPipeline(Pipeline):
 
     def _write(self, sources: Iterable[str], settings: Settings, on_batch: OnBatch = None) -> Iterator[list[Output]]:
         """Each source's outputs, in order. Sources of a like length share a batch."""
-        sources, size = iter(sources), settings.batch_size
-        while window := list(islice(sources, size * _BATCHES_SORTED_TOGETHER)):
-            order = sorted((row for row, text in enumerate(window) if text.strip()), key=lambda row: -len(window[row]))
+        sources = iter(sources)
+        while window := list(islice(sources, settings.window)):
+            texts = [text for text in window if text.strip()]
             if on_batch:
-                on_batch(len(window) - len(order))
-            outputs: dict[int, list[Output]] = {}
-            twin = self._tuner.twin(self.model) if settings.tuned else None
-            for start in range(0, len(order), size):
-                rows = order[start : start + size]
-                batch = self.preprocess([window[row] for row in rows], settings=settings)
-                done = self.forward(batch, twin=twin)["outputs"]
-                written = (replace(output, encoder_states=None, attention=None) for output in done)
-                for row in rows:
-                    outputs[row] = list(islice(written, settings.sequences))
-                if on_batch:
-                    on_batch(len(rows))
-            for row, source in enumerate(window):
-                yield outputs.get(row) or unwritten(self.tokenizer, source, settings)
+                on_batch(len(window) - len(texts))
+            written = iter(self._write_together(texts, settings, on_batch))
+            for source in window:
+                yield next(written) if source.strip() else unwritten(self.tokenizer, source, settings)
+
+    def _write_together(self, texts: list[str], settings: Settings, on_batch: OnBatch) -> list[list[Output]]:
+        def run(rows: list[int]) -> list[Output]:
+            done = self.forward(self.preprocess([texts[row] for row in rows], settings=settings))["outputs"]
+            return [replace(output, encoder_states=None, attention=None) for output in done]
+
+        outputs: list[list[Output]] = [[] for _ in texts]
+        lengths = list(map(len, self._tokenize(texts, settings)["input_ids"] if len(texts) > 1 else texts))
+        for rows, written in in_batches(run, lengths, settings.generation, self.device, settings.batch_size):
+            for number, output in enumerate(written):
+                outputs[rows[number // settings.sequences]].append(output)
+            if on_batch:
+                on_batch(len(rows))
+        return outputs
+
+    def _tokenize(self, texts: list[str], settings: Settings, **options: Any) -> Any:
+        with languages(self.tokenizer, settings.src_lang, None):
+            prefixed = [settings.prefix + text for text in texts]
+            return self.tokenizer(
+                prefixed, truncation=True, max_length=settings.max_source_length, verbose=False, **options
+            )
 
     def preprocess(self, texts: list[str], settings: Settings | None = None, **options: Any) -> dict[str, Any]:
         settings = settings or self._settings(options)
-        with languages(self.tokenizer, settings.src_lang, None):
-            batch = self.tokenizer(
-                [settings.prefix + text for text in texts],
-                padding=True,
-                truncation=True,
-                max_length=settings.max_source_length,
-                return_tensors="pt",
-                return_truncated=True,
-                return_offsets_mapping=True,
-                verbose=False,
-            )
+        batch = self._tokenize(
+            texts, settings, padding=True, return_tensors="pt", return_truncated=True, return_offsets_mapping=True
+        )
         return {**batch, "sources": texts, "settings": settings}
 
-    def _forward(self, batch: dict[str, Any], twin: PreTrainedModel | None = None, **options: Any) -> dict[str, Any]:
+    def _forward(self, batch: dict[str, Any], **options: Any) -> dict[str, Any]:
         settings: Settings = batch["settings"]
         if options:
             settings = replace(settings, generation=settings.generation.overridden(options))
-        outputs = write(self.model, twin or self.model, self.tokenizer, batch, settings)
+        outputs = write(self.model, self._engine, self.tokenizer, batch, settings)
         return {"outputs": outputs, "settings": settings}
 
     def postprocess(self, outputs: dict[str, Any]) -> list[Result]:

@@ -9,12 +9,14 @@ from transformers import PreTrainedModel
 from ..alignment.letters import check_language
 from ..constraints import options as constraints
 from ..constraints.protocol import Rule
+from ..engine.products import check_int8
 from ..loading.languages import forced_language, languages, tagged_prefix
 from ..loading.models import has_head
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 
-DEFAULT_BATCH_SIZE = 8
+_WINDOW = 512
+_BATCHES_A_WINDOW = 16
 _OF_THE_HEAD = ("force_p_gen", "coverage_penalty", "limit_slot_repeats", "trace")
 
 
@@ -30,12 +32,13 @@ class Settings:
     task: Mapping[str, Any]
     prefix: str
     max_source_length: int
-    batch_size: int = DEFAULT_BATCH_SIZE
+    batch_size: int | None = None
     src_lang: str | None = None
     tgt_lang: str | None = None
     notes: bool = False
     trace: bool = False
     tuned: bool = True
+    int8: bool = False
     restore: bool = True
     language: str | None = None
     """The outputs' language, for the word list."""
@@ -43,8 +46,15 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name in "batch_size", "max_source_length":
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name} is {getattr(self, name)}, but must be 1 or more.")
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise ValueError(f"{name} is {value}, but must be 1 or more.")
+        if self.int8 and not self.tuned:
+            raise ValueError("`int8` is part of the engine, which `tuned` has switched off. Leave one of them out.")
+
+    @property
+    def window(self) -> int:
+        """How many texts are read ahead, to be sorted into batches."""
+        return self.batch_size * _BATCHES_A_WINDOW if self.batch_size else _WINDOW
 
     @property
     def sequences(self) -> int:
@@ -82,6 +92,8 @@ def resolve(
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
         generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
     own["prefix"] = tagged_prefix(tokenizer, own["prefix"], own.get("tgt_lang"))
+    if own.get("int8"):
+        check_int8(model)
     check_language(own.get("language"))
     # Unasked, a tokenizer may take its source's language for the target's.
     read, written = (getattr(tokenizer.backbone_tokenizer, name, None) for name in ("src_lang", "tgt_lang"))

@@ -1,7 +1,8 @@
 """The way of a tokenized batch, with no turning back: search, decode, repair, notes."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,7 @@ from ..alignment.restoration import restore_outputs
 from ..alignment.trace import trace
 from ..alignment.words import Alignment
 from ..constraints.processor import ConstraintProcessor
-from ..constraints.protocol import Constraint
-from ..engine.search import search
-from ..modeling.generation_settings import GenerationSettings
+from ..engine.engine import Engine, stock_search
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note, note
@@ -25,19 +24,23 @@ from .settings import Settings
 
 def write(
     model: PreTrainedModel,
-    twin: PreTrainedModel,
+    engine: Engine,
     tokenizer: PointerGeneratorTokenizer,
     batch: Mapping[str, Any],
     settings: Settings,
 ) -> list[Output]:
-    """Each source's outputs, in a run. `batch` has the `sources` and the tokenizer's fields, and `twin` searches."""
+    """Each source's outputs, in a run. `batch` has the `sources` and the tokenizer's fields."""
     by_source = [
         [rule(tokenizer, source, read_map(oov_map)) for rule in settings.rules]
         for source, oov_map in zip(batch["sources"], batch["source_oovs"], strict=True)
     ]
-    generation = _constrained(settings.generation, tokenizer, by_source) if settings.rules else settings.generation
-    sequences, states = search(twin, batch["input_ids"], batch["attention_mask"], generation, twin is not model)
-    outputs = list(_decode(tokenizer, batch, sequences.tolist(), states, settings))
+    generation = settings.generation
+    processor = (
+        ConstraintProcessor(tokenizer, by_source, generation["no_repeat_ngram_size"]) if settings.rules else None
+    )
+    search = partial(engine.search, int8=settings.int8) if settings.tuned else stock_search
+    sequences, states = search(model, batch["input_ids"], batch["attention_mask"], generation, processor)
+    outputs = list(_decode(tokenizer, batch, sequences, states, settings))
     # The constraints have the last word, so no repair can break what they promise.
     restore_outputs(model, tokenizer, outputs, settings.prefix, settings.language, settings.restore)
 
@@ -65,14 +68,6 @@ def unwritten(tokenizer: PointerGeneratorTokenizer, source: str, settings: Setti
     reports = [rule(tokenizer, source, []).report("").fields for rule in settings.rules]
     unaligned = Alignment(source, "", [], [], np.zeros((0, 0)))
     return [Output(source, report=dict(ChainMap(*reports)), alignment=unaligned) for _ in range(settings.sequences)]
-
-
-def _constrained(
-    generation: GenerationSettings, tokenizer: PointerGeneratorTokenizer, by_source: Sequence[Sequence[Constraint[Any]]]
-) -> GenerationSettings:
-    processor = ConstraintProcessor(tokenizer, by_source, generation["no_repeat_ngram_size"])
-    processors = [*(generation["logits_processor"] or []), processor]
-    return generation.overridden({"logits_processor": processors, "no_repeat_ngram_size": 0})
 
 
 def _decode(

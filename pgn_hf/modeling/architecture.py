@@ -91,7 +91,6 @@ class Architecture:
     can_take_steps_back = False
     can_recompute_layers = True
     has_own_beams = False
-    lean_stack = None
     head_defaults = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
 
     def set_attention(self, backbone: PreTrainedModel) -> None:
@@ -198,8 +197,6 @@ class TappedArchitecture(Architecture):
     positions_skip_padding: bool = False
     can_recompute_layers: bool = True
     has_own_beams: bool = False
-    lean_stack: str | None = None
-    """The class of its encoder and decoder, where the engine can stand in for them."""
     head_defaults: Any = Architecture.head_defaults
 
     attention = ATTENTION_NAME

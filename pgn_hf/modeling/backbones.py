@@ -64,8 +64,8 @@ def _prophetnet_sizes(c: Any) -> Sizes:
 
 # T5 and its relatives have large weights, and need larger steps.
 _LIKE_T5 = Architecture(_t5_sizes, learning_rate=3e-4)
-_MT5 = TappedArchitecture(_t5_sizes, lean_stack="MT5Stack", learning_rate=3e-4)
-_T5 = replace(_MT5, lean_stack="T5Stack", state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
+_MT5 = TappedArchitecture(_t5_sizes, learning_rate=3e-4)
+_T5 = replace(_MT5, state_scale=lambda c: c.d_model**-0.5 if c.scale_decoder_outputs else 1.0)
 _BART = TappedArchitecture(
     logit_bias=lambda backbone: values_of(backbone, "final_logits_bias", backbone.final_logits_bias)
 )
@@ -74,7 +74,7 @@ _GENERAL = Architecture()
 
 ARCHITECTURES: dict[str, Architecture] = {
     "t5": _T5,
-    "umt5": replace(_T5, beams_share_source=False, lean_stack=None),
+    "umt5": replace(_T5, beams_share_source=False),
     "mt5": _MT5,
     "longt5": _LIKE_T5,
     "switch_transformers": _LIKE_T5,

@@ -50,6 +50,14 @@ def final_distribution(source_ids: Tensor, p_gen: Tensor, p_vocab: Tensor, atten
     return F.pad(p_gen * p_vocab, (0, num_oovs)).scatter_add(-1, source_ids, (1 - p_gen) * attention)
 
 
+def forced_gate(p_gen: Tensor, force_p_gen: float | None) -> Tensor:
+    if force_p_gen is None:
+        return p_gen
+    if not 0 <= force_p_gen <= 1:
+        raise ValueError(f"force_p_gen is {force_p_gen}, but must be from 0 to 1.")
+    return torch.full_like(p_gen, force_p_gen)
+
+
 def log_mixture(
     log_vocab: Tensor,
     p_gen: Tensor,

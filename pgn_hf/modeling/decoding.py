@@ -25,6 +25,24 @@ class DecodingState:
     memo: dict[str, Tensor] = field(default_factory=dict)
     source_ids: Tensor = field(init=False)
     pointer: Tensor = field(init=False)
+    covered: tuple[Tensor, Tensor] | None = field(init=False, default=None)
+    """The last step's ids and their coverage, under a coverage penalty."""
+
+    def keep(self, rows: Tensor, sources: list[int]) -> None:
+        """Go on with these sources alone, and these rows of theirs."""
+        if (by_position := self.memo.get("by_position")) is not None:
+            self.memo["by_position"] = by_position.unflatten(0, (self.sources, -1))[sources].flatten(0, 1)
+        self.sources = len(sources)
+        if self.covered is not None:
+            self.covered = self.covered[0][rows], self.covered[1][rows]
+
+
+def check_target_length(length: int, limit: int | None) -> None:
+    if limit is not None and length > limit:
+        raise ValueError(
+            f"The target has reached {length} tokens, and this backbone writes at most {limit}. "
+            f"Truncate targets to {limit} tokens, and keep max_new_tokens below that."
+        )
 
 
 class DeadSlotLogitsProcessor(LogitsProcessor):
@@ -32,13 +50,12 @@ class DeadSlotLogitsProcessor(LogitsProcessor):
 
     def __init__(self, state: DecodingState, vocab: int) -> None:
         self.state, self.vocab = state, vocab
-        self.dead: Tensor | None = None
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if self.dead is None:
-            dead = torch.ones_like(scores, dtype=torch.bool).scatter_(1, self.state.source_ids.to(scores.device), False)
-            self.dead = dead[:, self.vocab :].clone()
-        scores[:, self.vocab :].masked_fill_(self.dead, -math.inf)
+        # The first column takes all of the backbone's own ids.
+        columns = (self.state.source_ids.to(scores.device) - self.vocab + 1).clamp_(min=0)
+        dead = torch.ones_like(scores[:, self.vocab - 1 :], dtype=torch.bool).scatter_(1, columns, False)
+        scores[:, self.vocab :].masked_fill_(dead[:, 1:], -math.inf)
         return scores
 
 
@@ -72,17 +89,16 @@ class CoveragePenaltyLogitsProcessor(LogitsProcessor):
         if not penalty >= 0:
             raise ValueError(f"coverage_penalty is {penalty}, but must be 0 or more.")
         self.state, self.penalty = state, penalty
-        self.last: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         pointer = self.state.pointer.to(scores.device)
-        if self.last is None or pointer.shape[1] == input_ids.shape[1]:
+        if self.state.covered is None or pointer.shape[1] == input_ids.shape[1]:
             before = pointer[:, :-1].sum(1)
         else:
-            last_ids, last_coverage = self.last
+            last_ids, last_coverage = self.state.covered
             before = last_coverage[self._parents(input_ids, last_ids)]
         after = before + pointer[:, -1]
-        self.last = input_ids.clone(), after
+        self.state.covered = input_ids.clone(), after
         return scores - self.penalty * (excess_coverage(after) - excess_coverage(before))[:, None]
 
     def _parents(self, input_ids: Tensor, last_ids: Tensor) -> Tensor:

@@ -30,42 +30,49 @@ _ALSO_KNOWN = ("output_scores", "output_logits", "streamer")
 
 def drafting_options(model: PreTrainedModel, source_ids: Tensor, settings: GenerationSettings) -> dict[str, Any]:
     """What to add to a call of `generate` with these settings so that it drafts. Nothing, if it can't."""
+    if (drafters := drafters_for(model, source_ids, settings)) is None:
+        return {}
+    # `generate` would make the same cache, after copying the config three times.
+    cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+    return {"custom_generate": partial(_decode, drafters, settings["streamer"]), "cache": cache}
+
+
+def drafters_for(model: PreTrainedModel, source_ids: Tensor, settings: GenerationSettings) -> "list[Drafter] | None":
+    """One for each source, if the settings ask for drafts and the model and the search can take them."""
     num_draft_tokens: int | None = settings["num_draft_tokens"]
     if num_draft_tokens is None:
-        return {}
+        return None
     if not isinstance(num_draft_tokens, Integral) or num_draft_tokens < 0:
         raise ValueError(f"num_draft_tokens is {num_draft_tokens!r}, but must be a whole number, 0 or more.")
     config = backbone_config(model)
     architecture = architecture_of(config)
     if not (num_draft_tokens and architecture.can_take_steps_back):
-        return {}
+        return None
     if not is_plain_search(model, settings, GenerationMode.GREEDY_SEARCH, _ALSO_KNOWN):
-        return {}
-    sizes = architecture.sizes(config)
-    vocab = sizes.vocab if config is model.config else model.config.vocab_size
+        return None
     pad = settings["pad_token_id"]
-    drafters = [Drafter([id_ for id_ in row if id_ < vocab], pad, num_draft_tokens) for row in source_ids.tolist()]
     if architecture.positions_skip_padding:
         # Such a decoder would number a draft wrongly after padding in its prompt.
         prompts = settings["decoder_input_ids"], settings["decoder_start_token_id"]
         if any(ids is not None and (torch.as_tensor(ids) == pad).any() for ids in prompts if pad is not None):
-            return {}
-    loop = partial(_decode, drafters, sizes.target_positions, settings["streamer"])
-    # `generate` would make the same cache, after copying the config three times.
-    return {"custom_generate": loop, "cache": EncoderDecoderCache(DynamicCache(), DynamicCache())}
+            return None
+    sizes = architecture.sizes(config)
+    vocab = sizes.vocab if config is model.config else model.config.vocab_size
+    sources = ([id_ for id_ in row if id_ < vocab] for row in source_ids.tolist())
+    return [Drafter(source, pad, num_draft_tokens, sizes.target_positions) for source in sources]
 
 
 class Drafter:
     """Guesses how one row goes on: as the source does, after its best match with the last tokens written."""
 
-    def __init__(self, source: list[int], pad: int | None, length: int) -> None:
-        self.source, self.pad, self.length = source, pad, length
+    def __init__(self, source: list[int], pad: int | None, length: int, positions: int | None = None) -> None:
+        self.source, self.pad, self.length, self.positions = source, pad, length, positions
         self.misses = 0
         self.places = defaultdict(list)
         for place, token in enumerate(source[:-1]):
             self.places[token].append(place)
 
-    def __call__(self, written: list[int], pointer: Tensor | None, first: bool) -> list[int]:
+    def __call__(self, written: list[int], pointer: list[float] | None, first: bool) -> list[int]:
         """`pointer` (source,) is the one that the last token was written with. It decides between equal matches."""
         if first:
             return self._from(0, self.length)
@@ -76,10 +83,14 @@ class Drafter:
         places = self.places.get(written[-1])
         if not places:
             # The token may stand for the one pointed at, as a word does for the same word with a capital.
-            return [] if pointer is None else self._from(int(pointer.argmax()) + 1, min(wary, self.length // 2))
-        weights = [0.0] * len(self.source) if pointer is None else pointer.tolist()
+            return [] if pointer is None else self._from(pointer.index(max(pointer)) + 1, min(wary, self.length // 2))
+        weights = pointer or [0.0] * len(self.source)
         best = max(places, key=lambda place: (self._match(written, place), weights[place]))
         return self._from(best + 1, self.length if self._match(written, best) > 1 else wary)
+
+    def room(self, written: int, max_length: int) -> int:
+        """How long a draft may be after so many ids."""
+        return max(0, min(max_length - 1, self.positions or max_length) - written)
 
     def _match(self, written: list[int], place: int) -> int:
         most = min(_LONGEST_MATCH, len(written), place + 1)
@@ -93,7 +104,6 @@ class Drafter:
 
 def _decode(
     drafters: list[Drafter],
-    positions: int | None,
     streamer: Any,
     model: PreTrainedModel,
     input_ids: Tensor,
@@ -112,15 +122,15 @@ def _decode(
     state: DecodingState | None = inputs.get("decoding_state")
     cache, device = inputs.pop("cache"), model.device
     inputs = {name: value.to(device) if isinstance(value, Tensor) else value for name, value in inputs.items()}
-    limit = min(config.max_length - 1, positions or config.max_length)
     finished = torch.zeros(len(input_ids), dtype=torch.bool, device=input_ids.device)
     done, first = [False] * len(input_ids), True
 
     while not all(done):
-        pointers = [None] * len(done) if first or state is None else state.pointer[:, -1]
+        pointers = [None] * len(done) if first or state is None else state.pointer[:, -1].tolist()
         rows = zip(drafters, input_ids[:, -_LONGEST_MATCH:].tolist(), pointers, done, strict=True)
         drafts = [None if is_done else drafter(written, pointer, first) for drafter, written, pointer, is_done in rows]
-        length = max(0, min(limit - input_ids.shape[1], *(len(draft) for draft in drafts if draft is not None)))
+        room = drafters[0].room(input_ids.shape[1], config.max_length)
+        length = min(room, *(len(draft) for draft in drafts if draft is not None))
         draft = input_ids.new_tensor([[pad or 0] * length if row is None else row[:length] for row in drafts])
         fed = torch.cat([input_ids if first else input_ids[:, -1:], draft], dim=1)
         output = model(decoder_input_ids=fed.to(device), cache=cache, **inputs, return_dict=True)

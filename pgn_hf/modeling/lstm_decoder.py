@@ -35,13 +35,17 @@ class LstmCache(Cache):
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
         def follow(tensor: Tensor) -> Tensor:
-            return tensor.flatten(0, 1).index_select(0, beam_idx.to(tensor.device)).view_as(tensor)
+            return tensor.flatten(0, 1).index_select(0, beam_idx.to(tensor.device)).view(-1, *tensor.shape[1:])
 
-        self.state = tuple(map(follow, self.state))
+        self.state = tuple(tensor.index_select(1, beam_idx.to(tensor.device)) for tensor in self.state)
         if self.coverage is not None:
             self.coverage = follow(self.coverage)
         if self.matches is not None:
             self.matches = Matches(*map(follow, self.matches))
+
+    def batch_select_indices(self, indices: Tensor) -> None:
+        """Keep these sources, after `reorder_cache` has kept their rows."""
+        self.keys = self.keys[indices.to(self.keys.device)]
 
 
 class LstmDecoder(nn.Module):

@@ -14,8 +14,8 @@ from .backbones import architecture_of, build_backbone, embeddable
 from .chunked_loss import can_chunk, chunked_loss
 from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_head import CopyHead
-from .copy_math import Sharing, coverage_loss, gold_log_probs, gold_routes, log_mixture
-from .decoding import DecodingState
+from .copy_math import Sharing, coverage_loss, forced_gate, gold_log_probs, gold_routes, log_mixture
+from .decoding import DecodingState, check_target_length
 from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config
 from .placement import adopt_placement, input_device
 from .shipping import SelfContainedModel
@@ -61,6 +61,11 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
     @property
     def device(self) -> torch.device:
         return input_device(self)
+
+    @property
+    def sharing(self) -> Sharing | None:
+        config = self.config
+        return Sharing(config.unk_token_id, config.first_oov_id, config.share_threshold) if config.share_unk else None
 
     def init_weights(self) -> None:
         """Only the head is new: the backbone arrives initialised and tied."""
@@ -187,10 +192,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         )
         # Under a device map, each part leaves its result where it ran.
         p_gen, pointer = p_gen.to(source_ids.device), pointer.to(source_ids.device)
-        if force_p_gen is not None:
-            if not 0 <= force_p_gen <= 1:
-                raise ValueError(f"force_p_gen is {force_p_gen}, but must be from 0 to 1.")
-            p_gen = torch.full_like(p_gen, force_p_gen)
+        p_gen = forced_gate(p_gen, force_p_gen)
         if decoding_state is not None:
             decoding_state.source_ids, decoding_state.pointer = source_ids, pointer
 
@@ -198,9 +200,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         log_vocab = None
         if wants_logits or decoded.logits is not None or not can_chunk(self.get_output_embeddings()):
             log_vocab = self.architecture.log_vocab(self.backbone, decoded).to(source_ids.device)
-        sharing = (
-            Sharing(config.unk_token_id, config.first_oov_id, config.share_threshold) if config.share_unk else None
-        )
+        sharing = self.sharing
         loss = coverage = mixture = None
         if labels is not None:
             labels = labels.to(source_ids.device)
@@ -240,12 +240,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
 
     def _check_target(self, decoder_input_ids: Tensor, cache: Cache | None, labels: Tensor | None) -> None:
         if (limit := self.sizes.target_positions) is not None:
-            length = decoder_input_ids.shape[1] + (0 if cache is None else cache.get_seq_length())
-            if length > limit:
-                raise ValueError(
-                    f"The target has reached {length} tokens, and this backbone writes at most {limit}. "
-                    f"Truncate targets to {limit} tokens, and keep max_new_tokens below that."
-                )
+            check_target_length(decoder_input_ids.shape[1] + (0 if cache is None else cache.get_seq_length()), limit)
         if labels is None and self.training and torch.is_grad_enabled() and self.config.coverage_weight:
             raise ValueError(
                 f"coverage_weight is {self.config.coverage_weight}, but a training step without labels skips the "

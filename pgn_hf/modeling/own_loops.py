@@ -1,10 +1,20 @@
-"""Which calls of `generate` may leave its stock loops for one of ours."""
+"""Which calls of `generate` may leave its stock loops for one of ours, and what ours have in common."""
 
+import math
 from collections.abc import Collection
 
 import torch
-from transformers import GenerationConfig, PreTrainedModel
+from torch import Tensor
+from transformers import (
+    GenerationConfig,
+    LogitsProcessorList,
+    MinLengthLogitsProcessor,
+    MinNewTokensLengthLogitsProcessor,
+    PreTrainedModel,
+    SuppressTokensLogitsProcessor,
+)
 from transformers.generation import GenerationMode
+from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
 from .generation_settings import HEAD_SETTINGS, GenerationSettings
 
@@ -38,5 +48,25 @@ def is_plain_search(
         and settings.mode == mode
         and not model.training
         # Sharded models keep their processes in step through the stock loop.
-        and not (torch.distributed.is_available() and torch.distributed.is_initialized())
+        and not (is_fsdp_managed_module(model) or is_deepspeed_zero3_enabled())
     )
+
+
+def process_in_place(processors: LogitsProcessorList, input_ids: Tensor, scores: Tensor) -> Tensor:
+    """The stock processors that only ban a few ids do so here in place."""
+    for processor in processors:
+        if type(processor) is SuppressTokensLogitsProcessor:
+            banned, until = processor.suppress_tokens, math.inf
+        elif type(processor) is MinLengthLogitsProcessor:
+            banned, until = processor.eos_token_id, processor.min_length
+        elif type(processor) is MinNewTokensLengthLogitsProcessor:
+            banned, until = processor.eos_token_id, processor.prompt_length_to_skip + processor.min_new_tokens
+        else:
+            scores = processor(input_ids, scores)
+            continue
+        if input_ids.shape[1] < until:
+            # An id outside the vocabulary bans nothing, and a mask of the others would be read from the device.
+            ids = banned.to(scores.device).long()
+            inside = ids.clamp(0, scores.shape[1] - 1)
+            scores.index_add_(1, inside, torch.where(ids == inside, -math.inf, 0.0).expand(len(scores), -1))
+    return scores

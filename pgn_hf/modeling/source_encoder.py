@@ -1,6 +1,7 @@
 """The backbone's encoder, with what the pointer needs of the source."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -19,13 +20,13 @@ class SourceEncoding(BaseModelOutput):
 
 
 class SourceEncoder(nn.Module):
-    """The backbone's encoder, for extended ids."""
+    """The backbone's encoder, or one that stands in for it, for extended ids."""
 
     main_input_name = "input_ids"
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    def __init__(self, model: PreTrainedModel, encoder: Callable[..., BaseModelOutput] | None = None) -> None:
         super().__init__()
-        self.encoder, self.config = model.backbone.get_encoder(), model.config
+        self.encoder, self.config = encoder or model.backbone.get_encoder(), model.config
         self.backbone_ids, self.limit = model.backbone_ids, model.sizes.source_positions
 
     def forward(

@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from transformers import PreTrainedModel
 
 from ..alignment.outputs import align_outputs
 from ..alignment.words import word_spans
@@ -98,9 +97,9 @@ class ExtractionPipeline(TaskPipeline):
             if on_batch:
                 on_batch(1)
 
-    def _forward(self, batch: dict[str, Any], twin: PreTrainedModel | None = None, **options: Any) -> dict[str, Any]:
+    def _forward(self, batch: dict[str, Any], **options: Any) -> dict[str, Any]:
         """Places and scores each window's answer, while the outputs still have the encoder's states."""
-        written = super()._forward(batch, twin, **options)
+        written = super()._forward(batch, **options)
         outputs: list[Output] = written["outputs"]
         for output, prompt, score in zip(outputs, batch["sources"], self._scores(outputs), strict=True):
             spans = output.report.pop("spans_of")(output.ids)

@@ -22,7 +22,6 @@ from .base import TaskPipeline
 from .prompts import is_trained_here, prompt_for, stored_for
 from .summarization_parts import Passage, Splitter
 
-_BATCHES_A_WINDOW = 16
 _SHRINKING = 3
 """A part's summary may take a third of what the model reads, so each round leaves fewer parts."""
 _FEW_WORDS = 5
@@ -64,7 +63,7 @@ class SummarizationPipeline(TaskPipeline):
         splitter = self._splitter(settings)
         last = replace(settings, align=True, rules=tuple(partial(_of_original, rule) for rule in settings.rules))
         earlier = replace(last, generation=self._of_a_part(settings.generation, splitter.room))
-        while window := list(islice(texts, settings.batch_size * _BATCHES_A_WINDOW)):
+        while window := list(islice(texts, settings.window)):
             jobs = [_job(text, splitter, settings.generation) for text in window]
             while long := [job for job in jobs if job.summary is None and len(job.parts) > 1]:
                 written = iter(self._outputs([part for job in long for part in job.parts], earlier))

@@ -1,6 +1,6 @@
-"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about 35 minutes on 2 cores.
+"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about an hour on 2 cores.
 
-    python scripts/benchmark greedy beam --paragraphs wikides.jsonl --ctranslate2 ct2-env/bin/python
+    python scripts/benchmark file-greedy --translations en-de.jsonl --ctranslate2 ct2-env/bin/python
 
 Each contestant has a process of its own. They take turns on one batch after another, the first of which is not timed.
 A row without its data is skipped, and so is a contestant without its Python. docs/speed.md has the set-up.
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from rows import ROWS, Contestant, Row
+from sacrebleu import corpus_chrf
 
 
 def start(contestant: Contestant, threads: int) -> subprocess.Popen[str]:
@@ -54,20 +55,32 @@ def ratio(above: Sequence[dict[str, Any]], below: Sequence[dict[str, Any]]) -> s
     return f"{total:.2f} ({min(rounds):.2f} to {max(rounds):.2f})"
 
 
+def texts_of(rounds: Sequence[dict[str, Any]]) -> list[str]:
+    return [text for result in rounds for text in result["texts"]]
+
+
+def same_text(above: Sequence[dict[str, Any]], below: Sequence[dict[str, Any]]) -> str:
+    pairs = list(zip(texts_of(above), texts_of(below), strict=True))
+    return f"{sum(a == b for a, b in pairs)} of {len(pairs)}" if pairs else "none"
+
+
 def report(row: Row, results: dict[str, list[dict[str, Any]]]) -> None:
     baseline = next(iter(results.values()))
-    expected = [text for result in baseline for text in result["texts"]]
+    references = row.references and [text for number in range(len(baseline)) for text in row.references(number + 1)]
     print(f"\n{row.title}, {len(baseline)} rounds\n")
-    print("| contestant | seconds a round | times as fast | peak MiB | same text |\n| --- | --- | --- | --- | --- |")
+    print("| contestant | seconds a round | times as fast | peak MiB | same text | chrF |\n" + "| --- " * 6 + "|")
+    seconds = {name: statistics.mean(result["seconds"] for result in rounds) for name, rounds in results.items()}
     for name, rounds in results.items():
-        texts = [text for result in rounds for text in result["texts"]]
-        same = f"{sum(a == b for a, b in zip(texts, expected, strict=True))} of {len(texts)}" if texts else ""
-        seconds = statistics.mean(result["seconds"] for result in rounds)
-        print(f"| {name} | {seconds:.3f} | {ratio(baseline, rounds)} | {rounds[-1]['peak_mib']} | {same} |")
-    for above, below in row.comparisons:
-        if above in results and below in results:
-            memory = results[above][-1]["peak_mib"] / results[below][-1]["peak_mib"]
-            print(f"\n{above} / {below}: time {ratio(results[above], results[below])}, memory {memory:.2f}")
+        chrf = f"{corpus_chrf(texts_of(rounds), [references]).score:.1f}" if references else ""
+        cells = f"{seconds[name]:.3f}", ratio(baseline, rounds), rounds[-1]["peak_mib"], same_text(baseline, rounds)
+        print("", name, *cells, chrf, "", sep=" | ")
+    fastest = {name.split(", batch ")[0]: name for name in sorted(results, key=seconds.__getitem__, reverse=True)}
+    for pair in row.comparisons:
+        if set(pair) <= fastest.keys():
+            above, below = (results[fastest[name]] for name in pair)
+            memory = above[-1]["peak_mib"] / below[-1]["peak_mib"]
+            print(f"\n{' / '.join(fastest[name] for name in pair)}: time {ratio(above, below)}, ", end="")
+            print(f"memory {memory:.2f}, same text {same_text(above, below)}")
     sys.stdout.flush()
 
 
@@ -75,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--model", default="google-t5/t5-small", help="a stock T5")
+    parser.add_argument("--translations", metavar="FILE", help="JSON Lines with English `source` and German `target`")
     parser.add_argument("--paragraphs", metavar="FILE", help="JSON Lines whose `source` is to be summarised")
     parser.add_argument("--fine-tuned", metavar="DIR", help="a T5 that pgn-hf train wrote")
     parser.add_argument("--sentences", metavar="FILE", help="JSON Lines with a `source` for --fine-tuned")

@@ -10,19 +10,28 @@ from stock import load_stock
 from torch import Tensor
 
 import pgn_hf
-from pgn_hf.engine.tuning import Tuner
+from pgn_hf.engine.engine import Engine
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
 from pgn_hf.modeling.backbones import architecture_of
 from pgn_hf.modeling.chunked_loss import chunked_loss
 from pgn_hf.modeling.configuration_pointer_generator import PointerGeneratorConfig
 from pgn_hf.modeling.copy_math import Routes
+from pgn_hf.modeling.generation_settings import settings_of
+from pgn_hf.tasks.translation.pipeline import TranslationPipeline
 
 Prepare = Callable[[Any], Callable[[], list[str] | None]]
 
 
 def _in_batches(write: Callable[[list[str]], list[str]], size: int) -> Prepare:
-    return lambda texts: lambda: [text for at in range(0, len(texts), size) for text in write(texts[at : at + size])]
+    """Texts of a like length share a batch."""
+
+    def write_all(texts: list[str]) -> list[str]:
+        order = sorted(texts, key=len, reverse=True)
+        outputs = [text for at in range(0, len(order), size) for text in write(order[at : at + size])]
+        return list(map(dict(zip(order, outputs, strict=True)).__getitem__, texts))
+
+    return lambda texts: partial(write_all, texts)
 
 
 def stock_generate(name: str, prefix: str, batch_size: int, **options: Any) -> Prepare:
@@ -41,15 +50,30 @@ def pipeline(name: str, batch_size: int, no_copy: bool = False, **options: Any) 
     return _in_batches(lambda texts: [result["generated_text"] for result in pipe(texts)], batch_size)
 
 
+def whole_file(name: str, **options: Any) -> Prepare:
+    pipe = PointerGeneratorPipeline(*load(name), device="cpu", **options)
+    return lambda texts: lambda: [result["generated_text"] for result in pipe(texts)]
+
+
+def translate(name: str, **options: Any) -> Prepare:
+    pipe = TranslationPipeline(*load(name), device="cpu", **options)
+    return lambda texts: lambda: [result["translation_text"] for result in pipe(texts)]
+
+
 def _beams(model: Any, input_ids: Tensor, length: int) -> None:
     mask = torch.ones_like(input_ids)
     ids = model.generate(input_ids, attention_mask=mask, num_beams=4, min_new_tokens=length, max_new_tokens=length)
     assert ids.shape == (len(input_ids), 1 + length)
 
 
-def tuned_beams(name: str, no_copy: bool, source: int) -> Prepare:
-    model, tuner = load(name, no_copy=no_copy)[0], Tuner()
-    return lambda batch: lambda: _beams(tuner.twin(model), torch.tensor(batch["input_ids"])[:, :source], 64)
+def engine_beams(name: str, no_copy: bool, source: int) -> Prepare:
+    model, engine = load(name, no_copy=no_copy)[0], Engine()
+    settings = settings_of(model, {"num_beams": 4, "min_new_tokens": 64, "max_new_tokens": 64})
+
+    def search(input_ids: Tensor) -> None:
+        engine.search(model, input_ids, torch.ones_like(input_ids), settings)
+
+    return lambda batch: partial(search, torch.tensor(batch["input_ids"])[:, :source])
 
 
 def _step(loss: Callable[..., Tensor], optimizer: torch.optim.Optimizer, **batch: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""The backbone in CTranslate2, in float32. It has no copy head."""
+"""The backbone in CTranslate2, which has no copy head."""
 
 import os
 import subprocess
@@ -13,29 +13,36 @@ from transformers import AutoTokenizer
 
 
 def translate(
-    name: str, prefix: str, batch_size: int, max_new_tokens: int, num_beams: int = 1, min_new_tokens: int = 0
+    name: str,
+    prefix: str,
+    batch_size: int,
+    max_new_tokens: int,
+    num_beams: int = 1,
+    min_new_tokens: int = 0,
+    int8: bool = False,
+    **options: Any,
 ) -> Callable[[list[str]], Any]:
     with tempfile.TemporaryDirectory() as folder:
         # In a process of its own, so that converting is not in this one's peak memory.
         subprocess.run([sys.executable, __file__, name, folder], check=True)
-        threads = int(os.environ["OMP_NUM_THREADS"])
-        translator = ctranslate2.Translator(f"{folder}/converted", compute_type="float32", intra_threads=threads)
+        threads, kind = int(os.environ["OMP_NUM_THREADS"]), "int8" if int8 else "float32"
+        translator = ctranslate2.Translator(f"{folder}/converted", compute_type=kind, intra_threads=threads)
         tokenizer = AutoTokenizer.from_pretrained(folder)
 
     def write(texts: list[str]) -> list[str]:
         rows = tokenizer([prefix + text for text in texts], truncation=True).input_ids
         results = translator.translate_batch(
             [tokenizer.convert_ids_to_tokens(row) for row in rows],
+            max_batch_size=batch_size,  # It sorts them by length.
             beam_size=num_beams,
             max_decoding_length=max_new_tokens,
             min_decoding_length=min_new_tokens,
+            **options,
         )
         ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
         return [text.strip() for text in tokenizer.decode(ids, skip_special_tokens=True)]
 
-    return lambda texts: (
-        lambda: [t for at in range(0, len(texts), batch_size) for t in write(texts[at : at + batch_size])]
-    )
+    return lambda texts: lambda: write(texts)
 
 
 def convert(name: str, folder: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -26,12 +27,14 @@ class Row(NamedTuple):
     batch: Callable[[int], Any]
     contestants: dict[str, Contestant]
     comparisons: Sequence[tuple[str, str]] = ()
+    """A name stands for the fastest of the contestants that differ only in `, batch N`."""
+    references: Callable[[int], list[str]] | None = None
 
 
-def _texts(path: str, size: int) -> Callable[[int], list[str]]:
-    """The file's sources in order, so that no round meets a length that an earlier one has warmed up for it."""
+def _texts(path: str, size: int, field: str = "source") -> Callable[[int], list[str]]:
+    """The file's texts, without tags. Each round goes on where the last one stopped, and from the top at the end."""
     with Path(path).open(encoding="utf-8-sig") as lines:
-        texts = [json.loads(line)["source"] for line in lines if line.strip()]
+        texts = [re.sub(r"</?\w[^<>]*>", "", json.loads(line)[field]) for line in lines if line.strip()]
     return lambda number: [texts[index % len(texts)] for index in range(number * size, (number + 1) * size)]
 
 
@@ -47,13 +50,58 @@ def _random_ids(rows: int, source: int, target: int, vocab: int) -> Callable[[in
     return batch
 
 
+def _ctranslate2(a: Namespace, name: str, sizes: Sequence[int], settings: dict[str, Any]) -> dict[str, Contestant]:
+    function = "rival_ctranslate2.translate"
+    return {
+        f"{name}, batch {size}": Contestant(function, settings | {"batch_size": size}, a.ctranslate2) for size in sizes
+    }
+
+
+def _file(a: Namespace, title: str, sizes: Sequence[int], **options: Any) -> Row:
+    settings = {"name": a.model, "prefix": "translate English to German: ", "max_new_tokens": 256} | options
+    contestants = {
+        "stock `generate`, batch 32": Contestant("ours.stock_generate", settings | {"batch_size": 32}),
+        "the pipeline": Contestant("ours.whole_file", settings),
+        **_ctranslate2(a, "CTranslate2", sizes, settings),
+        "the pipeline in int8": Contestant("ours.whole_file", settings | {"int8": True}),
+        **_ctranslate2(a, "CTranslate2 in int8", sizes, settings | {"int8": True}),
+    }
+    comparisons = [(f"CTranslate2{kind}", f"the pipeline{kind}") for kind in ("", " in int8")]
+    comparisons += [(f"{name} in int8", name) for name in ("the pipeline", "CTranslate2")]
+    comparisons += [(f"the pipeline{kind}", "stock `generate`") for kind in ("", " in int8")]
+    sources, targets = (_texts(a.translations, 256, field) for field in ("source", "target"))
+    return Row(f"256 sentences into German, {title}", 3, sources, contestants, comparisons, targets)
+
+
+def file_bart(a: Namespace) -> Row:
+    settings = {"name": "facebook/bart-large-cnn", "prefix": ""}
+    stored = {"num_beams": 4, "length_penalty": 2.0, "no_repeat_ngram_size": 3}
+    stored |= {"min_new_tokens": 55, "max_new_tokens": 141}
+    contestants = {
+        "the pipeline": Contestant("ours.whole_file", settings),
+        **_ctranslate2(a, "CTranslate2", (8, 16), settings | stored),
+    }
+    title = "bart-large-cnn with its own beams, 16 paragraphs"
+    return Row(title, 2, _texts(a.paragraphs, 16), contestants, [("CTranslate2", "the pipeline")])
+
+
+def file_translate(a: Namespace) -> Row:
+    contestants = {
+        "the pipeline": Contestant("ours.whole_file", {"name": a.model, "prefix": "translate English to German: "}),
+        "`translate`": Contestant("ours.translate", {"name": a.model, "tgt_lang": "de"}),
+    }
+    title, comparisons = "256 sentences into German, with and without the task", [("`translate`", "the pipeline")]
+    sources, targets = (_texts(a.translations, 256, field) for field in ("source", "target"))
+    return Row(title, 3, sources, contestants, comparisons, targets)
+
+
 def _one_at_a_time(title: str, batch: Callable[[int], Any], ctranslate2: str | None, **settings: Any) -> Row:
     settings |= {"batch_size": 1, "max_new_tokens": 64}
     contestants = {
         "stock `generate`": Contestant("ours.stock_generate", settings),
         "`prompt_lookup_num_tokens=11`": Contestant("ours.stock_generate", settings | {"prompt_lookup_num_tokens": 11}),
         "drafting alone": Contestant("ours.pipeline", settings | {"tuned": False, "num_draft_tokens": 11}),
-        "tuning alone": Contestant("ours.pipeline", settings | {"num_draft_tokens": 0}),
+        "the engine, no drafting": Contestant("ours.pipeline", settings | {"num_draft_tokens": 0}),
         "the pipeline": Contestant("ours.pipeline", settings),
         "CTranslate2": Contestant("rival_ctranslate2.translate", settings, ctranslate2),
     }
@@ -114,8 +162,8 @@ def _long(title: str, function: str, rows: int, bare: dict[str, Any], copying: d
 
 
 def long_beam(a: Namespace) -> Row:
-    title = "Ten times the source: 64 tokens with beam 4 on the tuned path, batch 2"
-    return _long(title, "ours.tuned_beams", 2, {"name": a.model, "no_copy": True}, {"name": a.model, "no_copy": False})
+    title = "Ten times the source: 64 tokens with beam 4 in the engine, batch 2"
+    return _long(title, "ours.engine_beams", 2, {"name": a.model, "no_copy": True}, {"name": a.model, "no_copy": False})
 
 
 def long_train(a: Namespace) -> Row:
@@ -136,6 +184,10 @@ def _lstm(title: str, rounds: int, work: str, opennmt: str | None) -> Row:
 
 
 ROWS: dict[str, tuple[Callable[[Namespace], Row], Sequence[str]]] = {
+    "file-greedy": (lambda a: _file(a, "greedy", (32, 64, 128)), ["translations"]),
+    "file-beam": (lambda a: _file(a, "4 beams", (16, 32, 64), num_beams=4), ["translations"]),
+    "file-bart": (file_bart, ["paragraphs"]),
+    "file-translate": (file_translate, ["translations"]),
     "greedy": (greedy, ["paragraphs"]),
     "fine-tuned": (fine_tuned, ["fine_tuned", "sentences"]),
     "beam": (beam, ["paragraphs"]),

@@ -175,7 +175,7 @@ def test_drafts_shrink_while_they_fail_and_recover_with_a_longer_match(pair):
 
 def test_the_longest_match_wins_and_then_the_pointer():
     drafter = Drafter([5, 7, 8, 6, 7, 9, 4, 1, 0], pad=0, length=4)
-    at_one, at_four = torch.eye(9)[[1, 4]]
+    at_one, at_four = torch.eye(9)[[1, 4]].tolist()
     assert drafter([6, 7], at_one, first=False) == [9, 4, 1]
     assert drafter([3, 7], at_one, first=False) == [8, 6, 7, 9]
     assert drafter([3, 7], at_four, first=False) == [9, 4, 1]

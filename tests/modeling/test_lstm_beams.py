@@ -45,8 +45,8 @@ def test_it_finds_what_the_stock_search_finds(seed, beams, limit, options):
     [({}, True), ({"output_scores": True}, False), ({"do_sample": True}, False), ({"use_cache": False}, False)],
 )
 def test_only_a_plain_search_leaves_the_stock_loop(monkeypatch, options, is_ours):
-    calls, process = [], lstm_beams._process
-    monkeypatch.setattr(lstm_beams, "_process", lambda *arguments: calls.append(1) or process(*arguments))
+    calls, process = [], lstm_beams.process_in_place
+    monkeypatch.setattr(lstm_beams, "process_in_place", lambda *arguments: calls.append(1) or process(*arguments))
     model, tokenizer = lstm(0)
     model.generate(**tiny.batch(tokenizer), num_beams=2, max_new_tokens=3, **options)
     assert bool(calls) == is_ours

@@ -16,7 +16,6 @@ from .packing import packed, unpacked, with_keys
 from .translator import Translator
 
 MARKUPS = ("html", "markdown")
-_BATCH_SIZE = 32
 _UNITS_TOGETHER = 512
 
 
@@ -31,8 +30,8 @@ class TranslationPipeline(TaskPipeline):
             self._settings({})  # Refuse a language now, and not at the first call.
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        # Sentences are short, and a summariser's least length is no sentence's.
-        return [{"batch_size": _BATCH_SIZE, "min_length": 0}, *super()._layers(call)]
+        # A summariser's least length is no sentence's.
+        return [{"min_length": 0}, *super()._layers(call)]
 
     def _settings(self, call: Mapping[str, Any]) -> Settings:
         settings = super()._settings(call)

@@ -1,0 +1,57 @@
+"""Which sources share a batch. A budget of tokens makes batches of short texts large, and those of long ones small."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+
+from ..modeling.generation_settings import GenerationSettings
+
+CPU_TOKENS = 8192
+"""Of the sources, and of the outputs that their beams are expected to write. The cache grows with both."""
+CPU_ROWS = 256
+"""Each row has a score for every token of the vocabulary."""
+ACCELERATOR_FACTOR = 8
+
+Result = TypeVar("Result")
+
+
+def expected_length(source_length: int, settings: GenerationSettings) -> int:
+    """Of an output: a little more than its source, as far as the settings let it be."""
+    shortest = settings["min_new_tokens"] or settings["min_length"] or 0
+    length = max(source_length + source_length // 4 + 4, shortest)
+    return min(length, settings.longest_output or length)
+
+
+def in_batches(
+    run: Callable[[list[int]], Result],
+    lengths: Sequence[int],
+    settings: GenerationSettings,
+    device: torch.device,
+    most: int | None = None,
+) -> Iterator[tuple[list[int], Result]]:
+    """Call `run` on batches of places in `lengths`, longest first. When memory runs out, the budget is halved."""
+    beams = max(settings["num_beams"] or 1, settings["num_return_sequences"] or 1)
+    share: float = 1 if device.type == "cpu" else ACCELERATOR_FACTOR
+    waiting = sorted(range(len(lengths)), key=lambda place: -lengths[place])
+    while waiting:
+        longest = lengths[waiting[0]]
+        fitting = min(CPU_TOKENS / (longest + beams * expected_length(longest, settings)), CPU_ROWS / beams)
+        size = max(1, min(int(share * fitting), most or len(waiting), len(waiting)))
+        try:
+            result = run(waiting[:size])
+        except (RuntimeError, MemoryError) as error:
+            if size == 1 or not _is_out_of_memory(error):
+                raise
+        else:
+            yield waiting[:size], result
+            waiting = waiting[size:]
+            continue
+        # Out here, the error no longer holds the batch's tensors.
+        clear_device_cache(garbage_collection=True)
+        share = (size // 2 + 0.5) / fitting
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or should_reduce_batch_size(error)

@@ -1,0 +1,66 @@
+"""Linear layers in 8 bits, with a scale for each row of the weights and for each row of the inputs.
+
+A row's result doesn't depend on the other rows, so it needs no calibration, and batching doesn't change it.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from . import onednn
+from .best import best
+from .product import Product, Weights, joined, joined_bias
+
+_MIDDLE = 128
+"""The unsigned byte that stands for an input of 0."""
+_TINY = 1e-20
+_ROWS_AT_ONCE = 1024
+_RESCORED = 4
+
+
+class Int8Product(Product):
+    def __init__(self, layers: Sequence[Weights]) -> None:
+        super().__init__(layers)
+        parts = [_quantised(rows) for weight, _ in layers for rows in weight.split(_ROWS_AT_ONCE)]
+        weight, self.scales, sums = map(joined, zip(*parts, strict=True))
+        self.packed, self.bias = onednn.pack(weight), joined_bias(layers)
+        # Taking the middle off as a bias is faster than telling oneDNN of it.
+        self.offset = -_MIDDLE * sums * self.scales
+        self.rounding = torch.tensor(_MIDDLE + 0.5, device="cpu")
+
+    def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
+        scale = inputs.abs().amax(1, keepdim=True).clamp_(min=_TINY).div_(_MIDDLE - 1)
+        rounded = torch.addcdiv(self.rounding, inputs, scale).to(torch.uint8)
+        outputs = onednn.int8_linear(rounded, self.packed, self.scales, self.offset, relu and self.bias is None)
+        if self.bias is None:
+            return outputs.mul_(scale) if add is None else torch.addcmul(add, outputs, scale, out=outputs)
+        torch.addcmul(self.bias, outputs, scale, out=outputs)
+        return outputs.relu_() if relu else outputs if add is None else outputs.add_(add)
+
+
+class Int8Logits(Int8Product):
+    """The output layer. Rounding decides between close tokens, so the best few are scored again in float32."""
+
+    def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
+        logits, ((weight, bias),) = super().__call__(inputs), self.layers
+        _, ids = best(logits, _RESCORED)
+        exact = (weight[ids] @ inputs[..., None])[..., 0]
+        return logits.scatter_(1, ids, exact if bias is None else exact + bias[ids])
+
+
+def _quantised(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The bytes, and each row's scale and sum."""
+    scales = weight.abs().amax(1).clamp_(min=_TINY) / largest_weight()
+    rounded = (weight / scales[:, None]).round_()
+    return rounded.to(torch.int8), scales, rounded.sum(1)
+
+
+@cache
+def largest_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, and only weights of 7 bits never overflow those."""
+    inputs = torch.full((4, 64), 255, dtype=torch.uint8, device="cpu")
+    weight = torch.full((64, 64), 127, dtype=torch.int8, device="cpu")
+    sums = onednn.int8_linear(inputs, onednn.pack(weight), torch.ones(64, device="cpu"), None)
+    return 127 if (sums == 64 * 255 * 127).all() else 63

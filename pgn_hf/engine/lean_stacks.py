@@ -1,0 +1,170 @@
+"""An encoder and a decoder for inference, in a fraction of the stock ones' operator calls.
+
+They do the same arithmetic on the same weights. States are (rows * steps, width) throughout.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers.modeling_outputs import BaseModelOutput
+
+from .families import Attention, Dense, Family
+from .lean_cache import LeanCache
+from .products import Products
+
+Function = Callable[[Tensor], Tensor]
+_TOKENS_AT_ONCE = 1024
+"""On a CPU, the encoder takes about this many through all its layers, so that their states stay in the caches."""
+
+
+def _norm(module: Any) -> Function:
+    if isinstance(module, nn.LayerNorm):
+        shape, weight, bias, eps = module.normalized_shape, module.weight, module.bias, module.eps
+        return lambda states: torch.layer_norm(states, shape, weight, bias, eps)
+    # Root mean square normalisation, in half the time of `torch.rms_norm` on a CPU.
+    root = math.sqrt(len(module.weight))
+    scale = module.weight * root
+    floor = scale.new_full((), root * math.sqrt(module.variance_epsilon))
+    return lambda states: (states / torch.linalg.vector_norm(states, dim=-1, keepdim=True).hypot_(floor)).mul_(scale)
+
+
+class _Residual:
+    """A layer's way from the states, and back to them."""
+
+    def __init__(self, parts: Attention | Dense, first: Sequence[Any], family: Family, products: Products) -> None:
+        self.norm, self.norms_first = _norm(parts.norm), family.norms_first
+        self.first, self.out = products(*first), products(parts.out)
+
+    def enter(self, states: Tensor, relu: bool = False) -> Tensor:
+        return self.first(self.norm(states) if self.norms_first else states, relu=relu)
+
+    def leave(self, hidden: Tensor, states: Tensor) -> Tensor:
+        states = self.out(hidden, add=states)
+        return states if self.norms_first else self.norm(states)
+
+
+class _FeedForward(_Residual):
+    def __init__(self, parts: Dense, family: Family, products: Products) -> None:
+        super().__init__(parts, parts.first, family, products)
+        self.activation, self.is_gated = parts.activation, len(parts.first) > 1
+
+    def __call__(self, states: Tensor) -> Tensor:
+        if self.is_gated:
+            gate, linear = self.enter(states).chunk(2, dim=-1)
+            return self.leave(self.activation(gate) * linear, states)
+        if type(self.activation) is nn.ReLU:
+            return self.leave(self.enter(states, relu=True), states)
+        return self.leave(self.activation(self.enter(states)), states)
+
+
+class _Stack:
+    def __init__(self, stock: Any, family: Family, products: Products) -> None:
+        self.stock, self.family, self.blocks = stock, family, list(family.blocks(stock))
+        own = [block.attentions[0] for block in self.blocks]
+        self.own = [_Residual(each, (each.query, each.key, each.value), family, products) for each in own]
+        self.dense = [_FeedForward(block.dense, family, products) for block in self.blocks]
+        self.heads, self.scale = own[0].heads, own[0].scale
+        self.first_norm, self.last_norm = (
+            _norm(getattr(stock, name)) if name else lambda states: states
+            for name in (family.first_norm, family.last_norm)
+        )
+
+    def _embed(self, ids: Tensor, past: int) -> Tensor:
+        family, states = self.family, self.stock.embed_tokens(ids)
+        if family.embedding_scale:
+            states = states * getattr(self.stock, family.embedding_scale)
+        return self.first_norm(states + family.positions(self.stock, ids, past) if family.positions else states)
+
+    def _bias(self, steps: int, past: int) -> Tensor | None:
+        return self.family.position_bias(self.stock, steps, past).contiguous() if self.family.position_bias else None
+
+
+class LeanEncoder(_Stack):
+    """It spends nothing on padding, whose states are zero. A source's tokens are to stand in one run."""
+
+    def __call__(self, input_ids: Tensor, attention_mask: Tensor, **_options: Any) -> BaseModelOutput:
+        mask = attention_mask.bool()
+        lengths = mask.sum(1).tolist()
+        bias, states = self._bias(max(lengths), 0), self._embed(input_ids, 0)
+        start = 0
+        for part in _parts(lengths) if states.is_cpu else [lengths]:
+            some, present = states[start : start + len(part)], mask[start : start + len(part)]
+            encoded = self._encode(some[present], part, bias)
+            some.zero_()[present] = encoded
+            start += len(part)
+        return BaseModelOutput(last_hidden_state=states)
+
+    def _encode(self, states: Tensor, lengths: list[int], bias: Tensor | None) -> Tensor:
+        runs = [(len(list(same)), length) for length, same in groupby(lengths)]
+        for own, dense in zip(self.own, self.dense, strict=True):
+            reads = []
+            for run, (sources, n) in zip(own.enter(states).split([a * b for a, b in runs]), runs, strict=True):
+                query, key, value = run.view(sources, n, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+                near = None if bias is None else bias[..., :n, :n]
+                reads.append(_join_heads(F.scaled_dot_product_attention(query, key, value, near, scale=self.scale)))
+            states = dense(own.leave(torch.cat(reads), states))
+        return self.last_norm(states)
+
+
+class LeanDecoder(_Stack):
+    def __init__(self, stock: Any, family: Family, products: Products) -> None:
+        super().__init__(stock, family, products)
+        cross = [block.attentions[1] for block in self.blocks]
+        self.cross = [_Residual(each, (each.query,), family, products) for each in cross]
+        self.readers = [(products(each.key), products(each.value)) for each in cross]
+        self.width = len(cross[0].key.weight) // self.heads  # type: ignore[arg-type]
+
+    def start(self, memory: Tensor, mask: Tensor, beams: int, capacity: int) -> LeanCache:
+        """`memory` (sources, source, width) is the encoder's states."""
+        present = mask.nonzero(as_tuple=True)
+        tokens = memory[present]
+        cross = memory.new_zeros(len(self.readers), 2, len(memory), self.heads, memory.shape[1], self.width)
+        for layer, readers in zip(cross, self.readers, strict=True):
+            for states, reader in zip(layer, readers, strict=True):
+                states.transpose(1, 2)[present] = reader(tokens).view(-1, self.heads, self.width)
+        padding = torch.where(mask.bool(), 0.0, torch.finfo(torch.float32).min)[:, None, None]
+        return LeanCache(cross, padding, beams, capacity)
+
+    def __call__(self, ids: Tensor, cache: LeanCache) -> tuple[Tensor, list[Tensor]]:
+        """The states after (rows, steps) ids, and each layer's (sources, heads, beams * steps, source) attention."""
+        steps, past, sources, heads = ids.shape[1], cache.length, cache.sources, self.heads
+        bias, padding = cache.extend(steps, self._bias(steps, past)), cache.padding[:sources]
+        states, attentions = self._embed(ids, past).flatten(0, 1), []
+        for layer, (own, cross, dense) in enumerate(zip(self.own, self.cross, self.dense, strict=True)):
+            qkv = own.enter(states).view(sources, cache.beams, steps, 3, heads, -1).permute(3, 0, 4, 2, 1, 5)
+            query = qkv[0].transpose(2, 3).flatten(2, 3)
+            read, _ = self._attend(query, cache.write(layer, qkv[1:]), bias)
+            states = own.leave(read, states)
+
+            query = cross.enter(states).view(sources, -1, heads, self.width).transpose(1, 2)
+            read, weights = self._attend(query, cache.cross[layer, :, :sources], padding)
+            attentions.append(weights)
+            states = dense(cross.leave(read, states))
+        return self.last_norm(states), attentions
+
+    def _attend(self, query: Tensor, states: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """For so few queries, two products beat the fused attention, and the keys are best on the left."""
+        key, value = states
+        scores = (key @ query.mT).mT
+        scores = scores * self.scale if bias is None else torch.add(bias, scores, alpha=self.scale)
+        weights = scores.softmax(-1)
+        return _join_heads(weights @ value), weights
+
+
+def _join_heads(read: Tensor) -> Tensor:
+    return read.transpose(1, 2).reshape(-1, read.shape[1] * read.shape[3])
+
+
+def _parts(lengths: list[int]) -> Iterator[list[int]]:
+    part: list[int] = []
+    for length in lengths:
+        if sum(part) >= _TOKENS_AT_ONCE:
+            yield part
+            part = []
+        part.append(length)
+    yield part

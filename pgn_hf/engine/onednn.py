@@ -1,0 +1,52 @@
+"""oneDNN's products of matrices, for x86 CPUs.
+
+These operators are those that `torch.compile` emits when it freezes weights. They are private, so no other module names
+them, and `works` says no where they are missing.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+_OPERATORS = {
+    "mkldnn": ("_reorder_linear_weight", "_linear_pointwise"),
+    "onednn": ("qlinear_prepack", "qlinear_pointwise"),
+}
+
+
+def works() -> bool:
+    """On x86 only, where the gain was measured."""
+    return (
+        torch.backends.mkldnn.is_available()
+        and bool(torch.backends.mkldnn.enabled)
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and all(hasattr(getattr(torch.ops, space), name) for space, names in _OPERATORS.items() for name in names)
+    )
+
+
+def pack(weight: Tensor) -> Tensor:
+    """A copy, laid out as the product reads it."""
+    if weight.dtype == torch.int8:
+        return torch.ops.onednn.qlinear_prepack(weight, None)
+    return torch.ops.mkldnn._reorder_linear_weight(weight, None)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, add: Tensor | None, relu: bool) -> Tensor:
+    """`weight` may be packed or not. Either `add` or `relu` is applied to the result, at no cost."""
+    operator = torch.ops.mkldnn._linear_pointwise
+    if add is not None:
+        return operator.binary(inputs, add, weight, bias, "add")
+    return operator.default(inputs, weight, bias, "relu" if relu else "none", [], "")
+
+
+def int8_linear(inputs: Tensor, packed: Tensor, scales: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
+    """Unsigned bytes by signed ones, to float32, with one of `scales` for each output."""
+    return torch.ops.onednn.qlinear_pointwise.default(
+        inputs, 1.0, 0, packed, scales, _zero_point(), bias, 1.0, 0, torch.float32, "relu" if relu else "none", [], ""
+    )
+
+
+@cache
+def _zero_point() -> Tensor:
+    return torch.zeros(1, dtype=torch.long, device="cpu")

@@ -1,0 +1,115 @@
+"""Which product stands in for which of a model's linear layers, and the copies of weights that some of them keep."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+from transformers import PreTrainedModel
+
+from . import onednn
+from .int8 import Int8Logits, Int8Product
+from .product import OneDnnProduct, PackedProduct, Product, Weights
+
+MIN_ELEMENTS = 2**16
+"""A smaller weight is not worth oneDNN's overhead for a call."""
+
+
+class Copy(NamedTuple):
+    product: Product
+    tensors: list[Tensor]
+    versions: list[int]
+    sample: Tensor
+
+
+Copies = dict[tuple[int, ...], Copy]
+"""By the identity of the tensors that each was made from."""
+
+
+class Products:
+    """Makes the products for one batch. It finds earlier batches' work in `copies`, and leaves its own there."""
+
+    def __init__(self, model: PreTrainedModel, copies: Copies, int8: bool = False, pack: bool = False) -> None:
+        self.copies, self.int8, self.pack = copies, int8, pack
+        self.made: dict[tuple[int, ...], Product] = {}
+        self.output_weight = getattr(model.get_output_embeddings(), "weight", None)
+        plain = {id(tensor): tensor for tensor in model.parameters() if _is_plain(tensor)} if _can_tune() else {}
+        self.large = {key for key, tensor in plain.items() if tensor.dim() == 2 and tensor.numel() >= MIN_ELEMENTS}
+        for key in [key for key in copies if not plain.keys() >= set(key)]:
+            del copies[key]
+
+    def __call__(self, *layers: Any) -> Product:
+        """For anything with a `weight` and a `bias`. Several layers are to have the same inputs."""
+        weights = [Weights(layer.weight, layer.bias) for layer in layers]
+        tensors = [tensor for pair in weights for tensor in pair if tensor is not None]
+        key = tuple(map(id, tensors))
+        if key not in self.made:
+            self.made[key] = self._make(weights, tensors, key)
+        return self.made[key]
+
+    def for_stock_layers(self) -> AbstractContextManager[Any]:
+        """A context in which this thread's calls of `linear` on the model's weights go to the products."""
+        return _Redirection(self) if self.large else nullcontext()
+
+    def _make(self, weights: list[Weights], tensors: list[Tensor], key: tuple[int, ...]) -> Product:
+        if not all(id(weight) in self.large for weight, _ in weights):
+            return Product(weights)
+        kind: type[Product] = PackedProduct
+        if self.int8:
+            kind = Int8Logits if weights[0].weight is self.output_weight else Int8Product
+        copy = self.copies.get(key)
+        if copy is not None and type(copy.product) is not kind:
+            copy = None
+        if copy is None and not (self.int8 or self.pack):
+            return OneDnnProduct(weights)
+        versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
+        sample = torch.cat([part for tensor in tensors for part in _sample(tensor)])
+        if copy is None or versions != copy.versions or not torch.equal(sample, copy.sample):
+            copy = self.copies[key] = Copy(kind(weights), tensors, versions, sample)
+        return copy.product
+
+
+def check_int8(model: PreTrainedModel) -> None:
+    if model.device.type != "cpu":
+        reason = f"the model is on {model.device}. There, load it with dtype=torch.bfloat16 instead"
+    elif not onednn.works():
+        reason = "this machine has no x86 CPU with AVX2, or its torch has oneDNN switched off. Leave `int8` out"
+    elif model.dtype != torch.float32 or not _can_tune():
+        reason = "the model computes in half precision. Load it with dtype=torch.float32, and use no autocast"
+    else:
+        return
+    raise ValueError(f"`int8` is for float32 models on x86 CPUs, and {reason}.")
+
+
+class _Redirection(TorchFunctionMode):
+    def __init__(self, products: Products) -> None:
+        super().__init__()
+        self.products = products
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.linear and len(args) == 3 and id(args[1]) in self.products.large:
+            inputs, weight, bias = args
+            if inputs.numel() and inputs.dtype == weight.dtype:
+                outputs = self.products(Weights(weight, bias))(inputs.reshape(-1, inputs.shape[-1]).contiguous())
+                return outputs.view(*inputs.shape[:-1], -1)
+        return func(*args, **kwargs or {})
+
+
+def _can_tune() -> bool:
+    return onednn.works() and not torch.is_autocast_enabled("cpu")
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Subclasses of `Parameter` are left alone: they are how quantisation and sharding work."""
+    return type(tensor) is nn.Parameter and tensor.is_cpu and tensor.dtype == torch.float32
+
+
+def _sample(tensor: Tensor) -> list[Tensor]:
+    """Fused optimisers and `.data` bypass the version counters, so a row, a column and a diagonal are compared too.
+
+    Reading every weight would take a fifth of a short text's time.
+    """
+    return [tensor] if tensor.dim() == 1 else [tensor[:, 0], tensor[0], tensor.flatten()[:: tensor.shape[1] + 1]]

@@ -1,0 +1,254 @@
+"""In float32, the engine writes what stock `generate` writes."""
+
+import copy
+import functools
+
+import pytest
+import tiny
+import torch
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from searches import assert_as_stock, searched
+from torch.overrides import TorchFunctionMode
+
+from pgn_hf import add_copy_head
+from pgn_hf.constraints.verbatim import VerbatimLogitsProcessor
+from pgn_hf.engine import engine, lean_steps
+from pgn_hf.engine.best import best
+from pgn_hf.engine.families import FAMILIES
+from pgn_hf.engine.lean_cache import LeanCache
+from pgn_hf.engine.lean_steps import LeanSteps, can_be_lean
+from pgn_hf.engine.stock_steps import StockSteps
+from pgn_hf.modeling.generation_settings import settings_of
+
+KINDS = [*tiny.MODEL_TYPES, "lstm"]
+TOKENS = st.integers(4, 19)
+SOURCES = st.lists(
+    st.lists(st.sampled_from([*tiny.WORDS, "李", "Łódź", "12", "<pad>"]), min_size=1, max_size=9).map(" ".join),
+    min_size=1,
+    max_size=5,
+)
+OPTIONS = {
+    "min_new_tokens": st.integers(0, 3),
+    "no_repeat_ngram_size": st.integers(1, 3),
+    "repetition_penalty": st.sampled_from([0.7, 1.5]),
+    "forced_bos_token_id": st.integers(20, 23),
+    "forced_eos_token_id": st.just(1),
+    "bad_words_ids": st.lists(st.lists(TOKENS, min_size=1, max_size=2), min_size=1, max_size=2),
+    "suppress_tokens": st.lists(TOKENS, min_size=1, max_size=2),
+    "begin_suppress_tokens": st.lists(TOKENS, min_size=1, max_size=2),
+    "renormalize_logits": st.booleans(),
+}
+OF_BEAMS = {
+    "length_penalty": st.sampled_from([-1.0, 0.0, 0.6, 2.0]),
+    "early_stopping": st.sampled_from([True, False, "never"]),
+    "num_return_sequences": st.integers(1, 2),
+}
+OF_THE_HEAD = {"force_p_gen": st.sampled_from([0.3, 1.0]), "coverage_penalty": st.just(0.7)}
+
+
+@functools.cache
+def pair(kind, head=True):
+    """Every weight is random, so that no norm, bias or scale can be left out unseen."""
+    torch.manual_seed(0)
+    if kind == "lstm":
+        model, tokenizer = tiny.lstm(std=0.5, match_length=2, coverage=True)
+    else:
+        tokenizer = tiny.unigram_tokenizer()
+        extras = {} if kind.endswith("t5") or kind not in FAMILIES else {"scale_embedding": True}
+        model = tiny.backbone(kind, **extras)
+        for weight in model.parameters():
+            if weight.dim() == 1:
+                weight.data.add_(0.3 * torch.randn_like(weight))
+    if head:
+        model, tokenizer = add_copy_head(model, tokenizer, max_oovs=8)
+        model.copy_head.mix.data.normal_(std=0.003)
+        model.copy_head.gate_weight.data.normal_(std=0.02)
+        model.copy_head.gate_bias.data.fill_(0.1)
+    model.generation_config.encoder_no_repeat_ngram_size = None
+    return model.eval(), tokenizer
+
+
+def uneven_ends(model, rows):
+    """End tokens that the model writes, late for some sources and early for others."""
+    written = searched(model, rows, max_new_tokens=8, min_new_tokens=8, no_repeat_ngram_size=1, num_draft_tokens=0)
+    early = next((id_ for id_ in written[0][1:] if id_ not in written[-1][:6]), 1)
+    return sorted({1, early, written[-1][6]})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=6, phases=[Phase.generate])
+@given(data=st.data(), sources=SOURCES, head=st.sampled_from([True, True, False]), beams=st.sampled_from([1, 2, 3]))
+def test_any_search_is_the_stock_one(kind, data, sources, head, beams):
+    model, tokenizer = pair(kind, head)
+    rows = tiny.batch(tokenizer, [*tiny.SOURCES[:2], *sources][-1 if data.draw(st.booleans()) and beams == 1 else 0 :])
+    optional = OPTIONS | (OF_BEAMS if beams > 1 else {}) | (OF_THE_HEAD if head else {})
+    options = data.draw(st.fixed_dictionaries({"max_new_tokens": st.integers(4, 12)}, optional=optional))
+    options |= {"num_beams": beams, "eos_token_id": uneven_ends(model, rows)}
+    assert engine.takes(model, settings_of(model, options))
+    assert_as_stock(model, rows, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_step_has_the_stock_scores_while_sources_leave(kind, monkeypatch):
+    model, tokenizer = pair(kind)
+    rows = tiny.batch(tokenizer, [*tiny.SOURCES, "the mat", "a cat and a dog met"])
+    steps, process = [], engine.Rows.process
+
+    def record(self, scores):
+        steps.append((torch.tensor(self.sources).repeat_interleave(self.beams), self.ids, scores.clone()))
+        scores = process(self, scores)
+        # The sources end in this order, so that the last ones move to the front.
+        ending = torch.tensor([2, 6, 4, 7, 7])[steps[-1][0]] <= self.ids.shape[1]
+        return scores.index_fill(1, torch.tensor(1), 0).where(ending[:, None], scores)
+
+    monkeypatch.setattr(engine.Rows, "process", record)
+    for beams in 1, 2:
+        searched(model, rows, num_beams=beams, max_new_tokens=9, **{"early_stopping": True} if beams > 1 else {})
+    assert len({len(sources) for sources, _, _ in steps}) >= 3
+    assert can_be_lean(model, 1) == (kind in FAMILIES)
+    monkeypatch.undo()
+    for sources, ids, scores in steps[1::2]:
+        inputs = {name: rows[name][sources] for name in ("input_ids", "attention_mask")}
+        if 0 not in ids[:, 1:]:  # Some decoders number the positions after padding otherwise without a cache.
+            expected = model(**inputs, decoder_input_ids=ids.clone()).logits[:, -1]
+            torch.testing.assert_close(scores.exp(), expected.exp(), atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [*tiny._OWN_SHAPES, "t5gemma", "t5gemma2"])
+def test_the_backbones_that_are_read_in_the_general_way_use_it_too(kind):
+    model, tokenizer = tiny.wrapped(kind)
+    rows = tiny.batch(tokenizer)
+    options = {"max_new_tokens": 8, "eos_token_id": uneven_ends(model, rows), "no_repeat_ngram_size": 1}
+    assert engine.takes(model, settings_of(model, options))
+    assert_as_stock(model, rows, **options)
+    assert_as_stock(model, rows, num_beams=2, early_stopping=True, **options)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["t5", "bart", "umt5", "lstm"])
+def test_a_gpu_searches_as_its_stock_generate_does(kind):
+    model, tokenizer = copy.deepcopy(pair(kind))
+    rows = tiny.batch(tokenizer).to("cuda")
+    options = {"max_new_tokens": 8, "eos_token_id": uneven_ends(model.cuda(), rows)}
+    for beams in 1, 3:
+        guard = VerbatimLogitsProcessor(tokenizer, tiny.SOURCES, no_repeat_ngram_size=2)
+        assert_as_stock(model, rows, constraints=guard, num_beams=beams, **options)
+
+
+@pytest.mark.parametrize("mask", [[0, 0, 1, 1, 1], [1, 1, 1, 0, 0]])
+@pytest.mark.parametrize("kind", ["t5", "bart", "m2m_100"])
+def test_padding_may_stand_on_either_side(kind, mask):
+    rows = {"input_ids": torch.randint(4, 20, (2, 5)), "attention_mask": torch.tensor([mask, [1] * 5])}
+    assert_as_stock(pair(kind)[0], rows, max_new_tokens=6)
+
+
+def test_the_cache_grows_past_the_expected_length():
+    model, tokenizer = pair("t5")
+    for beams in 1, 2:
+        options = {"suppress_tokens": [1], "max_new_tokens": 25, "no_repeat_ngram_size": 2, "num_beams": beams}
+        assert {len(ids) for ids in assert_as_stock(model, tiny.batch(tokenizer, ["a", "dog"]), **options)} == {26}
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("kind", ["t5", "umt5"])
+def test_constraints_move_with_their_rows(kind, beams):
+    model, tokenizer = pair(kind)
+    sources = ["the cat met 12 and 7", "a dog", "305 is on the mat", "to 44 and 45"]
+    rows = tiny.batch(tokenizer, sources)
+    digits = [[[id_], 4.0] for id_ in tokenizer.convert_tokens_to_ids(list("0123456789"))]
+    options = {"max_new_tokens": 9, "num_beams": beams, "sequence_bias": digits, "eos_token_id": [1, digits[7][0][0]]}
+    guard = VerbatimLogitsProcessor(tokenizer, sources, no_repeat_ngram_size=2)
+    assert assert_as_stock(model, rows, constraints=guard, **options) != searched(model, rows, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"do_sample": True, "num_return_sequences": 2},
+        {"use_cache": False},
+        {"cache_implementation": "static"},
+        {"encoder_no_repeat_ngram_size": 1},
+        {"prefix_allowed_tokens_fn": lambda source, _: [5 + source]},
+        {"decoder_input_ids": torch.tensor([[5, 6, 7]] * 3)},
+    ],
+)
+def test_what_the_search_does_not_know_goes_to_generate(options):
+    model, tokenizer = pair("t5")
+    assert not engine.takes(model, settings_of(model, options))
+    assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=5, **options)
+
+
+def test_many_beams_and_half_precision_use_the_stock_layers():
+    model, tokenizer = tiny.wrapped()
+    assert not can_be_lean(model, lean_steps.MAX_BEAMS + 1)
+    assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_beams=lean_steps.MAX_BEAMS + 1)
+    with torch.autocast("cpu"):
+        assert not can_be_lean(model, 1)
+    assert not can_be_lean(model.bfloat16(), 1)
+    assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_draft_tokens=0)
+
+
+def test_a_target_past_the_backbones_positions_is_refused():
+    model, tokenizer = pair("bart")
+    with pytest.raises(ValueError, match="writes at most 64"):
+        searched(model, tiny.batch(tokenizer, ["a dog"]), max_new_tokens=70, suppress_tokens=[1])
+
+
+@pytest.mark.parametrize("kind", ["t5", "umt5"])
+def test_a_finished_row_leaves_at_once(kind, monkeypatch):
+    model, tokenizer = pair(kind)
+    rows, fed = tiny.batch(tokenizer), []
+    ends, steps = uneven_ends(model, rows), LeanSteps if kind == "t5" else StockSteps
+    call = steps.__call__
+    monkeypatch.setattr(steps, "__call__", lambda self, ids: fed.append(ids.numel()) or call(self, ids))
+    found = searched(model, rows, max_new_tokens=9, eos_token_id=ends, no_repeat_ngram_size=1, num_draft_tokens=0)
+    assert fed[0] > fed[-1]
+    assert sum(fed) == sum(len(ids) - 1 for ids in found)
+
+
+def test_reordering_beams_copies_no_keys():
+    cache = LeanCache(torch.zeros(1, 2, 1, 1, 3, 4), torch.zeros(1, 1, 1, 3), beams=2, capacity=4)
+    cache.extend(1, None)
+    cache.write(0, torch.randn(2, 1, 1, 1, 2, 4))
+    own, version = cache.own, cache.own._version
+    cache.keep(torch.tensor([1, 1]), None)
+    assert cache.own is own
+    assert own._version == version
+    assert cache.extend(1, None).isfinite().tolist() == [[[[False, True, True, False], [False, True, False, True]]]]
+
+
+class _Elsewhere(TorchFunctionMode):
+    """Has tensors say that they are not on the CPU, and counts the calls that would wait for such a device."""
+
+    READS = frozenset(("tolist", "item", "cpu", "nonzero", "__bool__", "__int__", "__float__", "__index__"))
+    reads = 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func == torch.Tensor.is_cpu.__get__:
+            return False
+        indices = args[1:2] if func.__name__ in ("__getitem__", "__setitem__") else ()
+        masks = [each for index in indices for each in (index if isinstance(index, tuple) else [index])]
+        self.reads += func.__name__ in self.READS or any(getattr(each, "dtype", None) == torch.bool for each in masks)
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(("sources", "beams"), [(1, 1), (3, 1), (3, 2)])
+def test_a_step_reads_from_the_device_once(sources, beams):
+    model, tokenizer = pair("t5")
+    texts, reads = tiny.SOURCES[:sources], []
+    for length in 4, 9:
+        options = {"min_new_tokens": length, "max_new_tokens": length, "num_beams": beams, "coverage_penalty": 0.5}
+        rows, guard = tiny.batch(tokenizer, texts), VerbatimLogitsProcessor(tokenizer, texts, no_repeat_ngram_size=2)
+        with _Elsewhere() as device:
+            found = searched(model, rows, constraints=guard, **options)
+        assert found == searched(model, rows, constraints=guard, **options)
+        reads.append(device.reads)
+    assert reads[1] - reads[0] == 5
+
+
+@given(st.integers(1, 60), st.integers(1, 5), st.integers(0, 99))
+@settings(max_examples=40)
+def test_best_is_topk(width, count, seed):
+    scores = torch.randn(3, width + 2, generator=torch.Generator().manual_seed(seed))[:, :width]
+    torch.testing.assert_close(best(scores, count), tuple(scores.topk(min(count, width))))
