@@ -124,6 +124,7 @@ def backbone(model_type="t5", vocab_size=None, dropout=0.0, **settings):
         shape = common | {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 3, "head_dim": 8}
         shape |= {"num_attention_heads": 2, "num_key_value_heads": 1, "query_pre_attn_scalar": 8}
         shape |= {"sliding_window": 4, "initializer_range": 0.3, "final_logit_softcapping": 5.0}
+        shape |= {"layer_types": ["sliding_attention", "full_attention", "sliding_attention"]}
         sight = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
         encoder = shape if model_type == "t5gemma" else {"text_config": shape, "vision_config": sight}
         config = transformers.AutoConfig.for_model(model_type, encoder=encoder, decoder=shape, **settings)

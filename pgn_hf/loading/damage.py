@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
@@ -13,6 +14,7 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers.modeling_utils import load_state_dict
 
 Name = str | os.PathLike[str]
 
@@ -33,10 +35,20 @@ def _open_json(path: Path) -> None:
         raise ValueError("it holds no JSON object")
 
 
-# Each raises if its file isn't whole. None reads a tensor or a pickle.
+def _open_pickled_weights(path: Path) -> None:
+    try:
+        load_state_dict(str(path), map_location="meta", weights_only=True)
+    except OSError:  # The file has just been read, so this is a seek past its end.
+        raise ValueError("its archive has no end") from None
+    except UnpicklingError:  # Its text advises loading without the guard.
+        raise ValueError("it holds something other than weights, which is never unpickled") from None
+
+
+# Each raises if its file isn't whole.
 _OPENERS: dict[str, Callable[[Path], object]] = {
     ".json": _open_json,
     ".safetensors": lambda path: safe_open(path, "pt"),
+    ".bin": _open_pickled_weights,
     **dict.fromkeys((".pt", ".pth"), lambda path: zipfile.ZipFile(path).close()),
     **dict.fromkeys((".model", ".spm"), lambda path: SentencePieceProcessor(str(path))),
 }

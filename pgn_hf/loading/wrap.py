@@ -5,14 +5,16 @@ import warnings
 from typing import Any
 
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from ..modeling.backbones import architecture_of, backbone_config, sizes_of
+from ..modeling.backbones import ARCHITECTURES, architecture_of, backbone_config, sizes_of
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.generation_settings import keep_savable
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
 from .languages import language_tags
+from .trial import check_reading
 
 DEFAULT_NEW_TOKENS = 256
 """For a backbone with no length of its own. Transformers' default of 20 would cut most sentences short."""
@@ -63,8 +65,10 @@ def add_copy_head(
     # A new config resets the attention of the config that it nests.
     backbone.config._attn_implementation = attention
     wrapped = PointerGeneratorForConditionalGeneration(config, backbone)
-    set_default_length(wrapped)
-    return wrapped.eval(), extended
+    set_default_length(wrapped.eval())
+    if backbone.config.model_type not in {*ARCHITECTURES, *MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES}:
+        check_reading(backbone, config.unk_token_id)
+    return wrapped, extended
 
 
 def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:

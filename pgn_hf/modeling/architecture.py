@@ -65,7 +65,7 @@ def usual_sizes(config: Any) -> Sizes:
 
 
 def _usual_reading(output: Any) -> tuple[Tensor, Sequence[Tensor]]:
-    return output.decoder_hidden_states[-1], output.cross_attentions
+    return output.decoder_hidden_states[-1], output.cross_attentions or ()
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,7 @@ class Architecture:
         **inputs: Any,
     ) -> Decoded:
         """Takes a decoder's arguments, and keeps the cross-attention of `layers`. A router's loss needs `labels`."""
+        _check_attention(getattr(backbone.get_decoder(), "config", backbone.config), self.attention)
         if cache is not None and any(cache.cross_attention_cache.is_sliding):
             # `generate` gives both caches the decoder's windows, and this one would forget the start of the source.
             cache.cross_attention_cache = DynamicCache()
@@ -125,8 +126,6 @@ class Architecture:
             **inputs | {"output_attentions": True, "output_hidden_states": True, "return_dict": True},
         )
         states, weights = self.read(output)
-        if not (weights or backbone.training):
-            raise _attention_error(backbone, self.attention)
         recomputes = backbone.training and states.requires_grad and backbone.is_activation_checkpointing
         if recomputes and weights and not weights[-1].requires_grad:
             raise ValueError(REENTRANT_ERROR)
@@ -158,22 +157,19 @@ def _router_loss(backbone: PreTrainedModel, output: Any) -> Tensor | None:
     return sum(torch.as_tensor(term).to(output.logits.device) for term in terms) if terms else None
 
 
-def _attention_error(backbone: PreTrainedModel, needed: str) -> ValueError:
-    used = getattr(backbone.get_decoder(), "config", backbone.config)._attn_implementation
-    if used == needed:
-        return ValueError(f"A {backbone.config.model_type!r} model returned no cross-attention, so nothing can point.")
-    return ValueError(
-        f"The backbone's attention was switched to {used!r}, which hides it from the pointer. "
-        f"Call model.backbone.set_attn_implementation({needed!r})."
-    )
+def _check_attention(decoder_config: Any, needed: str) -> None:
+    if decoder_config._attn_implementation != needed:
+        raise ValueError(
+            f"The backbone's attention was switched to {decoder_config._attn_implementation!r}, which hides it from "
+            f"the pointer. Call model.backbone.set_attn_implementation({needed!r})."
+        )
 
 
 def run_tapped(
     backbone: PreTrainedModel, layers: Sequence[int], source_ids: Tensor, cache: Any, **inputs: Any
 ) -> Decoded:
     decoder = backbone.get_decoder()
-    if decoder.config._attn_implementation != ATTENTION_NAME:
-        raise _attention_error(backbone, ATTENTION_NAME)
+    _check_attention(decoder.config, ATTENTION_NAME)
     if source_ids.shape[0] != inputs["input_ids"].shape[0] and type(cache) is EncoderDecoderCache:
         cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)
     tap = AttentionTap(layers)
