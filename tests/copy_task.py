@@ -18,7 +18,8 @@ from pgn_hf.training import run
 
 @pytest.fixture
 def quick(monkeypatch):
-    """A tiny run spends its time on the plot and the bootstrap."""
+    """A tiny run spends its time on the rehearsal, the plot and the bootstrap."""
+    monkeypatch.setattr(run, "rehearse", lambda *_: None)
     monkeypatch.setattr(run, "plot_curves", lambda *_: None)
     monkeypatch.setattr(metrics, "report", functools.partial(metrics.report, resamples=10))
 
@@ -64,7 +65,9 @@ def write_rows(path, rows):
 
 
 def save_backbone(folder, model_type="t5", **settings):
+    """A tiny step costs by the layer, and a run goes the same way with any number of them."""
     torch.manual_seed(0)
+    settings = ({"num_layers": 1} if model_type == "t5" else {}) | settings
     tiny.backbone(model_type, **settings).save_pretrained(folder)
     tiny.unigram_tokenizer().save_pretrained(folder)
     return folder

@@ -55,10 +55,13 @@ class Hub(ThreadingHTTPServer):
     def commit(self, body, repo, revision):
         if self.refuses_commits:
             return 403, {"error": "The storage is full."}
-        added = (line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file")
-        self.commits[repo].append(
-            self.files(repo) | {file["path"]: base64.b64decode(file["content"]) for file in added}
-        )
+        files = dict(self.files(repo))
+        for line in map(json.loads, body.splitlines()):
+            if line["key"] == "file":
+                files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+            elif line["key"] == "deletedFile":
+                del files[line["value"]["path"]]
+        self.commits[repo].append(files)
         self.revisions.append(revision)
         return 200, {"commitUrl": f"{self.url}/{repo}/commit/{self.sha(repo)}", "commitOid": self.sha(repo)}
 

@@ -4,14 +4,13 @@ import argparse
 import dataclasses
 import json
 import sys
-import tempfile
 import time
 import warnings
 
 import numpy as np
 from transformers.utils.logging import disable_progress_bar
 
-from pgn_hf.data.places import replacing, writing
+from pgn_hf.data.places import probe, replacing, writing
 from pgn_hf.hull.geometry import on_one_line, random_sets
 from pgn_hf.hull.reading import read_sets
 from pgn_hf.hull.scoring import score
@@ -34,7 +33,8 @@ def _train(arguments: argparse.Namespace) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty. Name a new or empty --output-dir.")
-    tempfile.TemporaryFile(dir=folder).close()  # A folder that can't be written must fail before the training.
+    with writing(folder):
+        probe(folder)
 
     start = time.perf_counter()
     model = train(recipe)

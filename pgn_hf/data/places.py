@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -84,6 +85,13 @@ def check_place(path: Path, overwrite: bool, inputs: Iterable[FilePath | None]) 
     for place in path, path.resolve().parent:
         if place.exists() and not os.access(place, os.W_OK):
             raise PermissionError(f"Cannot write {path}: {place} is read-only. Choose another `output`.")
+
+
+def probe(folder: Path) -> None:
+    """Raise `OSError` unless a file can be made in `folder`. On Windows, `tempfile` would retry for hours instead."""
+    path = folder / f".probe-{uuid.uuid4().hex}"
+    path.touch(exist_ok=False)
+    path.unlink()
 
 
 def has_content(path: Path) -> bool:

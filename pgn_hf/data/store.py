@@ -24,6 +24,7 @@ from filelock import FileLock
 
 from .columns import Record
 from .fields import fields_of, to_json
+from .places import writing
 from .text import MAX_ROW_CHARACTERS, too_long
 
 MAX_COLUMNS = 1_000
@@ -46,7 +47,8 @@ def store_batches(batches: Iterable[pa.Table], name: str) -> Dataset:
     path: Path | None = None
     for schema, alike in groupby(batches, lambda batch: batch.schema):
         earlier, path = path, _folder(os.getpid()) / f"{uuid.uuid4().hex}.arrow"
-        with pa.ipc.new_stream(str(path), schema) as writer:
+        place = f"the rows of {name} to the temporary folder {path.parent.parent} (TMPDIR)"
+        with writing(place, only_room=True), pa.ipc.new_stream(str(path), schema) as writer:
             if earlier is not None:
                 _move_rows(earlier, writer, schema)
             for batch in alike:

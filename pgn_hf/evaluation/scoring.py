@@ -19,12 +19,12 @@ def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, *, quiet: bool = False
 
 
 def score(
-    predictions: list[str], pairs: Pairs, tokenizer: PreTrainedTokenizerBase | None, *, stem: bool = False
+    predictions: list[str], pairs: Pairs, tokenizer: PreTrainedTokenizerBase | None, **options: Any
 ) -> dict[str, Any]:
     """`metrics.report`, and how many OOVs the targets have. Only a tokenizer can say what is an OOV."""
     columns = pairs.rows[:]
     if tokenizer is None:
-        return metrics.report(predictions, columns["target"], columns["source"], stem=stem)
+        return metrics.report(predictions, columns["target"], columns["source"], **options)
     oovs = [tokenizer.find_oovs(target) for target in columns["target"]]
-    report = metrics.report(predictions, columns["target"], columns["source"], oovs, stem=stem)
+    report = metrics.report(predictions, columns["target"], columns["source"], oovs, **options)
     return {"rows": report["rows"], "target_oovs": sum(map(len, oovs))} | report

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from accelerate.utils import parse_flag_from_env
 from transformers import Seq2SeqTrainingArguments, Trainer
 from transformers.integrations import get_available_reporting_integrations
 from transformers.utils import is_torch_xla_available
@@ -29,6 +30,9 @@ _MINIMUMS = {
     **dict.fromkeys(("max_train_samples", "max_eval_samples"), 1),
     **dict.fromkeys(("max_source_length", "max_target_length"), 2),
 }
+# Ways to split a model over processes, by Trainer's flag and by the variable that `accelerate launch` sets.
+_SHARDING_FLAGS = ("fsdp", "fsdp_config", "deepspeed", "parallelism_config")
+_SHARDING_VARIABLES = [f"ACCELERATE_USE_{way}" for way in ("FSDP", "DEEPSPEED", "MEGATRON_LM", "PARALLELISM_CONFIG")]
 _WARMUP_SHARE = 0.05
 # Steps between validations when they aren't given: an epoch, kept within this range.
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
@@ -86,9 +90,20 @@ def _check_ranges(settings: dict[str, Any]) -> None:
             raise ValueError(f"`{name}` must be at least {minimum}, not {value}.")
 
 
+def _refuse_sharding(given: dict[str, Any]) -> None:
+    asked = [f"`{name}`" for name in _SHARDING_FLAGS if given.get(name)]
+    asked += [f"accelerate's {name}" for name in _SHARDING_VARIABLES if parse_flag_from_env(name)]
+    if asked:
+        raise ValueError(
+            f"Cannot train with {asked[0]}: one process saves and scores the model, so it must hold all of it. "
+            "Leave it out. To save memory, use `lora`, `activation_checkpointing` or a smaller batch."
+        )
+
+
 def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2SeqTrainingArguments:
     """Fill in what the user left unsaid so that it agrees with what they said."""
     _check_ranges(given)
+    _refuse_sharding(given)
     if given.get("max_steps") == 0:
         raise ValueError("`max_steps` must be at least 1, not 0.")
     if given.get("max_steps", -1) <= 0 and not 0 < given.get("num_train_epochs", 1) < math.inf:

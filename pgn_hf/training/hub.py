@@ -12,6 +12,8 @@ from huggingface_hub import HfApi
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import httpx
 
+from ..loading.damage import MODEL_FILES
+
 # `training_args.bin` is a pickle with `hub_token` in it. Trainer's state and TensorBoard's logs hold local paths.
 PRIVATE_FILES = ("*.bin", "*.pt", "*.pth", "*.pkl", "trainer_state.json", "*.tfevents.*")
 _FLAGS = ("hub_model_id", "hub_token", "hub_private_repo", "hub_revision", "hub_strategy", "hub_always_push")
@@ -39,7 +41,7 @@ class Destination:
                 )
             if self.revision is not None:
                 api.create_branch(self.repo_id, branch=self.revision, exist_ok=True)
-            if api.file_exists(self.repo_id, "config.json", revision=self.revision):
+            if self._old_model(api):
                 warnings.warn(
                     f"{self.repo_id} holds a model already. This run will replace it, and the repo's history keep it. "
                     "To push elsewhere, stop now and give `hub_model_id`.",
@@ -50,13 +52,20 @@ class Destination:
         """Only the named files go: the folder also has checkpoints, and whatever the user keeps there."""
         fix = f"The model is safe in {folder}. To try again, repeat the command with `resume`."
         with _explained(f"The upload to {self.repo_id} failed. {fix}"):
-            HfApi(token=self.token).upload_folder(
+            api = HfApi(token=self.token)
+            api.upload_folder(
                 repo_id=self.repo_id,
                 folder_path=folder,
                 allow_patterns=list(files),
+                delete_patterns=self._old_model(api),
                 revision=self.revision,
                 commit_message="Upload the trained model and its card",
             )
+
+    def _old_model(self, api: HfApi) -> list[str]:
+        """The files that would be loaded with the new model's, if they stayed. Those in subfolders are not."""
+        files = api.list_repo_files(self.repo_id, revision=self.revision)
+        return [file for file in files if "/" not in file and any(map(Path(file).match, MODEL_FILES))]
 
 
 def take_destination(given: dict[str, Any]) -> Destination | None:

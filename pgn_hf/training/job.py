@@ -47,7 +47,9 @@ def run_job(
         for split, part in pairs.items():
             columns = f"{' + '.join(data_facts[split]['source_columns'])} -> {data_facts[split]['target_column']}"
             say(f"{split}: {len(part.rows):,} rows of {part.name}, {columns}")
-        if run.resume or checkpoint:
+        if checkpoint == folder:
+            say(f"{folder} has a finished run, and no checkpoint.")
+        elif run.resume or checkpoint:
             say(f"Resuming from {checkpoint}." if checkpoint else "No checkpoint to resume from.")
         if destination:
             destination.create()

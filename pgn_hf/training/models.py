@@ -1,23 +1,14 @@
 """The model that a run starts from."""
 
-import copy
-import warnings
 from typing import Any
 
 import datasets
-from transformers import (
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-    Seq2SeqTrainer,
-    Seq2SeqTrainingArguments,
-    TrainerCallback,
-)
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.languages import check_target_language, set_languages
 from ..loading.models import has_head, load, prepare
 from ..loading.wrap import set_default_length
 from ..modeling.backbones import architecture_of, backbone_config, sizes_of
-from ..modeling.generation_settings import keep_savable
 from .arguments import LSTM, SWAP_SHARE, RunArguments
 from .late_coverage import set_coverage
 from .lstm import LstmArguments, build_lstm
@@ -56,38 +47,6 @@ def swap_share(run: RunArguments, model: PreTrainedModel) -> float:
     if run.swap_share is not None:
         return run.swap_share
     return SWAP_SHARE if has_head(model.config) else 0.0
-
-
-def set_decoding(model: PreTrainedModel, args: Seq2SeqTrainingArguments, shortest_target: int) -> None:
-    """Move Trainer's decoding flags into the generation config, so that the checkpoint decodes as it was scored."""
-    if args.generation_config is not None:
-        own, given = model.generation_config, Seq2SeqTrainer.load_generation_config(args.generation_config)
-        starts = ("decoder_start_token_id", "forced_bos_token_id")  # They hold the target language.
-        given.update(**{name: getattr(own, name) for name in starts if getattr(given, name) is None})
-        model.generation_config = given
-    generation = model.generation_config
-    if args.generation_num_beams is not None:
-        generation.num_beams = args.generation_num_beams
-    if args.generation_max_length is not None:
-        generation.max_length, generation.max_new_tokens = None, args.generation_max_length
-    if (generation.min_length or 0) > shortest_target + 1 and args.generation_config is None:
-        warnings.warn(
-            f"Dropped the model's min_length of {generation.min_length}: a target has only {shortest_target} tokens.",
-            stacklevel=2,
-        )
-        generation.min_length = None
-    keep_savable(generation)
-    args.generation_config = args.generation_num_beams = args.generation_max_length = None
-
-
-class KeepDecodingCallback(TrainerCallback):
-    """Each time that it decodes, Trainer writes its defaults into the generation config. A length of 20 is one."""
-
-    def __init__(self, model: PreTrainedModel) -> None:
-        self.model, self.kept = model, copy.deepcopy(model.generation_config)
-
-    def on_prediction_step(self, *_args: Any, **_kwargs: Any) -> None:
-        self.model.generation_config = copy.deepcopy(self.kept)
 
 
 def with_lora(model: PreTrainedModel, rank: int) -> Any:

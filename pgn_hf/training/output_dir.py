@@ -3,21 +3,26 @@
 import json
 import re
 import shutil
-import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from ..data.places import probe, replacing
+from ..loading.damage import MODEL_FILES, check_files
 from .arguments import RunArguments
 
 FACTS_NAME = "training_run.json"
 # Written into a checkpoint last, so it also shows that the checkpoint is whole.
 _ORIGIN_NAME = "origin.json"
 _STAGING_NAME = ".saving"
+_WEIGHTS = ("*model*.safetensors", "*model*.bin")
+# Without one of these, Trainer goes on in silence with a new optimizer, learning rate or random state.
+_STATE = ("optimizer.pt", "scheduler.pt", "rng_state*.pth")
+_RESTORE = "Restore it, or delete that checkpoint to go on from the one before, if there is one."
 # Any other would be ignored, as a learning rate is, or would describe a model that was not trained that way.
 _MAY_CHANGE_ON_RESUMING = {
     *("num_train_epochs", "max_steps", "warmup_steps", "bf16", "fp16", "swap_share"),
@@ -26,18 +31,25 @@ _MAY_CHANGE_ON_RESUMING = {
 
 
 def check_output_dir(folder: Path, run: RunArguments, checkpoint: Path | None) -> Path | None:
-    """Refuse a folder that can't or mustn't be written to, and return the checkpoint to go on from, if any."""
+    """Refuse a folder that can't or mustn't be written to, and return the checkpoint to go on from, if any.
+
+    A finished run that has no checkpoint is resumed from `folder` itself.
+    """
     if Path(run.model).resolve() in map(Path.resolve, _checkpoints(folder)):
         raise ValueError(f"A new run in {folder} would delete {run.model}, its `model`. Choose another `output_dir`.")
     if checkpoint is not None and not (checkpoint / "trainer_state.json").is_file():
         raise ValueError(f"{checkpoint} is not a whole checkpoint. `resume` finds the last one in `output_dir`.")
     try:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        tempfile.TemporaryFile(dir=existing, prefix=".").close()
+        probe(next(path for path in (folder, *folder.absolute().parents) if path.exists()))
     except OSError as error:
         raise OSError(f"Cannot write to {folder}: {error.strerror}. Choose another `output_dir`.") from None
 
+    check_files(folder, [FACTS_NAME], "Restore or delete it.")
     checkpoint = checkpoint or (last_checkpoint(folder) if run.resume else None)
+    if checkpoint is not None:
+        _check_checkpoint(checkpoint)
+    elif run.resume and (folder / FACTS_NAME).is_file() and "digests" in _read_json(folder / FACTS_NAME):
+        return folder
     if run.overwrite_output_dir or (checkpoint is not None and checkpoint.resolve().parent == folder.resolve()):
         return checkpoint
     entries = {path for path in folder.glob("*") if not path.name.startswith(".")}
@@ -50,6 +62,27 @@ def check_output_dir(folder: Path, run: RunArguments, checkpoint: Path | None) -
             f"Choose another `output_dir`{hint}, or `overwrite_output_dir` to replace what is there."
         )
     return checkpoint
+
+
+def _check_checkpoint(checkpoint: Path) -> None:
+    check_files(checkpoint, [*MODEL_FILES, *_STATE, "trainer_state.json", _ORIGIN_NAME], _RESTORE)
+    _require(checkpoint, "trainer_state.json")
+    best = _read_json(checkpoint / "trainer_state.json").get("best_model_checkpoint")
+    for folder in checkpoint, *([Path(best)] if best and Path(best).is_dir() else []):  # The best is loaded at the end.
+        _require(folder, "model.safetensors", _WEIGHTS)
+        check_files(folder, _WEIGHTS, _RESTORE)
+
+
+def check_state(checkpoint: Path) -> None:
+    """For a checkpoint that has training left to do."""
+    fix = "Restore it, or start a new run elsewhere with this checkpoint as `model`. `save_only_model` writes none."
+    for pattern in _STATE:
+        _require(checkpoint, pattern.replace("*", ""), [pattern], fix)
+
+
+def _require(folder: Path, name: str, patterns: Sequence[str] = (), fix: str = _RESTORE) -> None:
+    if not any(path for pattern in patterns or [name] for path in folder.glob(pattern)):
+        raise FileNotFoundError(f"{folder / name} is missing, and the run can't go on without it. {fix}")
 
 
 def last_checkpoint(folder: Path) -> Path | None:
@@ -100,6 +133,7 @@ def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> 
     if not (checkpoint / _ORIGIN_NAME).is_file():  # The user's own script wrote it.
         return has_all_steps, origin["settings"]
     earlier = _read_json(checkpoint / _ORIGIN_NAME)
+    earlier["settings"].setdefault("generation_config", origin["settings"]["generation_config"])  # Not always recorded.
     changed = {part: _differences(earlier[part], values) for part, values in origin.items()}
     fix = f"Repeat that run's flags, or start a new run from its weights with `model` {checkpoint} elsewhere."
     if changed["data"]:
@@ -115,33 +149,56 @@ def check_origin(checkpoint: Path, origin: dict[str, Any], total_steps: int) -> 
     return state["stateful_callbacks"]["TrainerControl"]["args"]["should_training_stop"], origin["settings"]
 
 
+def finished_facts(folder: Path, origin: dict[str, Any], may_replace: bool) -> dict[str, Any] | None:
+    """Those of the run that is saved in `folder`, if it is the one that `origin` describes."""
+    facts = _read_json(folder / FACTS_NAME)
+    earlier = {"model": facts, "data": facts["digests"], "settings": facts["settings"]}
+    changed = {part: _differences(earlier[part], values) for part, values in origin.items()}
+    changed["settings"].pop("processes", None)
+    if not any(changed.values()):
+        return facts
+    if may_replace:
+        return None
+    what = "other rows" if changed["data"] else f"other settings: {changed['model'] | changed['settings']}"
+    raise ValueError(
+        f"{folder} has no checkpoint to go on from, and its model comes from a run with {what}. Repeat that run's "
+        f"flags, or start a new run from its weights with `model` {folder} elsewhere."
+    )
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """An empty folder inside `folder`, which is gone afterwards."""
+    path = folder / _STAGING_NAME
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir(parents=True)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
 @contextmanager
 def replacing_result(folder: Path, facts: dict[str, Any]) -> Iterator[Path]:
     """Yield an empty folder to save into. Only once that has worked do its files replace an earlier run's."""
-    staging = folder / _STAGING_NAME
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-        # A tokenizer file or weight shard that stayed behind would be loaded with the new ones.
-        facts["files"] = sorted(path.name for path in staging.iterdir())
-        if (folder / FACTS_NAME).is_file():
-            earlier = _read_json(folder / FACTS_NAME)["files"]
-            for path in folder.iterdir():
-                if path.name in earlier and path.name not in facts["files"]:
-                    path.unlink()
+    with staging(folder) as new:
+        yield new
+        facts["files"] = sorted(path.name for path in new.iterdir())
+        # An adapter, a tokenizer's file or a shard that stayed behind would be loaded with the new files.
+        earlier = _read_json(folder / FACTS_NAME).get("files", []) if (folder / FACTS_NAME).is_file() else []
+        has_model = any((folder / name).is_file() for name in ("config.json", "adapter_config.json"))
+        for path in list(folder.iterdir()):
+            is_old = path.name in earlier or (has_model and any(map(path.match, MODEL_FILES)))
+            if is_old and path.is_file() and path.name not in facts["files"]:
+                path.unlink()
         for name in facts["files"]:
-            (staging / name).replace(folder / name)
+            (new / name).replace(folder / name)
         write_json(folder / FACTS_NAME, facts)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
 def write_json(path: Path, value: dict[str, Any]) -> None:
-    """Write all of the file or none of it."""
-    draft = path.with_name(f".{path.name}")
-    draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def _read_json(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """One training run, with the stock `Seq2SeqTrainer`: from pairs to a saved and scored checkpoint."""
 
+import json
 import logging
 import re
 import sys
@@ -22,9 +23,10 @@ from transformers import (
 from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.pairs import Pairs
+from ..data.places import replacing
 from ..evaluation.scoring import predict, score
 from ..inference.pipeline import PointerGeneratorPipeline
-from ..loading.models import has_head
+from ..loading.models import has_head, load
 from ..modeling.backbones import architecture_of, backbone_config
 from . import arguments, output_dir
 from . import facts as run_facts
@@ -33,15 +35,15 @@ from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .card import CARD_NAME, CardArguments, build_card
 from .collator import SwappingCollator
+from .decoding import KeepDecodingCallback, named_settings, set_decoding
 from .divergence import DivergenceCallback
 from .encoding import Encoded, encode, quick_scorer
 from .hub import Destination
 from .late_coverage import LateCoverageCallback
 from .lstm import LstmArguments, fit_lstm_to_data
-from .models import KeepDecodingCallback, set_decoding, starting_model, swap_share, with_lora
-from .plot import plot_curves
-
-PLOT_NAME = "curves.png"
+from .models import starting_model, swap_share, with_lora
+from .plot import PLOT_NAME, plot_curves
+from .rehearsal import rehearse
 
 
 def train(
@@ -61,6 +63,7 @@ def train(
     that the card's example loads.
     """
     folder = Path(args.output_dir)
+    decoding = named_settings(args.generation_config)
     set_seed(args.seed)
     model, tokenizer = starting_model(run, lstm, pairs["train"].rows)
     if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
@@ -85,13 +88,50 @@ def train(
         "data": {split: part.digest() for split, part in pairs.items()},
         "settings": run_facts.describe_settings(run, args, model),
     }
+    origin["settings"]["generation_config"] = json.dumps(decoding, sort_keys=True) if decoding else None
+
+    def finish(facts: dict[str, Any], pipe: PointerGeneratorPipeline) -> dict[str, Any]:
+        predictions = predict(pipe, pairs["validation"], quiet=args.disable_tqdm, batch_size=args.eval_batch_size)
+        facts["scores"] = score(predictions, pairs["validation"], pipe.tokenizer)
+        written = build_card(folder.resolve().name, facts, pipe, pairs["validation"], card, destination)
+        with replacing(folder / CARD_NAME) as draft:
+            written.save(draft)
+        facts |= {"card": card.flags(), "files": sorted({*facts["files"], CARD_NAME})}
+        output_dir.write_json(folder / output_dir.FACTS_NAME, facts)
+        return facts
+
+    if checkpoint == folder:
+        if finished := output_dir.finished_facts(folder, origin, run.overwrite_output_dir):
+            if not args.should_save:
+                return None
+            model, tokenizer = load(folder)
+            return finish(finished, PointerGeneratorPipeline(model=model, tokenizer=tokenizer, device=args.device))
+        checkpoint = None
     if checkpoint is not None:
         is_over, origin["settings"] = output_dir.check_origin(checkpoint, origin, arguments.total_steps(args, rows))
         if is_over:  # Trainer would take one more step. This way it only loads the weights.
             args.num_train_epochs, args.max_steps = 0, -1
+        else:
+            output_dir.check_state(checkpoint)
 
     encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
-    set_decoding(model, args, int(encoded["train"].lengths("labels").min()))
+    set_decoding(model, args, decoding, int(encoded["train"].lengths("labels").min()))
+    facts: dict[str, Any] = origin["model"] | {
+        "data": {
+            split: data_facts[split] | {"rows": len(part.rows), "truncated": part.truncated}
+            for split, part in encoded.items()
+        },
+        "digests": origin["data"],
+        "settings": origin["settings"],
+        **dict.fromkeys(("steps", "saved_step", "epochs", "train_seconds"), 0),
+        "device": args.device.type,
+        "versions": run_facts.versions(),
+        "card": card.flags(),
+        "scores": None,
+    }
+    if args.should_save:
+        pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
+        rehearse(folder, facts, pipe, pairs["validation"], card)
     use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
     trainer = _trainer(run, args, model, tokenizer, encoded, pairs)
     trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
@@ -108,32 +148,19 @@ def train(
     model.config.use_cache = use_cache
     pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
     state = trainer.state
-    facts: dict[str, Any] = origin["model"] | {
-        "data": {
-            split: data_facts[split] | {"rows": len(part.rows), "truncated": part.truncated}
-            for split, part in encoded.items()
-        },
-        "settings": origin["settings"],
+    has_best = args.load_best_model_at_end and state.best_model_checkpoint
+    facts |= {
         "steps": state.global_step,
-        "saved_step": (args.load_best_model_at_end and state.best_global_step) or state.global_step,
+        "saved_step": (has_best and state.best_global_step) or state.global_step,
         "epochs": round(state.epoch, 2),
         "train_seconds": None if checkpoint else trained["train_runtime"],  # Trainer times only the last part.
-        "device": args.device.type,
-        "versions": run_facts.versions(),
-        "card": card.flags(),
-        "scores": None,
         "log_history": state.log_history,
     }
     # Save first: scoring can take long, and an interruption must not cost the model.
     with output_dir.replacing_result(folder, facts) as staging:
         pipe.save_pretrained(staging)
         plot_curves(state.log_history, staging / PLOT_NAME)
-    predictions = predict(pipe, pairs["validation"], quiet=args.disable_tqdm, batch_size=args.eval_batch_size)
-    facts["scores"] = score(predictions, pairs["validation"], pipe.tokenizer)
-    build_card(folder.resolve().name, facts, pipe, pairs["validation"], card, destination).save(folder / CARD_NAME)
-    facts["files"].append(CARD_NAME)
-    output_dir.write_json(folder / output_dir.FACTS_NAME, facts)
-    return facts
+    return finish(facts, pipe)
 
 
 def _trainer(

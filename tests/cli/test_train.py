@@ -239,6 +239,10 @@ GOOD = '{"source": "a", "target": "b"}\n{"source": "c", "target": "d"}\n'
         (GOOD, ["--generation-num-beams", "0"], "--generation-num-beams must be at least 1"),
         (GOOD, ["--report-to", "clearml"], "--report-to clearml is not installed"),
         (GOOD, ["--model", "lstm", "--activation-checkpointing"], "The LSTM has no layers to recompute"),
+        (GOOD, ["--fsdp", "true"], "Cannot train with --fsdp:"),
+        (GOOD, ["--deepspeed", "zero3.json"], "Cannot train with --deepspeed:"),
+        (GOOD, ["--generation-config", "absent.json"], "absent.json does not exist"),
+        (GOOD, ["--generation-config", "rows.jsonl"], "rows.jsonl is not JSON"),
         (GOOD, ["--metric-for-best-model", "bleu"], "loss, rougeL or exact_match"),
         (GOOD, ["--train-sampling-strategy", "random", "--max-eval-samples", "0"], "must be at least 1"),
     ],
@@ -250,6 +254,13 @@ def test_bad_input_is_refused_before_a_model_loads(tmp_path, out, monkeypatch, c
     assert train("no-such-folder/no/model", "rows.jsonl", out, *flags) == 1
     assert message in capsys.readouterr().err
     assert not out.exists()
+
+
+@pytest.mark.parametrize("name", ["ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED"])
+def test_a_launcher_that_would_shard_the_model_is_refused(file, out, capsys, monkeypatch, name):
+    monkeypatch.setenv(name, "true")
+    assert train("no-such-folder/no/model", file, out) == 1
+    assert f"Cannot train with accelerate's {name}" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.platform == "win32" or os.geteuid() == 0, reason="needs permissions that bind")

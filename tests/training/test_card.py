@@ -10,6 +10,8 @@ from pgn_hf.loading.models import load
 from pgn_hf.training.card import CardArguments, build_card
 
 MARKUP = "</script> <b>x</b> {{ x }} {% x %}\n---\n``` `y` | *z* [a](b) &amp;\n# h"
+quick = copy_task.quick
+pytestmark = pytest.mark.usefixtures("quick")
 
 
 def parsed(card):

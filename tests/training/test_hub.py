@@ -15,8 +15,11 @@ from stand_in_hub import TOKEN, USER
 from transformers import AutoModel, AutoTokenizer
 
 from pgn_hf import PointerGeneratorCallback
+from pgn_hf.loading.models import load
 
 REPO = f"{USER}/names"
+quick = copy_task.quick
+pytestmark = pytest.mark.usefixtures("quick")
 
 
 @pytest.fixture
@@ -127,13 +130,25 @@ def test_a_later_push_keeps_the_cards_example_and_licence(hub, train, tmp_path, 
         assert "text = 'name Søren'" in pushed.text and "Names (CC0)" in pushed.text and pushed.data.license == "mit"
 
 
-def test_a_failed_upload_keeps_the_model_and_can_be_repeated(hub, train, tmp_path, capsys):
+def test_a_push_takes_the_old_models_files_away_and_no_others(hub, train, tmp_path, capsys):
+    old = ["adapter_config.json", "adapter_model.safetensors", "added_tokens.json", "model-00001-of-00002.safetensors"]
+    others = [".gitattributes", "LICENSE", "onnx/config.json", "model-cards/a-of-b.safetensors", "results.json"]
+    HfApi().create_repo(REPO)
+    hub.commits[REPO].append(dict.fromkeys(old + others, b'{"x": 999}'))
+    assert train("--push-to-hub") == 0
+    assert "holds a model already" in capsys.readouterr().err
+    assert hub.files(REPO).keys() == {*copy_task.facts(tmp_path / "names")["files"], "training_run.json", *others}
+    check_loads_as(REPO, *load(tmp_path / "names"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--save-strategy", "no"], ["--save-only-model"]], ids=str)
+def test_a_failed_upload_keeps_the_model_and_can_be_repeated(hub, train, tmp_path, capsys, flags):
     hub.refuses_commits = True
-    assert train("--push-to-hub") == 1
+    assert train("--push-to-hub", *flags) == 1
     assert "repeat the command with --resume" in capsys.readouterr().err
     weights = (tmp_path / "names/model.safetensors").read_bytes()
     hub.refuses_commits = False
-    assert train("--push-to-hub", "--resume") == 0
+    assert train("--push-to-hub", *flags, "--resume") == 0
     assert hub.files(REPO)["model.safetensors"] == weights
 
 

@@ -2,6 +2,7 @@ import json
 import random
 import string
 
+import copy_task
 import datasets
 import pytest
 import torch
@@ -20,6 +21,8 @@ EIGHT = {
     for name, score in zip(NAMES, SCORES, strict=True)
 }
 SMALL = ["--embedding-size", "16", "--encoder-hidden-size", "16"]
+quick = copy_task.quick
+pytestmark = pytest.mark.usefixtures("quick")
 
 
 def train(tmp_path, pairs, *flags, model="lstm", name="model"):

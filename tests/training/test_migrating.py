@@ -16,7 +16,8 @@ def test_both_sides_of_the_diff_run_and_only_the_new_one_copies(tmp_path, monkey
     script = script.replace('"google-t5/t5-small"', tiny_model).replace("3e-4", "1e-2, use_cpu=True")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
-    copy_task.write_rows(tmp_path / "train.jsonl", copy_task.pairs(400))
+    # No amount of training lets the stock model write a character that it has no id for.
+    copy_task.write_rows(tmp_path / "train.jsonl", copy_task.pairs(400 if exact_match else 16))
     copy_task.write_rows(tmp_path / "validation.jsonl", copy_task.pairs(20, first=0x6000, seed=1))
     names = {}
     exec(script, names)

@@ -22,7 +22,7 @@ def trained(folder, model_type="t5", config=None, **settings):
 
 
 def test_learns_to_copy_unseen_pieces_and_decodes_each_row_with_its_own_map(tmp_path):
-    model, tokenizer = add_copy_head(tiny.backbone("t5"), tiny.unigram_tokenizer(), max_oovs=8)
+    model, tokenizer = add_copy_head(tiny.backbone("t5", num_layers=1), tiny.unigram_tokenizer(), max_oovs=8)
     model.generation_config.max_new_tokens = 8
     unseen = copy_task.pairs(30, first=0x6000, seed=1)
     settings = {"optim": "adamw_torch", "learning_rate": 1e-2, "max_steps": 150, "per_device_train_batch_size": 16}

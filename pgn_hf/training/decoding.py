@@ -1,0 +1,72 @@
+"""How a run's model decodes: while it is validated, when it is scored, and once it is saved."""
+
+import copy
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+from transformers import GenerationConfig, PreTrainedModel, Seq2SeqTrainingArguments, TrainerCallback
+
+from ..data.text import read_pieces
+from ..modeling.generation_settings import HEAD_SETTINGS, keep_savable, settings_of, stated
+
+# With these, `generate` returns something else than the one row of ids a text that Trainer and the card expect.
+_OF_A_CALL = {"num_return_sequences": 1, "return_dict_in_generate": False}
+
+
+def named_settings(name: str | None) -> dict[str, Any]:
+    """What `generation_config` names: a JSON file, or the folder or Hub name of a model that has one."""
+    if name is None:
+        return {}
+    if Path(name).is_file() or Path(name).suffix == ".json":
+        text = "".join(read_pieces(name))
+        try:
+            settings = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{name} is not JSON ({error}).") from None
+        if not isinstance(settings, dict):
+            raise ValueError(f'{name} must hold one object of settings, such as {{"num_beams": 4}}.')
+    else:
+        settings = stated(GenerationConfig.from_pretrained(name))
+    settings = {key: value for key, value in settings.items() if key[:1] != "_" and key != "transformers_version"}
+    if unknown := settings.keys() - {*vars(GenerationConfig()), *HEAD_SETTINGS}:
+        raise ValueError(f"{name} has {min(unknown)!r}, which is no setting of generate. Correct or remove it.")
+    return settings
+
+
+def set_decoding(
+    model: PreTrainedModel, args: Seq2SeqTrainingArguments, named: dict[str, Any], shortest_target: int
+) -> None:
+    """Move Trainer's decoding flags into the generation config, so that the checkpoint decodes as it was scored."""
+    generation = model.generation_config
+    flags = {"num_beams": args.generation_num_beams, "max_new_tokens": args.generation_max_length}
+    given = {name: value for name, value in flags.items() if value is not None}
+    changes = named | dict(settings_of(model, named).overridden(given).given)
+    # A config makes objects of its nested settings, and refuses values that can't work.
+    try:
+        checked = GenerationConfig(**stated(generation) | changes | dict.fromkeys(_OF_A_CALL))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The model can't decode with {changes}: {error}") from None
+    for name, usual in _OF_A_CALL.items():
+        if (value := changes.get(name, getattr(generation, name))) not in (None, usual):
+            warnings.warn(f"Dropped {name}={value}: a run scores one text a row. Pass it to generate.", stacklevel=2)
+    vars(generation).update({name: getattr(checked, name) for name in (*changes, *_OF_A_CALL)})
+    if (generation.min_length or 0) > shortest_target + 1 and "min_length" not in named:
+        warnings.warn(
+            f"Dropped the model's min_length of {generation.min_length}: a target has only {shortest_target} tokens.",
+            stacklevel=2,
+        )
+        generation.min_length = None
+    keep_savable(generation)
+    args.generation_config = args.generation_num_beams = args.generation_max_length = None
+
+
+class KeepDecodingCallback(TrainerCallback):
+    """Each time that it decodes, Trainer writes its defaults into the generation config. A length of 20 is one."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.model, self.kept = model, copy.deepcopy(model.generation_config)
+
+    def on_prediction_step(self, *_args: Any, **_kwargs: Any) -> None:
+        self.model.generation_config = copy.deepcopy(self.kept)
