@@ -1,5 +1,6 @@
 """Pointer-generator networks as a Hugging Face Transformers plugin. Importing this registers them."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -32,6 +33,8 @@ if not _is_the_command():
     from .training.callback import PointerGeneratorCallback
     from .training.collator import SwappingCollator
     from .training.word_vocabulary import build_word_tokenizer
+elif signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until then, Ctrl-C ends it without a traceback.
 
 __all__ = [
     "Alignment",

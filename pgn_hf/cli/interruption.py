@@ -17,7 +17,7 @@ def stopping_at_once(message: str) -> Iterator[None]:
         os._exit(130)
 
     # A shell starts background jobs with Ctrl-C ignored, and only the main thread gets signals.
-    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    is_ours = signal.getsignal(signal.SIGINT) in (signal.default_int_handler, signal.SIG_DFL)
     if not is_ours or threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -47,15 +47,17 @@ def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
     assert f"gives one (default: {DEFAULT_THRESHOLD})" in shown
 
 
-@pytest.mark.parametrize("verb", ["generate", "train"])
-def test_ctrl_c_during_the_imports_gives_one_line(verb):
+@pytest.mark.parametrize(
+    ("verb", "module"), [("generate", "argparse"), ("generate", "transformers"), ("train", "transformers")]
+)
+def test_ctrl_c_during_the_imports_gives_no_traceback(verb, module):
     command = [sys.executable, "-X", "importtime", SCRIPT, verb, "--model", "m"]
     as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
-        next(line for line in process.stderr if "transformers" in line)
+        next(line for line in process.stderr if module in line)
         process.send_signal(signal.SIGINT)
         said = [line for line in process.stderr if not line.startswith("import time:")]
-    assert (process.returncode, said) == (130, [f"pgn-hf {verb}: interrupted\n"])
+    assert (process.returncode, said) in [(-signal.SIGINT, []), (130, [f"pgn-hf {verb}: interrupted\n"])]
 
 
 def test_ctrl_c_that_a_library_turns_into_another_error(monkeypatch, capsys):
