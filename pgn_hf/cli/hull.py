@@ -58,7 +58,8 @@ def _solve(arguments: argparse.Namespace) -> None:
         with replacing(arguments.plot) as draft:
             figure.savefig(draft, format=arguments.plot.suffix[1:] or "png")
     for ring in solve(model, sets, arguments.num_beams):
-        print(*ring)
+        with writing("standard output"):
+            print(*ring)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

@@ -243,6 +243,11 @@ def test_two_processes_write_what_one_does(verb, warm_command, capsys):
         assert content("one.txt") == content("two.txt")
 
 
+def test_only_the_first_process_explains(warm_command):
+    (status, said), second = in_two_processes(*command("--output=a.html", verb="explain"))
+    assert (status, "Wrote a.html" in said, second) == (0, True, (0, ""))
+
+
 def test_an_error_ends_both_processes(warm_command):
     first, second = in_two_processes(*command("--input=missing.csv"))
     assert first[0] == second[0] == 1
