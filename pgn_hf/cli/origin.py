@@ -42,7 +42,7 @@ def origin_of(job: Job, inputs: Iterable[object]) -> dict[str, str]:
         content.update(to_json(value).encode(errors="backslashreplace"))
     for path in (files := _model_files(arguments.model)):
         with path.open("rb") as file:
-            model.update(hashlib.file_digest(file, xxh3_64).digest())  # type: ignore[arg-type]
+            model.update(hashlib.file_digest(file, xxh3_64).digest())
     settings = job.options | {name: getattr(arguments, name, None) for name in _OTHER_SETTINGS}
     return {
         "the task": job.task,

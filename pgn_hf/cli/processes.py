@@ -21,7 +21,7 @@ class Processes:
             store, self.number, self.count = next(dist.rendezvous("env://"))
             store = dist.PrefixStore(f"pgn_hf/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
             # Not the default group: where that exists, models and pipelines take themselves for sharded.
-            self._group = dist.ProcessGroupGloo(store, self.number, self.count, _PATIENCE)
+            self._group: Any = dist.ProcessGroupGloo(store, self.number, self.count, _PATIENCE)
 
     def own_device(self) -> str | None:
         """This process's GPU, if there are several processes."""
