@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -82,28 +82,30 @@ def throughput(arguments):
     bodies, int8 = list(map(body_of, texts)), {"int8": True} if arguments.int8 else {}
     translate = pipeline("pointer-translation", model=arguments.model, tgt_lang="de", **int8)
     flags = "--model", arguments.model, "--task", "translate", "--tgt-lang", "de", *(f"--{name}" for name in int8)
-    rates, replies = {"file": [], 1: [], arguments.clients: []}, {}
+    seconds, replies, equal = Counter(), defaultdict(list), Counter()
     with server(*flags) as (port, _):
-        translate(texts[:32])
-        send(port, bodies[:32], arguments.clients)
-        for _ in range(arguments.repeats):
-            for clients in rates:
+        translate(texts[:64])
+        send(port, bodies[:64], arguments.clients)
+        for turn in range(arguments.repeats):
+            start = time.perf_counter()
+            due = json.loads(json.dumps(translate(texts)))
+            seconds["file"] += time.perf_counter() - start
+            # One client is slow, so its turns share one pass over the texts.
+            for clients, part in (1, slice(turn, None, arguments.repeats)), (arguments.clients, slice(None)):
                 start = time.perf_counter()
-                replies[clients] = translate(texts) if clients == "file" else send(port, bodies, clients)
-                rates[clients].append(len(texts) / (time.perf_counter() - start))
+                got = send(port, bodies[part], clients)
+                seconds[clients] += time.perf_counter() - start
+                replies[clients] += got
+                equal[clients] += sum(reply.body == [each] for reply, each in zip(got, due[part], strict=True))
 
-    due = json.loads(json.dumps(replies.pop("file")))
-    rate = {clients: statistics.median(each) for clients, each in rates.items()}
-    print(f"file job: {rate['file']:.1f} sentences/s ({min(rates['file']):.1f} to {max(rates['file']):.1f})")
+    of_file = arguments.repeats * len(texts) / seconds["file"]
+    print(f"file job: {of_file:.1f} sentences/s")
     for clients, got in replies.items():
-        seconds = statistics.quantiles([reply.seconds for reply in got], n=20)
+        rate, waits = len(got) / seconds[clients], statistics.quantiles([reply.seconds for reply in got], n=20)
         print(
-            f"{clients} at a time: {rate[clients]:.1f} sentences/s",
-            f"({min(rates[clients]):.1f} to {max(rates[clients]):.1f}),",
-            f"{rate[clients] / rate[1]:.1f} times one client's,",
-            f"{rate[clients] / rate['file']:.0%} of the file job's;",
-            f"a reply takes {seconds[9]:.2f} s (median) and {seconds[18]:.2f} s (95th percentile);",
-            f"{sum(reply.body == [each] for reply, each in zip(got, due, strict=True))} of {len(due)} equal the job's",
+            f"{clients} at a time: {rate:.1f} sentences/s, {rate * seconds[1] / len(replies[1]):.1f} times one",
+            f"client's and {rate / of_file:.0%} of the file job's. A reply takes {waits[9]:.2f} s (median) and",
+            f"{waits[18]:.2f} s (95th percentile). {equal[clients]} of {len(got)} equal the job's.",
         )
 
 
