@@ -21,7 +21,6 @@ from ..modeling.drafting import Drafter, drafters_for, drafting_options
 from ..modeling.generation_settings import GenerationSettings
 from ..modeling.own_loops import is_plain_search
 from ..modeling.source_encoder import SourceEncoder
-from .batches import expected_length
 from .families import FAMILIES
 from .lean_stacks import LeanEncoder
 from .lean_steps import LeanSteps, can_be_lean
@@ -87,8 +86,7 @@ class Engine:
                 return model.generate(**options), encoded.last_hidden_state
         with torch.inference_mode():
             encoded = _lean_encoder(model, products)(source_ids, mask)
-            capacity = expected_length(source_ids.shape[1], settings)
-            lean = partial(LeanSteps, model, products, encoded, mask, beams, capacity)
+            lean = partial(LeanSteps, model, products, encoded, mask, beams)
             # `generate` would repeat the states for each beam, and copy the config three times to make a cache.
             options["encoder_outputs"] = type(encoded)(**{**encoded, "last_hidden_state": mask[..., None]})
             options["cache"] = EncoderDecoderCache(DynamicCache(), DynamicCache())

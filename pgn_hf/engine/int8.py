@@ -28,11 +28,12 @@ class Int8Product(Product):
         self.packed, self.bias = onednn.pack(weight), joined_bias(layers)
         # Taking the middle off as a bias is faster than telling oneDNN of it.
         self.offset = -_MIDDLE * sums * self.scales
-        self.rounding = torch.tensor(_MIDDLE + 0.5, device="cpu")
+        # Floats this large are whole numbers, so adding it rounds, and leaves the result in the lowest byte.
+        self.rounding = self.scales.new_full(weight.shape[1:], 2**23 + _MIDDLE)
 
     def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
         scale = inputs.abs().amax(1, keepdim=True).clamp_(min=_TINY).div_(_MIDDLE - 1)
-        rounded = torch.addcdiv(self.rounding, inputs, scale).to(torch.uint8)
+        rounded = torch.addcmul(self.rounding, inputs, scale.reciprocal()).view(torch.int32).to(torch.uint8)
         outputs = onednn.int8_linear(rounded, self.packed, self.scales, self.offset, relu and self.bias is None)
         if self.bias is None:
             return outputs.mul_(scale) if add is None else torch.addcmul(add, outputs, scale, out=outputs)

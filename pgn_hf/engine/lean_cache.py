@@ -1,62 +1,117 @@
-"""A decoder's keys and values, laid out so that beams, drafts and finished sources move as little as can be."""
+"""A decoder's keys and values, and the attention over them.
+
+Both of attention's products are weighted sums of a table's rows: of the keys' rows by the query, where a key is a
+column, and of the values' rows by the softmax. For one query at a time, `embedding_bag` does that faster than a product
+of matrices, reads half precision as it is, and takes its rows from anywhere.
+"""
+
+from itertools import chain
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 _SPARE_POSITIONS = 16
+
+
+class _Bags(NamedTuple):
+    """Which rows of a table each sum takes."""
+
+    rows: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor) -> "_Bags":
+        offsets = torch.arange(0, rows.numel() + 1, rows.shape[-1], dtype=torch.int32, device=rows.device)
+        return cls(rows.int().flatten(), offsets)
+
+    def sum(self, table: Tensor, weights: Tensor) -> Tensor:
+        table, weights = table.flatten(0, 2), weights.to(table.dtype).flatten()
+        return F.embedding_bag(
+            self.rows, table, self.offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+        )
+
+
+class Tables(NamedTuple):
+    """One layer's."""
+
+    keys: Tensor  # (sources, heads, width, columns)
+    values: Tensor  # (sources, heads, columns, width)
+
+    def resized(self, sources: int, columns: int) -> "Tables":
+        more = columns - self.keys.shape[3]
+        return Tables(F.pad(self.keys[:sources], (0, more)), F.pad(self.values[:sources], (0, 0, 0, more)))
 
 
 class LeanCache:
     """A source's beams write their keys side by side, and each attends to its own ancestors among them.
 
-    So a reordering moves only `ancestors`, which names the beam that wrote each of a row's positions.
-    The live sources are the first `sources` of each tensor.
+    So a reordering moves only `columns`, which has the column of each of a row's positions.
+    The live sources are the first `sources` of each table. Queries are (rows * steps, heads * width).
     """
 
-    def __init__(self, cross: Tensor, padding: Tensor, beams: int, capacity: int) -> None:
-        self.cross = cross  # (layers, key or value, sources, heads, source, width)
-        self.padding = padding  # (sources, 1, 1, source), to add to the cross-attention
-        self.sources, self.beams, self.length = cross.shape[2], beams, 0
-        self.own = cross.new_empty(*cross.shape[:4], capacity, beams, cross.shape[5])
-        self.ancestors = torch.zeros(self.sources * beams, 0, dtype=torch.long, device=cross.device)
+    def __init__(self, cross: list[Tables], mask: Tensor, beams: int, scale: float) -> None:
+        self.cross, self.own = cross, [tables.resized(len(mask), 0) for tables in cross]
+        self.sources, self.heads, self.width, self.source_length = cross[0].keys.shape
+        self.beams, self.scale, self.length, self.steps = beams, scale, 0, 0
+        padding = torch.where(mask.bool(), 0.0, torch.finfo(torch.float32).min)
+        self.padding = padding.repeat_interleave(beams, dim=0)[:, None, None]
+        self.columns = mask.new_zeros(self.sources * beams, 0, dtype=torch.long)
 
-    def extend(self, steps: int, bias: Tensor | None) -> Tensor | None:
-        """Make room for a pass, and hide later steps' and other beams' keys in its bias.
+    def extend(self, steps: int, bias: Tensor | None) -> None:
+        """Get ready for a pass of so many steps. `bias` (heads, steps, length) is added to its self-attention."""
+        past, length, beams, device = self.length, self.length + steps, self.beams, self.columns.device
+        if length * beams > self.own[0].keys.shape[3]:
+            # A sum reads all of the keys' columns, so few are spare.
+            positions = past + max(steps, _SPARE_POSITIONS, past // 4)
+            for layer, tables in enumerate(self.own):
+                self.own[layer] = tables.resized(self.sources, positions * beams)
+        if steps != self.steps:
+            tables = torch.arange(self.sources * self.heads, device=device).view(-1, 1, 1, self.heads, 1)
+            self.tables = tables.expand(-1, beams, steps, -1, -1).flatten(0, 1)  # (rows, steps, heads, 1)
+            self.of_keys, self.of_source = (
+                _Bags.of(self.tables * count + torch.arange(count, device=device))
+                for count in (self.width, self.source_length)
+            )
+        self.length, self.steps = length, steps
 
-        (1, heads, steps, length) -> (sources or 1, heads or 1, beams * steps, length * beams)
-        """
-        past, length, beams, device = self.length, self.length + steps, self.beams, self.own.device
-        if length > self.own.shape[4]:
-            written = self.own[:, :, : self.sources, :, :past]
-            capacity = length + max(_SPARE_POSITIONS, length // 2)
-            self.own = written.new_empty(*written.shape[:4], capacity, *written.shape[5:])
-            self.own[:, :, :, :, :past] = written
-        self.length = length
-        if steps > 1:
-            later = torch.full((1, 1, steps, length), -torch.inf, device=device).triu(past + 1)
-            bias = later if bias is None else bias + later
-        if beams == 1:
-            return bias
-        numbers = torch.arange(beams, device=device)
-        own = numbers.repeat(self.sources)[:, None].expand(-1, steps)
-        self.ancestors = torch.cat([self.ancestors[:, :past], own], dim=1)
-        hidden = torch.where(self.ancestors[..., None] == numbers, 0.0, -torch.inf).view(self.sources, 1, beams, 1, -1)
-        return (hidden if bias is None else hidden + bias.repeat_interleave(beams, dim=-1)[:, :, None]).flatten(2, 3)
+        new = torch.arange(past * beams, length * beams, device=device).view(steps, beams).T
+        self.columns = torch.cat([self.columns[:, :past], new.repeat(self.sources, 1)], dim=1)
+        self.of_ancestors = _Bags.of(self.tables * self.own[0].keys.shape[3] + self.columns[:, None, None])
+        later = torch.full((steps, length), -torch.inf, device=device).triu(past + 1)[:, None]
+        self.bias = later if bias is None else (later + bias.transpose(0, 1)).contiguous()
 
-    def write(self, layer: int, new: Tensor) -> Tensor:
-        """Store a pass's keys and values (2, sources, heads, steps, beams, width), and return all so far."""
-        states = self.own[layer, :, : self.sources, :, : self.length]
-        states[:, :, :, -new.shape[3] :] = new
-        return states.flatten(3, 4)
+    def attend_to_itself(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        keys, values = self.own[layer]
+        new = slice((self.length - self.steps) * self.beams, self.length * self.beams)
+        shape = (self.sources, self.beams, self.steps, self.heads, self.width)
+        keys[: self.sources, :, :, new] = key.view(shape).permute(0, 3, 4, 2, 1).flatten(3)
+        values[: self.sources, :, new] = value.view(shape).permute(0, 3, 2, 1, 4).flatten(2, 3)
+        scores = self._scores(keys, query)
+        if self.beams == 1:
+            scores = scores[..., : self.length]
+        else:
+            scores = scores.gather(3, self.columns[:, None, None].expand(*scores.shape[:3], -1))
+        weights = torch.add(self.bias, scores, alpha=self.scale).softmax(-1)
+        return self.of_ancestors.sum(values, weights).float().view(len(query), -1)
+
+    def attend_to_source(self, layer: int, query: Tensor) -> tuple[Tensor, Tensor]:
+        """What is read, and the weights (rows, steps, heads, source)."""
+        keys, values = self.cross[layer]
+        weights = torch.add(self.padding, self._scores(keys, query), alpha=self.scale).softmax(-1)
+        return self.of_source.sum(values, weights).float().view(len(query), -1), weights
+
+    def _scores(self, keys: Tensor, query: Tensor) -> Tensor:
+        return self.of_keys.sum(keys, query).view(*self.tables.shape[:3], -1)
 
     def keep(self, rows: Tensor, sources: list[int] | None) -> None:
         """Go on with these rows. `sources` are theirs, if some have left: each stays, or moves to a place left free."""
-        if self.beams > 1:
-            self.ancestors = self.ancestors[rows]
+        self.columns = self.columns[rows]
         if sources is None:
             return
         for place, source in enumerate(sources):
             if place != source:
-                self.own[:, :, place, :, : self.length] = self.own[:, :, source, :, : self.length]
-                self.cross[:, :, place], self.padding[place] = self.cross[:, :, source], self.padding[source]
-        self.sources = len(sources)
+                for table in chain(*self.own, *self.cross):
+                    table[place] = table[source]
+        self.sources, self.padding, self.steps = len(sources), self.padding[rows], 0

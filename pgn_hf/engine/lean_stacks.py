@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutput
 
 from .families import Attention, Dense, Family
-from .lean_cache import LeanCache
+from .lean_cache import LeanCache, Tables
 from .products import Products
 
 Function = Callable[[Tensor], Tensor]
@@ -106,7 +106,8 @@ class LeanEncoder(_Stack):
             for run, (sources, n) in zip(own.enter(states).split([a * b for a, b in runs]), runs, strict=True):
                 query, key, value = run.view(sources, n, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
                 near = None if bias is None else bias[..., :n, :n]
-                reads.append(_join_heads(F.scaled_dot_product_attention(query, key, value, near, scale=self.scale)))
+                read = F.scaled_dot_product_attention(query, key, value, near, scale=self.scale)
+                reads.append(read.transpose(1, 2).reshape(len(run), -1))
             states = dense(own.leave(torch.cat(reads), states))
         return self.last_norm(states)
 
@@ -117,47 +118,33 @@ class LeanDecoder(_Stack):
         cross = [block.attentions[1] for block in self.blocks]
         self.cross = [_Residual(each, (each.query,), family, products) for each in cross]
         self.readers = [(products(each.key), products(each.value)) for each in cross]
-        self.width = len(cross[0].key.weight) // self.heads  # type: ignore[arg-type]
+        self.cache_dtype = torch.float16 if products.int8 else torch.float32
 
-    def start(self, memory: Tensor, mask: Tensor, beams: int, capacity: int) -> LeanCache:
+    def start(self, memory: Tensor, mask: Tensor, beams: int) -> LeanCache:
         """`memory` (sources, source, width) is the encoder's states."""
         present = mask.nonzero(as_tuple=True)
         tokens = memory[present]
-        cross = memory.new_zeros(len(self.readers), 2, len(memory), self.heads, memory.shape[1], self.width)
-        for layer, readers in zip(cross, self.readers, strict=True):
-            for states, reader in zip(layer, readers, strict=True):
-                states.transpose(1, 2)[present] = reader(tokens).view(-1, self.heads, self.width)
-        padding = torch.where(mask.bool(), 0.0, torch.finfo(torch.float32).min)[:, None, None]
-        return LeanCache(cross, padding, beams, capacity)
+
+        def read(reader: Function) -> Tensor:
+            states = reader(tokens).to(self.cache_dtype).unflatten(1, (self.heads, -1))
+            table = states.new_zeros(len(mask), self.heads, mask.shape[1], states.shape[2])
+            table.transpose(1, 2)[present] = states
+            return table
+
+        cross = [Tables(read(of_keys).mT.contiguous(), read(of_values)) for of_keys, of_values in self.readers]
+        return LeanCache(cross, mask, beams, self.scale)
 
     def __call__(self, ids: Tensor, cache: LeanCache) -> tuple[Tensor, list[Tensor]]:
-        """The states after (rows, steps) ids, and each layer's (sources, heads, beams * steps, source) attention."""
-        steps, past, sources, heads = ids.shape[1], cache.length, cache.sources, self.heads
-        bias, padding = cache.extend(steps, self._bias(steps, past)), cache.padding[:sources]
-        states, attentions = self._embed(ids, past).flatten(0, 1), []
+        """The states after `ids` (rows, steps), and each layer's cross-attention (rows, steps, heads, source)."""
+        states, attentions = self._embed(ids, cache.length).flatten(0, 1), []
+        bias = self._bias(ids.shape[1], cache.length)
+        cache.extend(ids.shape[1], None if bias is None else bias[0])
         for layer, (own, cross, dense) in enumerate(zip(self.own, self.cross, self.dense, strict=True)):
-            qkv = own.enter(states).view(sources, cache.beams, steps, 3, heads, -1).permute(3, 0, 4, 2, 1, 5)
-            query = qkv[0].transpose(2, 3).flatten(2, 3)
-            read, _ = self._attend(query, cache.write(layer, qkv[1:]), bias)
-            states = own.leave(read, states)
-
-            query = cross.enter(states).view(sources, -1, heads, self.width).transpose(1, 2)
-            read, weights = self._attend(query, cache.cross[layer, :, :sources], padding)
+            states = own.leave(cache.attend_to_itself(layer, *own.enter(states).chunk(3, dim=1)), states)
+            read, weights = cache.attend_to_source(layer, cross.enter(states))
             attentions.append(weights)
             states = dense(cross.leave(read, states))
         return self.last_norm(states), attentions
-
-    def _attend(self, query: Tensor, states: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
-        """For so few queries, two products beat the fused attention, and the keys are best on the left."""
-        key, value = states
-        scores = (key @ query.mT).mT
-        scores = scores * self.scale if bias is None else torch.add(bias, scores, alpha=self.scale)
-        weights = scores.softmax(-1)
-        return _join_heads(weights @ value), weights
-
-
-def _join_heads(read: Tensor) -> Tensor:
-    return read.transpose(1, 2).reshape(-1, read.shape[1] * read.shape[3])
 
 
 def _parts(lengths: list[int]) -> Iterator[list[int]]:

@@ -50,7 +50,6 @@ class LeanSteps:
         encoded: Any,
         mask: Tensor,
         beams: int,
-        capacity: int,
         state: DecodingState | None,
     ) -> None:
         self.model, self.state = model, state
@@ -61,9 +60,10 @@ class LeanSteps:
         self.state_scale, self.logit_bias = architecture.state_scale(backbone.config), architecture.logit_bias(backbone)
         self.decoder = LeanDecoder(backbone.get_decoder(), FAMILIES[backbone.config.model_type], products)
         self.memory = encoded.last_hidden_state
-        self.cache = self.decoder.start(self.memory, mask, beams, capacity)
+        self.cache = self.decoder.start(self.memory, mask, beams)
         if state is not None:
             self.source_ids, self.pointer_mask = encoded.source_ids, encoded.pointer_mask
+            self.mixture = self.memory.new_empty(0)
             state.source_ids = self.source_ids.repeat_interleave(beams, dim=0)
 
     def __call__(self, ids: Tensor) -> Tensor:
@@ -78,7 +78,8 @@ class LeanSteps:
 
         config, state = self.model.config, self.state
         states, logits = (tensor.unflatten(0, (cache.sources, -1)) for tensor in (states, logits))
-        attentions = [attentions[layer] for layer in config.pointer_layers]
+        attentions = [attentions[layer].view(*states.shape[:2], cache.heads, -1) for layer in config.pointer_layers]
+        attentions = [weights.transpose(1, 2) for weights in attentions]
         p_gen, pointer = self.model.copy_head(states, attentions, self.memory, self.pointer_mask, state.memo)
         state.pointer = pointer.view(rows, steps, -1)
         log_vocab, log_kept = torch.log_softmax(logits, -1, out=logits), None
@@ -86,7 +87,9 @@ class LeanSteps:
             lengths = torch.arange(cache.length - steps, cache.length, device=ids.device) + 1
             log_kept = state.bans.log_kept(log_vocab, lengths.repeat(cache.beams))
         p_gen, exact = forced_gate(p_gen, state.force_p_gen), state.force_p_gen is not None
-        terms = (self.source_ids, config.vocab_size, self.model.sharing, exact, log_kept)
+        # Fresh pages for so wide a tensor would cost more than filling it.
+        mixture = self.mixture.resize_(*log_vocab.shape[:2], config.vocab_size)
+        terms = (self.source_ids, config.vocab_size, self.model.sharing, exact, log_kept, mixture)
         return log_mixture(log_vocab, p_gen, pointer, *terms).view(rows, steps, -1)
 
     def keep(self, rows: Tensor, sources: list[int] | None) -> None:

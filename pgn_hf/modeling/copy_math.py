@@ -67,11 +67,13 @@ def log_mixture(
     sharing: Sharing | None = None,
     exact: bool = False,
     log_kept: Tensor | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Log-probabilities over the extended vocabulary: (batch, target, vocab) -> (batch, target, width).
 
     What neither route can write gets `FLOOR`, or with `exact` no probability at all. `log_kept` (batch, target, 1) is
     what bans will leave of `P_vocab`. The gate opens so far that, after them, the routes still weigh as `p_gen` says.
+    Without gradients, the result may be written to `out`.
     """
     vocab = log_vocab.shape[-1]
     nothing = -math.inf if exact else math.log(FLOOR)
@@ -82,7 +84,7 @@ def log_mixture(
     # Only the source's own ids differ from the generated part, so all but one pass is as narrow as the source.
     in_place = not (torch.is_grad_enabled() or torch.compiler.is_compiling())
     if in_place:
-        mixture = log_vocab.new_empty(*log_vocab.shape[:2], width)
+        mixture = log_vocab.new_empty(*log_vocab.shape[:2], width) if out is None else out
         weight = mixture.scatter_(-1, ids, 0).scatter_add_(-1, ids, pointer).gather(-1, ids)
         torch.add(log_vocab, log_gate, out=mixture[..., :vocab])
         mixture[..., vocab:] = nothing

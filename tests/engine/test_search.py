@@ -16,7 +16,7 @@ from pgn_hf.constraints.verbatim import VerbatimLogitsProcessor
 from pgn_hf.engine import engine, lean_steps
 from pgn_hf.engine.best import best
 from pgn_hf.engine.families import FAMILIES
-from pgn_hf.engine.lean_cache import LeanCache
+from pgn_hf.engine.lean_cache import LeanCache, Tables
 from pgn_hf.engine.lean_steps import LeanSteps, can_be_lean
 from pgn_hf.engine.stock_steps import StockSteps
 from pgn_hf.modeling.generation_settings import settings_of
@@ -143,7 +143,7 @@ def test_padding_may_stand_on_either_side(kind, mask):
     assert_as_stock(pair(kind)[0], rows, max_new_tokens=6)
 
 
-def test_the_cache_grows_past_the_expected_length():
+def test_the_cache_grows():
     model, tokenizer = pair("t5")
     for beams in 1, 2:
         options = {"suppress_tokens": [1], "max_new_tokens": 25, "no_repeat_ngram_size": 2, "num_beams": beams}
@@ -208,14 +208,15 @@ def test_a_finished_row_leaves_at_once(kind, monkeypatch):
 
 
 def test_reordering_beams_copies_no_keys():
-    cache = LeanCache(torch.zeros(1, 2, 1, 1, 3, 4), torch.zeros(1, 1, 1, 3), beams=2, capacity=4)
+    cache = LeanCache([Tables(torch.zeros(1, 1, 4, 3), torch.zeros(1, 1, 3, 4))], torch.ones(1, 3), beams=2, scale=1)
     cache.extend(1, None)
-    cache.write(0, torch.randn(2, 1, 1, 1, 2, 4))
-    own, version = cache.own, cache.own._version
+    cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[10.0], [20.0]]).repeat(1, 4))
+    before = [(table, table._version) for table in cache.own[0]]
     cache.keep(torch.tensor([1, 1]), None)
-    assert cache.own is own
-    assert own._version == version
-    assert cache.extend(1, None).isfinite().tolist() == [[[[False, True, True, False], [False, True, False, True]]]]
+    assert all(now is old and now._version == version for now, (old, version) in zip(cache.own[0], before, strict=True))
+    cache.extend(1, None)
+    read = cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[2.0], [4.0]]).repeat(1, 4))
+    assert read[:, 0].tolist() == [11, 12]
 
 
 class _Elsewhere(TorchFunctionMode):
