@@ -2,7 +2,9 @@
 
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 
 def _is_the_command() -> bool:
@@ -30,11 +32,22 @@ if not _is_the_command():
     from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
     from .modeling.modeling_pointer_network import PointerNetworkModel
     from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-    from .training.callback import PointerGeneratorCallback
-    from .training.collator import SwappingCollator
     from .training.word_vocabulary import build_word_tokenizer
 elif signal.getsignal(signal.SIGINT) is signal.default_int_handler:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until then, Ctrl-C ends it without a traceback.
+
+# These bring in data sets, metrics and adapters, which would cost a program that only decodes 100 MB.
+_FOR_TRAINING = {"PointerGeneratorCallback": ".training.callback", "SwappingCollator": ".training.collator"}
+if TYPE_CHECKING:
+    from .training.callback import PointerGeneratorCallback
+    from .training.collator import SwappingCollator
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FOR_TRAINING:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_FOR_TRAINING[name], __name__), name)
+
 
 __all__ = [
     "Alignment",

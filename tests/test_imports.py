@@ -1,6 +1,8 @@
 """Imports point one way: a part of the package uses only those before it. docs/architecture.md has the map."""
 
 import ast
+import subprocess
+import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -36,3 +38,12 @@ def test_imports_point_one_way(part):
             library, _, inner = imported.partition(".")
             assert library != "pgn_hf" or inner.partition(".")[0] in allowed, f"{file.name} imports {imported}"
             assert name not in WITHOUT_A_MODEL or library not in ("torch", "transformers"), file.name
+
+
+def test_a_program_that_only_decodes_loads_no_library_for_tables_or_training():
+    code = (
+        "import sys, pgn_hf\n"
+        "assert not (loaded := {'datasets', 'pandas', 'peft', 'nltk'} & sys.modules.keys()), loaded\n"
+        "assert all(hasattr(pgn_hf, name) for name in pgn_hf.__all__) and not hasattr(pgn_hf, 'nothing')"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

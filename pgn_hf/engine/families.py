@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 class Attention(NamedTuple):
     norm: nn.Module
-    query: nn.Module
-    key: nn.Module
-    value: nn.Module
-    out: nn.Module
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    out: nn.Linear
     heads: int
     scale: float
 

@@ -5,7 +5,7 @@ column, and of the values' rows by the softmax. For one query at a time, `embedd
 of matrices, reads half precision as it is, and takes its rows from anywhere.
 """
 
-from itertools import chain
+import math
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _SPARE_POSITIONS = 16
+_ROOM = 4
+"""The first block of memory holds this many times what the first pass needs. A CPU pays only for what is used."""
 
 
 class _Bags(NamedTuple):
@@ -34,14 +36,16 @@ class _Bags(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """One layer's."""
+    keys: Tensor  # (layers, sources, heads, width, columns)
+    values: Tensor  # (layers, sources, heads, columns, width)
 
-    keys: Tensor  # (sources, heads, width, columns)
-    values: Tensor  # (sources, heads, columns, width)
-
-    def resized(self, sources: int, columns: int) -> "Tables":
-        more = columns - self.keys.shape[3]
-        return Tables(F.pad(self.keys[:sources], (0, more)), F.pad(self.values[:sources], (0, 0, 0, more)))
+    @classmethod
+    def within(cls, room: Tensor, sources: int, heads: int, width: int, columns: int) -> "Tables":
+        """At the start of `room` (2, layers, size). One large block of memory leaves no gaps behind, as many would."""
+        keys, values = room[..., : sources * heads * width * columns]
+        return cls(
+            keys.view(len(keys), sources, heads, width, columns), values.view(len(keys), sources, heads, columns, width)
+        )
 
 
 class LeanCache:
@@ -51,9 +55,10 @@ class LeanCache:
     The live sources are the first `sources` of each table. Queries are (rows * steps, heads * width).
     """
 
-    def __init__(self, cross: list[Tables], mask: Tensor, beams: int, scale: float) -> None:
-        self.cross, self.own = cross, [tables.resized(len(mask), 0) for tables in cross]
-        self.sources, self.heads, self.width, self.source_length = cross[0].keys.shape
+    def __init__(self, cross: Tables, mask: Tensor, beams: int, scale: float) -> None:
+        layers, self.sources, self.heads, self.width, self.source_length = cross.keys.shape
+        self.room = cross.keys.new_empty(2, layers, 0)
+        self.cross, self.own = cross, Tables.within(self.room, self.sources, self.heads, self.width, 0)
         self.beams, self.scale, self.length, self.steps = beams, scale, 0, 0
         padding = torch.where(mask.bool(), 0.0, torch.finfo(torch.float32).min)
         self.padding = padding.repeat_interleave(beams, dim=0)[:, None, None]
@@ -62,11 +67,9 @@ class LeanCache:
     def extend(self, steps: int, bias: Tensor | None) -> None:
         """Get ready for a pass of so many steps. `bias` (heads, steps, length) is added to its self-attention."""
         past, length, beams, device = self.length, self.length + steps, self.beams, self.columns.device
-        if length * beams > self.own[0].keys.shape[3]:
+        if length * beams > self.own.keys.shape[4]:
             # A sum reads all of the keys' columns, so few are spare.
-            positions = past + max(steps, _SPARE_POSITIONS, past // 4)
-            for layer, tables in enumerate(self.own):
-                self.own[layer] = tables.resized(self.sources, positions * beams)
+            self._widen(beams * (length + -length % _SPARE_POSITIONS))
         if steps != self.steps:
             tables = torch.arange(self.sources * self.heads, device=device).view(-1, 1, 1, self.heads, 1)
             self.tables = tables.expand(-1, beams, steps, -1, -1).flatten(0, 1)  # (rows, steps, heads, 1)
@@ -78,12 +81,22 @@ class LeanCache:
 
         new = torch.arange(past * beams, length * beams, device=device).view(steps, beams).T
         self.columns = torch.cat([self.columns[:, :past], new.repeat(self.sources, 1)], dim=1)
-        self.of_ancestors = _Bags.of(self.tables * self.own[0].keys.shape[3] + self.columns[:, None, None])
+        self.of_ancestors = _Bags.of(self.tables * self.own.keys.shape[4] + self.columns[:, None, None])
         later = torch.full((steps, length), -torch.inf, device=device).triu(past + 1)[:, None]
         self.bias = later if bias is None else (later + bias.transpose(0, 1)).contiguous()
 
+    def _widen(self, columns: int) -> None:
+        """In the same memory while that lasts, since sources leave as the rest grow."""
+        shape, more = (self.sources, self.heads, self.width, columns), columns - self.own.keys.shape[4]
+        if math.prod(shape) > self.room.shape[2]:
+            self.room = self.room.new_empty(*self.room.shape[:2], math.prod(shape) * (2 if self.length else _ROOM))
+        old, self.own = self.own, Tables.within(self.room, *shape)
+        for layer, (keys, values) in enumerate(zip(*old, strict=True)):
+            self.own.keys[layer] = F.pad(keys[: self.sources], (0, more))
+            self.own.values[layer] = F.pad(values[: self.sources], (0, 0, 0, more))
+
     def attend_to_itself(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        keys, values = self.own[layer]
+        keys, values = self.own.keys[layer], self.own.values[layer]
         new = slice((self.length - self.steps) * self.beams, self.length * self.beams)
         shape = (self.sources, self.beams, self.steps, self.heads, self.width)
         keys[: self.sources, :, :, new] = key.view(shape).permute(0, 3, 4, 2, 1).flatten(3)
@@ -98,7 +111,7 @@ class LeanCache:
 
     def attend_to_source(self, layer: int, query: Tensor) -> tuple[Tensor, Tensor]:
         """What is read, and the weights (rows, steps, heads, source)."""
-        keys, values = self.cross[layer]
+        keys, values = self.cross.keys[layer], self.cross.values[layer]
         weights = torch.add(self.padding, self._scores(keys, query), alpha=self.scale).softmax(-1)
         return self.of_source.sum(values, weights).float().view(len(query), -1), weights
 
@@ -112,6 +125,6 @@ class LeanCache:
             return
         for place, source in enumerate(sources):
             if place != source:
-                for table in chain(*self.own, *self.cross):
-                    table[place] = table[source]
+                for table in *self.own, *self.cross:
+                    table[:, place] = table[:, source]
         self.sources, self.padding, self.steps = len(sources), self.padding[rows], 0

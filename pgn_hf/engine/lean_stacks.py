@@ -18,8 +18,8 @@ from .lean_cache import LeanCache, Tables
 from .products import Products
 
 Function = Callable[[Tensor], Tensor]
-_TOKENS_AT_ONCE = 1024
-"""On a CPU, the encoder takes about this many through all its layers, so that their states stay in the caches."""
+_TOKENS_AT_ONCE = 768
+"""On a CPU, the encoder takes up to this many through all its layers, so that their states stay in the caches."""
 
 
 def _norm(module: Any) -> Function:
@@ -118,20 +118,18 @@ class LeanDecoder(_Stack):
         cross = [block.attentions[1] for block in self.blocks]
         self.cross = [_Residual(each, (each.query,), family, products) for each in cross]
         self.readers = [(products(each.key), products(each.value)) for each in cross]
+        self.width = cross[0].key.out_features // self.heads
         self.cache_dtype = torch.float16 if products.int8 else torch.float32
 
     def start(self, memory: Tensor, mask: Tensor, beams: int) -> LeanCache:
         """`memory` (sources, source, width) is the encoder's states."""
         present = mask.nonzero(as_tuple=True)
         tokens = memory[present]
-
-        def read(reader: Function) -> Tensor:
-            states = reader(tokens).to(self.cache_dtype).unflatten(1, (self.heads, -1))
-            table = states.new_zeros(len(mask), self.heads, mask.shape[1], states.shape[2])
-            table.transpose(1, 2)[present] = states
-            return table
-
-        cross = [Tables(read(of_keys).mT.contiguous(), read(of_values)) for of_keys, of_values in self.readers]
+        shape = len(mask), self.heads, self.width, mask.shape[1]
+        cross = Tables.within(tokens.new_zeros(2, len(self.readers), math.prod(shape), dtype=self.cache_dtype), *shape)
+        for readers, keys, values in zip(self.readers, *cross, strict=True):
+            for reader, table in zip(readers, (keys.mT, values), strict=True):
+                table.transpose(1, 2)[present] = reader(tokens).to(table.dtype).view(-1, self.heads, self.width)
         return LeanCache(cross, mask, beams, self.scale)
 
     def __call__(self, ids: Tensor, cache: LeanCache) -> tuple[Tensor, list[Tensor]]:
@@ -150,7 +148,7 @@ class LeanDecoder(_Stack):
 def _parts(lengths: list[int]) -> Iterator[list[int]]:
     part: list[int] = []
     for length in lengths:
-        if sum(part) >= _TOKENS_AT_ONCE:
+        if part and sum(part) + length > _TOKENS_AT_ONCE:
             yield part
             part = []
         part.append(length)

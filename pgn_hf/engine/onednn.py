@@ -9,6 +9,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+_BLOCK = 6
 _OPERATORS = {
     "mkldnn": ("_reorder_linear_weight", "_linear_pointwise"),
     "onednn": ("qlinear_prepack", "qlinear_pointwise"),
@@ -33,18 +34,31 @@ def pack(weight: Tensor) -> Tensor:
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, add: Tensor | None, relu: bool) -> Tensor:
-    """`weight` may be packed or not. Either `add` or `relu` is applied to the result, at no cost."""
-    operator = torch.ops.mkldnn._linear_pointwise
-    if add is not None:
+    """`weight` may be packed or not. Either `add` or `relu` is applied to the result."""
+    operator, padded = torch.ops.mkldnn._linear_pointwise, _padded(inputs)
+    if add is not None and padded is inputs:
         return operator.binary(inputs, add, weight, bias, "add")
-    return operator.default(inputs, weight, bias, "relu" if relu else "none", [], "")
+    outputs = operator.default(padded, weight, bias, "relu" if relu else "none", [], "")[: len(inputs)]
+    return outputs if add is None else outputs.add_(add)
 
 
 def int8_linear(inputs: Tensor, packed: Tensor, scales: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
     """Unsigned bytes by signed ones, to float32, with one of `scales` for each output."""
-    return torch.ops.onednn.qlinear_pointwise.default(
-        inputs, 1.0, 0, packed, scales, _zero_point(), bias, 1.0, 0, torch.float32, "relu" if relu else "none", [], ""
+    operator, after = torch.ops.onednn.qlinear_pointwise.default, "relu" if relu else "none"
+    outputs = operator(
+        _padded(inputs), 1.0, 0, packed, scales, _zero_point(), bias, 1.0, 0, torch.float32, after, [], ""
     )
+    return outputs[: len(inputs)]
+
+
+def _padded(inputs: Tensor) -> Tensor:
+    """oneDNN compiles and keeps half a megabyte of code for each number of rows, so few numbers are let through.
+
+    It works through rows in blocks of 6. Padding adds up to a block, or an eighth.
+    """
+    rows = len(inputs)
+    lacking = -rows % (_BLOCK << (rows // (16 * _BLOCK)).bit_length())
+    return torch.constant_pad_nd(inputs, (0, 0, 0, lacking)) if lacking and rows > _BLOCK else inputs
 
 
 @cache

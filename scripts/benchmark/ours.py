@@ -1,4 +1,4 @@
-"""The contestants that run on Transformers: pgn_hf, and stock models."""
+"""The contestants that run on pgn_hf, and training with stock models."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from rows import LSTM_TARGET, LSTM_VOCAB
-from stock import load_stock
+from stock import Prepare, in_batches, load_stock
 from torch import Tensor
 
 import pgn_hf
@@ -20,34 +20,11 @@ from pgn_hf.modeling.copy_math import Routes
 from pgn_hf.modeling.generation_settings import settings_of
 from pgn_hf.tasks.translation.pipeline import TranslationPipeline
 
-Prepare = Callable[[Any], Callable[[], list[str] | None]]
-
-
-def _in_batches(write: Callable[[list[str]], list[str]], size: int) -> Prepare:
-    """Texts of a like length share a batch."""
-
-    def write_all(texts: list[str]) -> list[str]:
-        order = sorted(texts, key=len, reverse=True)
-        outputs = [text for at in range(0, len(order), size) for text in write(order[at : at + size])]
-        return list(map(dict(zip(order, outputs, strict=True)).__getitem__, texts))
-
-    return lambda texts: partial(write_all, texts)
-
-
-def stock_generate(name: str, prefix: str, batch_size: int, **options: Any) -> Prepare:
-    model, tokenizer = load_stock(name)
-
-    def write(texts: list[str]) -> list[str]:
-        batch = tokenizer([prefix + text for text in texts], padding=True, truncation=True, return_tensors="pt")
-        return [text.strip() for text in tokenizer.decode(model.generate(**batch, **options), skip_special_tokens=True)]
-
-    return _in_batches(write, batch_size)
-
 
 def pipeline(name: str, batch_size: int, no_copy: bool = False, **options: Any) -> Prepare:
     """Each batch is a call of its own, and pays the pipeline's check for changed weights."""
     pipe = PointerGeneratorPipeline(*load(name, no_copy=no_copy), device="cpu", batch_size=batch_size, **options)
-    return _in_batches(lambda texts: [result["generated_text"] for result in pipe(texts)], batch_size)
+    return in_batches(lambda texts: [result["generated_text"] for result in pipe(texts)], batch_size)
 
 
 def whole_file(name: str, **options: Any) -> Prepare:

@@ -60,7 +60,7 @@ def _ctranslate2(a: Namespace, name: str, sizes: Sequence[int], settings: dict[s
 def _file(a: Namespace, title: str, sizes: Sequence[int], **options: Any) -> Row:
     settings = {"name": a.model, "prefix": "translate English to German: ", "max_new_tokens": 256} | options
     contestants = {
-        "stock `generate`, batch 32": Contestant("ours.stock_generate", settings | {"batch_size": 32}),
+        "stock `generate`, batch 32": Contestant("stock.generate", settings | {"batch_size": 32}),
         "the pipeline": Contestant("ours.whole_file", settings),
         **_ctranslate2(a, "CTranslate2", sizes, settings),
         "the pipeline in int8": Contestant("ours.whole_file", settings | {"int8": True}),
@@ -98,8 +98,8 @@ def file_translate(a: Namespace) -> Row:
 def _one_at_a_time(title: str, batch: Callable[[int], Any], ctranslate2: str | None, **settings: Any) -> Row:
     settings |= {"batch_size": 1, "max_new_tokens": 64}
     contestants = {
-        "stock `generate`": Contestant("ours.stock_generate", settings),
-        "`prompt_lookup_num_tokens=11`": Contestant("ours.stock_generate", settings | {"prompt_lookup_num_tokens": 11}),
+        "stock `generate`": Contestant("stock.generate", settings),
+        "`prompt_lookup_num_tokens=11`": Contestant("stock.generate", settings | {"prompt_lookup_num_tokens": 11}),
         "drafting alone": Contestant("ours.pipeline", settings | {"tuned": False, "num_draft_tokens": 11}),
         "the engine, no drafting": Contestant("ours.pipeline", settings | {"num_draft_tokens": 0}),
         "the pipeline": Contestant("ours.pipeline", settings),
@@ -123,7 +123,7 @@ def beam(a: Namespace) -> Row:
     settings = {"name": a.model, "prefix": "summarize: ", "batch_size": 8, "num_beams": 4}
     settings |= {"min_new_tokens": 64, "max_new_tokens": 64}
     contestants = {
-        "stock `generate`": Contestant("ours.stock_generate", settings),
+        "stock `generate`": Contestant("stock.generate", settings),
         "the pipeline, `tuned=False`": Contestant("ours.pipeline", settings | {"tuned": False}),
         "the pipeline": Contestant("ours.pipeline", settings),
         "the pipeline, no copy head": Contestant("ours.pipeline", settings | {"no_copy": True}),

@@ -1,11 +1,15 @@
-"""Loads a T5 as stock Transformers has it. Of a checkpoint of ours, that is the backbone alone."""
+"""Stock Transformers, in a process without pgn_hf. Of a checkpoint of ours, it loads the T5 backbone alone."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForConditionalGeneration, T5Tokenizer
+
+Prepare = Callable[[Any], Callable[[], list[str] | None]]
 
 
 def load_stock(name: str) -> tuple[Any, Any]:
@@ -19,3 +23,24 @@ def load_stock(name: str) -> tuple[Any, Any]:
     return T5ForConditionalGeneration.from_pretrained(
         None, config=config, state_dict=weights
     ), T5Tokenizer.from_pretrained(name)
+
+
+def in_batches(write: Callable[[list[str]], list[str]], size: int) -> Prepare:
+    """Texts of a like length share a batch."""
+
+    def write_all(texts: list[str]) -> list[str]:
+        order = sorted(texts, key=len, reverse=True)
+        outputs = [text for at in range(0, len(order), size) for text in write(order[at : at + size])]
+        return list(map(dict(zip(order, outputs, strict=True)).__getitem__, texts))
+
+    return lambda texts: partial(write_all, texts)
+
+
+def generate(name: str, prefix: str, batch_size: int, **options: Any) -> Prepare:
+    model, tokenizer = load_stock(name)
+
+    def write(texts: list[str]) -> list[str]:
+        batch = tokenizer([prefix + text for text in texts], padding=True, truncation=True, return_tensors="pt")
+        return [text.strip() for text in tokenizer.decode(model.generate(**batch, **options), skip_special_tokens=True)]
+
+    return in_batches(write, batch_size)

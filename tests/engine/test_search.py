@@ -208,12 +208,12 @@ def test_a_finished_row_leaves_at_once(kind, monkeypatch):
 
 
 def test_reordering_beams_copies_no_keys():
-    cache = LeanCache([Tables(torch.zeros(1, 1, 4, 3), torch.zeros(1, 1, 3, 4))], torch.ones(1, 3), beams=2, scale=1)
+    cache = LeanCache(Tables.within(torch.zeros(2, 1, 12), 1, 1, 4, 3), torch.ones(1, 3), beams=2, scale=1)
     cache.extend(1, None)
     cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[10.0], [20.0]]).repeat(1, 4))
-    before = [(table, table._version) for table in cache.own[0]]
+    before = [(table, table._version) for table in cache.own]
     cache.keep(torch.tensor([1, 1]), None)
-    assert all(now is old and now._version == version for now, (old, version) in zip(cache.own[0], before, strict=True))
+    assert all(now is old and now._version == version for now, (old, version) in zip(cache.own, before, strict=True))
     cache.extend(1, None)
     read = cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[2.0], [4.0]]).repeat(1, 4))
     assert read[:, 0].tolist() == [11, 12]

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 
 import regex
 
-from ...data.glossary import read_glossary
 from ...data.text import FilePath
 from ...documents.units import Span
 from ...notes import note
@@ -60,6 +59,8 @@ class Glossary:
 
 def glossary_of(given: Mapping[str, str] | FilePath | None, language: str | None) -> Glossary:
     if isinstance(given, str | os.PathLike):
+        from ...data.glossary import read_glossary  # Its libraries take 100 MB, which most programs can do without.
+
         return Glossary(read_glossary(given, language))
     if not isinstance(given, Mapping | None):
         raise ValueError(f"`glossary` is {given!r:.60}. Give a dict of terms and translations, or a table's path.")
