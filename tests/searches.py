@@ -8,13 +8,13 @@ from pgn_hf.modeling.generation_settings import settings_of
 
 def searched(model, rows, engine=None, constraints=None, int8=False, **options):
     inputs = rows["input_ids"], rows["attention_mask"]
-    return (engine or Engine()).search(model, *inputs, settings_of(model, options), constraints, int8)[0]
+    return (engine or Engine()).search(model, *inputs, settings_of(model, options), constraints, int8).sequences
 
 
 def assert_as_stock(model, rows, engine=None, constraints=None, **options):
     settings = settings_of(model, options | {"num_draft_tokens": None})
     torch.manual_seed(0)
-    expected, _ = stock_search(model, rows["input_ids"], rows["attention_mask"], settings, constraints)
+    expected = stock_search(model, rows["input_ids"], rows["attention_mask"], settings, constraints).sequences
     torch.manual_seed(0)
     found = searched(model, rows, engine, constraints, **options)
     assert found == [padded[: len(ids)] for ids, padded in zip(found, expected, strict=True)]

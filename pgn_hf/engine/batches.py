@@ -39,6 +39,8 @@ def in_batches(
         longest = lengths[waiting[0]]
         fitting = min(CPU_TOKENS / (longest + beams * expected_length(longest, settings)), CPU_ROWS / beams)
         size = max(1, min(int(share * fitting), most or len(waiting), len(waiting)))
+        if size < len(waiting) < 2 * size:  # The last few would be slow by themselves.
+            size = (len(waiting) + 1) // 2
         try:
             result = run(waiting[:size])
         except (RuntimeError, MemoryError) as error:

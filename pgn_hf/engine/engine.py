@@ -4,10 +4,11 @@ The stock `generate` checks the settings and makes their processors, and then ca
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig, LogitsProcessorList, PreTrainedModel
@@ -24,6 +25,7 @@ from ..modeling.source_encoder import SourceEncoder
 from .families import FAMILIES
 from .lean_stacks import LeanEncoder
 from .lean_steps import LeanSteps, can_be_lean
+from .looks import Looks
 from .products import Copies, Products
 from .rows import Rows, Steps
 from .search import beam_search, greedy
@@ -31,7 +33,7 @@ from .stock_steps import StockSteps
 
 DRAFT_TOKENS = 11
 """With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
-MANY_ROWS = 32
+MANY_SOURCES = 16
 """From this many on, packed weights save too little time to be worth their memory."""
 _FOR_ALL_ROWS = (
     *("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "decoder_input_ids", "max_time"),
@@ -40,12 +42,20 @@ _FOR_ALL_ROWS = (
 """What `is_plain_search` allows, but may count on a batch's rows staying where they are."""
 
 
+class Found(NamedTuple):
+    """Each source's outputs in a run, from the decoder's start on. `generate` pads those that end early."""
+
+    sequences: list[list[int]]
+    encoder_states: Tensor
+    looks: list[np.ndarray] | None = None
+    """The mean cross-attention of the heads that were asked for, where the search has it for nothing."""
+
+
 class Engine:
     """Keeps the packed or quantised copies of a model's weights between batches. The model stays as it was."""
 
     def __init__(self) -> None:
         self.copies: Copies = {}
-        self.packs = True
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy starts empty, because packed tensors can't be pickled."""
@@ -60,12 +70,11 @@ class Engine:
         settings: GenerationSettings,
         constraints: ConstraintProcessor | None = None,
         int8: bool = False,
-    ) -> tuple[list[list[int]], Tensor]:
-        """Each source's outputs in a run, from the decoder's start on, and the encoder's states."""
+        heads: Sequence[Sequence[int]] = (),
+    ) -> Found:
+        """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
-        # A job of many rows often ends in a small batch, which must not pack after all.
-        self.packs &= len(source_ids) * beams < MANY_ROWS
-        products = Products(model, self.copies, int8, self.packs)
+        products = Products(model, self.copies, int8, pack=len(source_ids) < MANY_SOURCES)
         if not takes(model, settings):
             with products.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)
@@ -80,17 +89,20 @@ class Engine:
         loop = partial(_loop, settings.end_ids, drafters, moving)
 
         if not is_lean:
-            with products.for_stock_layers():
+            with products.for_one_pass().for_stock_layers():
                 encoded = model.get_encoder()(input_ids=source_ids, attention_mask=mask)
-                options |= {"encoder_outputs": copy.copy(encoded), "custom_generate": partial(loop, None)}
-                return model.generate(**options), encoded.last_hidden_state
+            with products.for_stock_layers():
+                options |= {"encoder_outputs": copy.copy(encoded), "custom_generate": partial(loop, None, None)}
+                return Found(model.generate(**options), encoded.last_hidden_state)
         with torch.inference_mode():
-            encoded = _lean_encoder(model, products)(source_ids, mask)
+            encoded = _lean_encoder(model, products.for_one_pass())(source_ids, mask)
             lean = partial(LeanSteps, model, products, encoded, mask, beams)
             # `generate` would repeat the states for each beam, and copy the config three times to make a cache.
             options["encoder_outputs"] = type(encoded)(**{**encoded, "last_hidden_state": mask[..., None]})
             options["cache"] = EncoderDecoderCache(DynamicCache(), DynamicCache())
-            return model.generate(**options, custom_generate=partial(loop, lean)), encoded.last_hidden_state
+            looks = Looks(heads, beams) if heads else None
+            sequences = model.generate(**options, custom_generate=partial(loop, lean, looks))
+        return Found(sequences, encoded.last_hidden_state, looks and looks.of(sequences, len(mask)))
 
 
 def takes(model: PreTrainedModel, settings: GenerationSettings) -> bool:
@@ -110,15 +122,15 @@ def stock_search(
     mask: Tensor,
     settings: GenerationSettings,
     constraints: ConstraintProcessor | None = None,
-) -> tuple[list[list[int]], Tensor]:
-    """The same through the model's own `generate`. Outputs that end early are padded."""
+) -> Found:
+    """The same through the model's own `generate`."""
     options = _options(model, settings, constraints) | {"return_dict_in_generate": True}
     if not has_head(model.config):
         options |= drafting_options(model, source_ids, settings)
     inputs = {"input_ids": source_ids, "attention_mask": mask}
     encoded = model.get_encoder()(**inputs)
     states = encoded.last_hidden_state  # `generate` puts a copy for each beam in their place.
-    return model.generate(**inputs, encoder_outputs=encoded, **options).sequences.tolist(), states
+    return Found(model.generate(**inputs, encoder_outputs=encoded, **options).sequences.tolist(), states)
 
 
 def _options(model: PreTrainedModel, settings: GenerationSettings, constraints: Any) -> dict[str, Any]:
@@ -141,6 +153,7 @@ def _loop(
     drafters: list[Drafter] | None,
     constraints: MovingConstraints | None,
     lean: Callable[..., Steps] | None,
+    looks: Looks | None,
     model: PreTrainedModel,
     input_ids: Tensor,
     logits_processor: LogitsProcessorList,
@@ -150,5 +163,5 @@ def _loop(
 ) -> list[list[int]]:
     config, state = generation_config, inputs.get("decoding_state")
     steps = lean(state) if lean else StockSteps(model, inputs)
-    rows = Rows(steps, input_ids, config.num_beams, logits_processor, state, constraints)
+    rows = Rows(steps, input_ids, config.num_beams, logits_processor, state, constraints, looks)
     return beam_search(rows, ends, config) if config.num_beams > 1 else greedy(rows, ends, config.max_length, drafters)

@@ -117,7 +117,8 @@ class LeanDecoder(_Stack):
         super().__init__(stock, family, products)
         cross = [block.attentions[1] for block in self.blocks]
         self.cross = [_Residual(each, (each.query,), family, products) for each in cross]
-        self.readers = [(products(each.key), products(each.value)) for each in cross]
+        once = products.for_one_pass()
+        self.readers = [(once(each.key), once(each.value)) for each in cross]
         self.width = cross[0].key.out_features // self.heads
         self.cache_dtype = torch.float16 if products.int8 else torch.float32
 

@@ -1,5 +1,6 @@
 """A model's decoding steps over the lean stacks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -43,6 +44,8 @@ def can_be_lean(model: PreTrainedModel, beams: int) -> bool:
 class LeanSteps:
     """The head takes a source's beams for steps of one row, so nothing of the source is repeated for them."""
 
+    attentions: Sequence[Tensor]
+
     def __init__(
         self,
         model: Any,
@@ -69,7 +72,7 @@ class LeanSteps:
     def __call__(self, ids: Tensor) -> Tensor:
         (rows, steps), cache = ids.shape, self.cache
         check_target_length(cache.length + steps, self.limit)
-        states, attentions = self.decoder(ids if self.state is None else self.model.backbone_ids(ids), cache)
+        states, self.attentions = self.decoder(ids if self.state is None else self.model.backbone_ids(ids), cache)
         logits = self.output_layer(states * self.state_scale)
         if self.logit_bias is not None:
             logits += self.logit_bias
@@ -78,8 +81,8 @@ class LeanSteps:
 
         config, state = self.model.config, self.state
         states, logits = (tensor.unflatten(0, (cache.sources, -1)) for tensor in (states, logits))
-        attentions = [attentions[layer].view(*states.shape[:2], cache.heads, -1) for layer in config.pointer_layers]
-        attentions = [weights.transpose(1, 2) for weights in attentions]
+        shape = *states.shape[:2], cache.heads, -1
+        attentions = [self.attentions[layer].view(shape).transpose(1, 2) for layer in config.pointer_layers]
         p_gen, pointer = self.model.copy_head(states, attentions, self.memory, self.pointer_mask, state.memo)
         state.pointer = pointer.view(rows, steps, -1)
         log_vocab, log_kept = torch.log_softmax(logits, -1, out=logits), None

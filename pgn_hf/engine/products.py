@@ -1,5 +1,6 @@
 """Which product stands in for which of a model's linear layers, and the copies of weights that some of them keep."""
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -50,6 +51,12 @@ class Products:
             self.made[key] = self._make(weights, tensors, key)
         return self.made[key]
 
+    def for_one_pass(self) -> "Products":
+        """For layers that read all of a batch's tokens at once, which packing does not make faster."""
+        other = copy.copy(self)
+        other.pack = False
+        return other
+
     def for_stock_layers(self) -> AbstractContextManager[Any]:
         """A context in which this thread's calls of `linear` on the model's weights go to the products."""
         return _Redirection(self) if self.large else nullcontext()
@@ -60,16 +67,16 @@ class Products:
         kind: type[Product] = PackedProduct
         if self.int8:
             kind = Int8Logits if weights[0].weight is self.output_weight else Int8Product
-        copy = self.copies.get(key)
-        if copy is not None and type(copy.product) is not kind:
-            copy = None
-        if copy is None and not (self.int8 or self.pack):
+        kept = self.copies.get(key)
+        if kept is not None and type(kept.product) is not kind:
+            kept = None
+        if kept is None and not (self.int8 or self.pack):
             return OneDnnProduct(weights)
         versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
         sample = torch.cat([part for tensor in tensors for part in _sample(tensor)])
-        if copy is None or versions != copy.versions or not torch.equal(sample, copy.sample):
-            copy = self.copies[key] = Copy(kind(weights), tensors, versions, sample)
-        return copy.product
+        if kept is None or versions != kept.versions or not torch.equal(sample, kept.sample):
+            kept = self.copies[key] = Copy(kind(weights), tensors, versions, sample)
+        return kept.product
 
 
 def check_int8(model: PreTrainedModel) -> None:

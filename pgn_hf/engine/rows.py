@@ -1,5 +1,6 @@
 """The hypotheses that a search is still writing, with all that follows them around."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import torch
@@ -9,9 +10,13 @@ from transformers import LogitsProcessorList
 from ..constraints.processor import MovingConstraints
 from ..modeling.decoding import DecodingState
 from ..modeling.own_loops import process_in_place
+from .looks import Looks
 
 
 class Steps(Protocol):
+    attentions: Sequence[Tensor]
+    """The last pass's cross-attention, if these steps have it: (rows, steps, heads, source) for each layer."""
+
     def __call__(self, ids: Tensor) -> Tensor:
         """Read more ids (rows, steps), and score what may follow each: (rows, steps, width), in float32."""
 
@@ -32,15 +37,29 @@ class Rows:
         processors: LogitsProcessorList,
         state: DecodingState | None,
         constraints: MovingConstraints | None,
+        looks: Looks | None,
     ) -> None:
         self.steps, self.ids, self.beams = steps, ids, beams
-        self.processors, self.state, self.constraints = processors, state, constraints
+        self.processors, self.state, self.looks = processors, state, looks
+        self.followers = [each for each in (constraints, looks) if each is not None]
         self.sources = list(range(len(ids) // beams))
         """Each live source's number in the batch."""
-        if constraints is not None:
-            constraints.start(ids.tolist())
+        for follower in self.followers:
+            follower.start(ids.tolist())
 
-    def process(self, scores: Tensor) -> Tensor:
+    def read(self, draft: Sequence[int] = ()) -> Tensor:
+        """Score what may follow the last ids, and each token of a lone row's draft."""
+        fed = self.ids[:, -1:]
+        scores = self.steps(torch.cat([fed, fed.new_tensor([draft])], dim=1) if draft else fed)
+        self.pointers = None if self.state is None else self.state.pointer
+        return scores
+
+    def process(self, scores: Tensor, step: int = 0) -> Tensor:
+        """Apply the settings to the scores (rows, width) of that pass's step. The rows must have come that far."""
+        if self.state is not None and self.pointers is not None:
+            self.state.pointer = self.pointers[:, step : step + 1]
+        if self.looks is not None:
+            self.looks.read(self.steps.attentions, step)
         return process_in_place(self.processors, self.ids, scores)
 
     def advance(self, choices: list[list[tuple[int, int]]]) -> None:
@@ -57,8 +76,8 @@ class Rows:
         pairs = [pair for place in places for pair in choices[place]]
         parents, tokens = self.ids.new_tensor(pairs).T
         self.ids = torch.cat([self.ids[parents], tokens[:, None]], dim=1)
-        if self.constraints is not None:
-            self.constraints.advance(pairs)
+        for follower in self.followers:
+            follower.advance(pairs)
         if left or self.beams > 1:
             self.steps.keep(parents, left)
         if left and self.state is not None:

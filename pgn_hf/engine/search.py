@@ -18,20 +18,16 @@ def greedy(rows: Rows, ends: list[int], max_length: int, drafters: list[Drafter]
     pointer: list[float] | None = None
     while rows.sources:
         drafter = drafters[rows.sources[0]] if drafters and len(rows.sources) == 1 else None
-        fed, draft = rows.ids[:, -1:], []
+        draft = []
         if drafter:
             so_far = written[rows.sources[0]]
             draft = drafter(so_far, pointer, first=len(so_far) == 1)[: drafter.room(len(so_far), max_length)]
-            fed = torch.cat([fed, fed.new_tensor([draft])], dim=1)
-        logits = rows.steps(fed)
-        pointers = None if rows.state is None else rows.state.pointer
+        logits = rows.read(draft)
 
         for step, guess in enumerate([*draft, None]):
-            if rows.state is not None and pointers is not None:
-                rows.state.pointer = pointers[:, step : step + 1]
-            _, tokens = best(rows.process(logits[:, step]), 1)
-            if drafter and pointers is not None:
-                ((token, *pointer),) = torch.cat([tokens.float(), pointers[:, step].to(tokens.device)], 1).tolist()
+            _, tokens = best(rows.process(logits[:, step], step), 1)
+            if drafter and rows.pointers is not None:
+                ((token, *pointer),) = torch.cat([tokens.float(), rows.pointers[:, step].to(tokens.device)], 1).tolist()
                 chosen = [int(token)]
             else:
                 chosen = tokens[:, 0].tolist()
@@ -55,7 +51,7 @@ def beam_search(rows: Rows, ends: list[int], config: GenerationConfig) -> list[l
     searches = [Beams(config, len(ends), 1, [*start, *ends[:1]]) for start in written[::beams]]
     while rows.sources:
         live = [searches[source] for source in rows.sources]
-        scores = rows.steps(rows.ids[:, -1:])[:, 0]
+        scores = rows.read()[:, 0]
         if rows.state is None:  # A copy head's are log-probabilities already.
             scores = scores.log_softmax(-1)
         scores, tokens = best(rows.process(scores), live[0].candidates)

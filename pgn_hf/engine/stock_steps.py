@@ -1,5 +1,6 @@
 """A model's decoding steps over its own layers, for any backbone, adapter and number format."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from ..modeling.pointer_attention import SharedSourceCache
 
 class StockSteps:
     """`inputs` are those that `generate` has made ready. Their tensors have a row for each beam, or for each source."""
+
+    attentions: Sequence[Tensor] = ()
 
     def __init__(self, model: PreTrainedModel, inputs: dict[str, Any]) -> None:
         self.model, self.inputs, self.cache = model, inputs, inputs.pop("cache", None)

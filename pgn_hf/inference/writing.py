@@ -2,19 +2,20 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..alignment.heads import alignment_heads
 from ..alignment.outputs import align_outputs, rewrite
 from ..alignment.restoration import restore_outputs
 from ..alignment.trace import trace
 from ..alignment.words import Alignment
 from ..constraints.processor import ConstraintProcessor
-from ..engine.engine import Engine, stock_search
+from ..engine.engine import Engine, Found, stock_search
+from ..engine.families import FAMILIES
+from ..modeling.backbones import backbone_config
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note, note
@@ -38,9 +39,13 @@ def write(
     processor = (
         ConstraintProcessor(tokenizer, by_source, generation["no_repeat_ngram_size"]) if settings.rules else None
     )
-    search = partial(engine.search, int8=settings.int8) if settings.tuned else stock_search
-    sequences, states = search(model, batch["input_ids"], batch["attention_mask"], generation, processor)
-    outputs = list(_decode(tokenizer, batch, sequences, states, settings))
+    job = model, batch["input_ids"], batch["attention_mask"], generation, processor
+    if settings.tuned:
+        has_heads = settings.align and backbone_config(model).model_type in FAMILIES
+        found = engine.search(*job, settings.int8, alignment_heads(model, tokenizer) if has_heads else ())
+    else:
+        found = stock_search(*job)
+    outputs = list(_decode(tokenizer, batch, found, settings))
     # The constraints have the last word, so no repair can break what they promise.
     restore_outputs(model, tokenizer, outputs, settings.prefix, settings.language, settings.restore)
 
@@ -73,10 +78,10 @@ def unwritten(tokenizer: PointerGeneratorTokenizer, source: str, settings: Setti
 def _decode(
     tokenizer: PointerGeneratorTokenizer,
     batch: Mapping[str, Any],
-    sequences: list[list[int]],
-    states: Tensor,
+    found: Found,
     settings: Settings,
 ) -> Iterator[Output]:
+    sequences, states, looks = found
     texts = tokenizer.batch_decode(sequences, source_oovs=batch["source_oovs"], skip_special_tokens=True)
     for number, (text, sequence) in enumerate(zip(texts, sequences, strict=True)):
         row = number // settings.sequences
@@ -85,6 +90,8 @@ def _decode(
         ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
         output = Output(batch["sources"][row], text, ids, source_ids, offsets, batch["source_oovs"][row])
         output.encoder_states = states[row, present.to(states.device)]
+        if looks is not None and ids[-1] in tokenizer.all_special_ids:  # Any other last token has yet to be read.
+            output.attention = looks[number][:, present.cpu().numpy()]
         if batch["source_truncated"][row]:
             output.notes.append(_source_cut(output, settings))
         output.notes += _losses(output, tokenizer, settings)

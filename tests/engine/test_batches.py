@@ -48,7 +48,7 @@ def test_running_out_of_memory_halves_the_batch_for_good(error):
             raise error
 
     assert [row for rows, _ in in_batches(run, [5] * 18, settings(), CPU) for row in rows] == list(range(18))
-    assert tried == [18, 9, 4, 4, 4, 4, 2]
+    assert tried == [18, 9, 4, 4, 4, 3, 3]
     with pytest.raises(type(error), match="memory"):
         list(in_batches(lambda rows: run(rows, room=0), [5] * 3, settings(), CPU))
 

@@ -27,7 +27,7 @@ def scores(model, rows, used=None, **options):
     """Of the first step, as the search sees them."""
     seen, process = [], engine.Rows.process
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine.Rows, "process", lambda self, each: seen.append(each.clone()) or process(self, each))
+        patch.setattr(engine.Rows, "process", lambda self, each, _: seen.append(each.clone()) or process(self, each))
         searched(model, rows, used, max_new_tokens=1, **options)
     return seen[0].exp()
 
@@ -139,7 +139,7 @@ def test_the_next_batch_sees_a_change(change):
     assert all(any(copy.tensors[0] is each for each in model.parameters()) for copy in used.copies.values())
 
 
-def test_weights_are_packed_once_and_only_for_jobs_of_few_rows():
+def test_weights_are_packed_once_and_only_for_few_sources():
     model, tokenizer = tiny.wrapped()
     used, copies = Engine(), []
     for _ in range(2):
@@ -149,8 +149,7 @@ def test_weights_are_packed_once_and_only_for_jobs_of_few_rows():
     assert all(first is second for first, second in zip(*copies, strict=True))
 
     used = copy.deepcopy(used)
-    for sources in engine.MANY_ROWS, 1:
-        assert_as_stock(model, tiny.batch(tokenizer, ["a dog"] * sources), used, max_new_tokens=2)
+    assert_as_stock(model, tiny.batch(tokenizer, ["a dog"] * engine.MANY_SOURCES), used, max_new_tokens=2)
     assert not used.copies
 
 

@@ -95,9 +95,9 @@ def test_each_step_has_the_stock_scores_while_sources_leave(kind, monkeypatch):
     rows = tiny.batch(tokenizer, [*tiny.SOURCES, "the mat", "a cat and a dog met"])
     steps, process = [], engine.Rows.process
 
-    def record(self, scores):
+    def record(self, scores, step=0):
         steps.append((torch.tensor(self.sources).repeat_interleave(self.beams), self.ids, scores.clone()))
-        scores = process(self, scores)
+        scores = process(self, scores, step)
         # The sources end in this order, so that the last ones move to the front.
         ending = torch.tensor([2, 6, 4, 7, 7])[steps[-1][0]] <= self.ids.shape[1]
         return scores.index_fill(1, torch.tensor(1), 0).where(ending[:, None], scores)
@@ -205,6 +205,20 @@ def test_a_finished_row_leaves_at_once(kind, monkeypatch):
     found = searched(model, rows, max_new_tokens=9, eos_token_id=ends, no_repeat_ngram_size=1, num_draft_tokens=0)
     assert fed[0] > fed[-1]
     assert sum(fed) == sum(len(ids) - 1 for ids in found)
+
+
+@pytest.mark.parametrize("kind", ["t5", "bart"])
+@pytest.mark.parametrize("options", [{}, {"num_beams": 3, "num_return_sequences": 2}, {"force_p_gen": 0}])
+def test_the_search_keeps_the_attention_that_a_pass_over_its_output_gives(kind, options):
+    model, tokenizer = pair(kind)
+    rows, heads = tiny.batch(tokenizer), [[0, 1], [2, 0]]
+    asked = settings_of(model, {"max_new_tokens": 9, "eos_token_id": uneven_ends(model, rows)} | options)
+    found = engine.Engine().search(model, rows["input_ids"], rows["attention_mask"], asked, heads=heads)
+    for number, (ids, looks) in enumerate(zip(found.sequences, found.looks, strict=True)):
+        inputs = {name: rows[name][[number * 3 // len(found.looks)]] for name in ("input_ids", "attention_mask")}
+        layers = model(**inputs, decoder_input_ids=torch.tensor([ids[:-1]]), output_attentions=True).cross_attentions
+        expected = sum(layers[layer][0, head] for layer, head in heads) / 2
+        torch.testing.assert_close(torch.from_numpy(looks), expected, atol=1e-4, rtol=1e-3)
 
 
 def test_reordering_beams_copies_no_keys():
