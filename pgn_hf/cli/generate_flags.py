@@ -55,7 +55,7 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
         "--int8", action="store_true", default=None, help="on a CPU, use 8-bit weights: faster, and some outputs change"
     )
     model.add_argument(
-        "--tuned", action=argparse.BooleanOptionalAction, help="on a CPU, trade memory for speed (default: yes)"
+        "--tuned", action=argparse.BooleanOptionalAction, help="use the engine, not stock generate (default: yes)"
     )
     decoding = add_decoding_flags(parser, _DECODING)
     decoding.add_argument("--do-sample", action=argparse.BooleanOptionalAction, help="sample each token")

@@ -8,7 +8,7 @@ from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
 from ..modeling.generation_settings import GenerationSettings
 
-CPU_TOKENS = 8192
+CPU_TOKENS = 6144
 """Of the sources, and of the outputs that their beams are expected to write. The cache grows with both."""
 CPU_ROWS = 256
 """Each row has a score for every token of the vocabulary."""
