@@ -102,7 +102,7 @@ class Engine:
             options["cache"] = EncoderDecoderCache(DynamicCache(), DynamicCache())
             looks = Looks(heads, beams) if heads else None
             sequences = model.generate(**options, custom_generate=partial(loop, lean, looks))
-        return Found(sequences, encoded.last_hidden_state, looks and looks.of(sequences, len(mask)))
+        return Found(sequences, encoded.last_hidden_state, None if looks is None else looks.of(sequences, len(mask)))
 
 
 def takes(model: PreTrainedModel, settings: GenerationSettings) -> bool:

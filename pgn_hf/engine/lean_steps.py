@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..loading.models import has_head
+from ..modeling.architecture import TappedArchitecture
 from ..modeling.backbones import architecture_of, backbone_config
 from ..modeling.copy_math import forced_gate, log_mixture
 from ..modeling.decoding import DecodingState, check_target_length
@@ -58,6 +59,7 @@ class LeanSteps:
         self.model, self.state = model, state
         backbone = model.backbone if has_head(model.config) else model
         architecture = architecture_of(backbone.config)
+        assert isinstance(architecture, TappedArchitecture)
         self.limit = architecture.sizes(backbone.config).target_positions
         self.output_layer = products(backbone.get_output_embeddings())
         self.state_scale, self.logit_bias = architecture.state_scale(backbone.config), architecture.logit_bias(backbone)
