@@ -33,13 +33,10 @@ def pack(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight, None)
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, add: Tensor | None, relu: bool) -> Tensor:
-    """`weight` may be packed or not. Either `add` or `relu` is applied to the result."""
-    operator, padded = torch.ops.mkldnn._linear_pointwise, _padded(inputs)
-    if add is not None and padded is inputs:
-        return operator.binary(inputs, add, weight, bias, "add")
-    outputs = operator.default(padded, weight, bias, "relu" if relu else "none", [], "")[: len(inputs)]
-    return outputs if add is None else outputs.add_(add)
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+    """`weight` may be packed or not."""
+    operator = torch.ops.mkldnn._linear_pointwise.default
+    return operator(_padded(inputs), weight, bias, "relu" if relu else "none", [], "")[: len(inputs)]
 
 
 def int8_linear(inputs: Tensor, packed: Tensor, scales: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:

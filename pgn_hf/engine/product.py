@@ -22,21 +22,20 @@ class Product:
         self.layers = layers
 
     def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
-        """For one layer, the result may have `add` added to it, or go through a ReLU."""
-        if len(self.layers) == 1:
-            return self._apply(inputs, *self.layers[0], add, relu)
-        return torch.cat([self._apply(inputs, *layer, None, False) for layer in self.layers], dim=1)
+        """The result may have `add` added to it, or go through a ReLU."""
+        outputs = joined([self._apply(inputs, *layer, relu) for layer in self.layers], dim=1)
+        return outputs if add is None else outputs.add_(add)
 
-    def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, add: Tensor | None, relu: bool) -> Tensor:
+    def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
         outputs = F.linear(inputs, weight, bias)
-        return outputs.relu_() if relu else outputs if add is None else outputs.add_(add)
+        return outputs.relu_() if relu else outputs
 
 
 class OneDnnProduct(Product):
     """Reads the model's own weights. On AMD's CPUs, and for a few rows on Intel's, it takes half of `linear`'s time."""
 
-    def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, add: Tensor | None, relu: bool) -> Tensor:
-        return onednn.linear(inputs, weight, bias, add, relu)
+    def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+        return onednn.linear(inputs, weight, bias, relu)
 
 
 class PackedProduct(OneDnnProduct):
@@ -46,8 +45,8 @@ class PackedProduct(OneDnnProduct):
         super().__init__([Weights(onednn.pack(joined([layer.weight for layer in layers])), joined_bias(layers))])
 
 
-def joined(parts: Sequence[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+def joined(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
 
 
 def joined_bias(layers: Sequence[Weights]) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about an hour on 2 cores.
+"""Time pgn_hf beside stock Transformers, CTranslate2 and OpenNMT-py. All rows take about 80 minutes on 2 cores.
 
     python scripts/benchmark file-greedy --translations en-de.jsonl --ctranslate2 ct2-env/bin/python
 
@@ -41,7 +41,7 @@ def race(row: Row, rounds: int, threads: int) -> dict[str, list[dict[str, Any]]]
         for name, worker in workers.items():
             answer(name, worker)
         for number in range(rounds + 1):
-            batch = json.dumps(row.batch(number))
+            batch = json.dumps(row.batch(number) if number or not row.warm_up else row.batch(0)[: row.warm_up])
             for name in list(workers)[:: -1 if number % 2 else 1]:
                 print(batch, file=workers[name].stdin, flush=True)
                 results[name].append(answer(name, workers[name]))

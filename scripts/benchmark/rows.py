@@ -29,6 +29,8 @@ class Row(NamedTuple):
     comparisons: Sequence[tuple[str, str]] = ()
     """A name stands for the fastest of the contestants that differ only in `, batch N`."""
     references: Callable[[int], list[str]] | None = None
+    warm_up: int | None = None
+    """How many texts the untimed round has, if not a whole batch. Users run a file once, with little warmed up."""
 
 
 def _texts(path: str, size: int, field: str = "source") -> Callable[[int], list[str]]:
@@ -70,7 +72,7 @@ def _file(a: Namespace, title: str, sizes: Sequence[int], **options: Any) -> Row
     comparisons += [(f"{name} in int8", name) for name in ("the pipeline", "CTranslate2")]
     comparisons += [(f"the pipeline{kind}", "stock `generate`") for kind in ("", " in int8")]
     sources, targets = (_texts(a.translations, 256, field) for field in ("source", "target"))
-    return Row(f"256 sentences into German, {title}", 3, sources, contestants, comparisons, targets)
+    return Row(f"256 sentences into German, {title}", 2, sources, contestants, comparisons, targets, 32)
 
 
 def file_bart(a: Namespace) -> Row:
@@ -82,7 +84,7 @@ def file_bart(a: Namespace) -> Row:
         **_ctranslate2(a, "CTranslate2", (8, 16), settings | stored),
     }
     title = "bart-large-cnn with its own beams, 16 paragraphs"
-    return Row(title, 2, _texts(a.paragraphs, 16), contestants, [("CTranslate2", "the pipeline")])
+    return Row(title, 2, _texts(a.paragraphs, 16), contestants, [("CTranslate2", "the pipeline")], warm_up=1)
 
 
 def file_translate(a: Namespace) -> Row:
@@ -92,7 +94,7 @@ def file_translate(a: Namespace) -> Row:
     }
     title, comparisons = "256 sentences into German, with and without the task", [("`translate`", "the pipeline")]
     sources, targets = (_texts(a.translations, 256, field) for field in ("source", "target"))
-    return Row(title, 3, sources, contestants, comparisons, targets)
+    return Row(title, 2, sources, contestants, comparisons, targets, 32)
 
 
 def _one_at_a_time(title: str, batch: Callable[[int], Any], ctranslate2: str | None, **settings: Any) -> Row:
