@@ -149,7 +149,8 @@ def _without_later_headers(
                     order = [] if row == names else _positions(names, row)
                 skipped, first = skipped + 1, first or place
                 continue
-            if has_rows and _USUAL_NAMES.union(names).issuperset(row) and has_usual_pair(row):
+            shares_names = len(set(row).intersection(names) - {""}) > 1
+            if has_rows and (shares_names or (_USUAL_NAMES.union(names).issuperset(row) and has_usual_pair(row))):
                 message = f"{place} is read as data. If it heads a second table, give it the names of the first."
                 warnings.warn(message, stacklevel=2)
         if order:

@@ -35,7 +35,7 @@ def read_sets(path: str, max_points: int, encoding: str | None = None) -> list[n
         return [_one_set(_named_points(read_records(path, _AXES, encoding), name), max_points, name)]
     lines = _lines(path, encoding, max_points)
     head = list(islice(lines, HEADER_SEARCH_ROWS))
-    lines = chain(head, lines)
+    lines = _noting_blocks(chain(head, lines), name)
     if any(_AXES.evidence(words) and len(words) == len(set(words)) for words in map(_WORD.findall, head)):
         records = read_delimited((re.sub(" +", " ", line.strip(" ")) for line in lines), " ", _AXES, name)
         return [_one_set(_named_points(records, name), max_points, name)]
@@ -68,6 +68,18 @@ def _lines(path: str, encoding: str | None, max_points: int) -> Iterator[str]:
             separator, line = declared[1], ""
         line = _COMMENT.sub("", line)
         yield line if separator in ",\t " else line.replace(separator, ";")
+
+
+def _noting_blocks(lines: Iterable[str], name: str) -> Iterator[str]:
+    """Some programs write several sets with a point a line, and a gap between them."""
+    blocks = points = 0
+    for line in lines:
+        points = points + 1 if 2 <= len(_WORD.findall(line)) < 6 and re.search(r"\d", line) else 0
+        blocks += points == 3
+        yield line
+    if blocks > 1:
+        message = f"{name} has {blocks} blocks of points, read as one set. To part them, put each on one line."
+        warnings.warn(message, stacklevel=3)
 
 
 def _narrow(text: str) -> str:

@@ -311,9 +311,10 @@ def test_joined_tables_with_marks_and_titles(sources):
         assert sources("a.csv", "\ufeffsep=;\nMy rows;\nid;text\n1;a\n" * 2) == ["a", "a"]
 
 
-def test_a_second_header_with_other_names_is_named(sources):
+@pytest.mark.parametrize("content", ["source,target\na,b\ntext,summary\nc,d", "id,text,x\n1,a,b\nid,text,y\n2,c,d"])
+def test_a_second_header_with_other_names_is_named(sources, content):
     with pytest.warns(UserWarning, match="line 3 is read as data"):
-        assert sources("a.csv", "source,target\na,b\ntext,summary\nc,d") == ["a", "text", "c"]
+        assert sources("a.csv", content) == ["a", "text", "c"]
 
 
 def test_a_text_that_is_like_its_header_stays(sources):

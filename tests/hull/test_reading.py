@@ -132,3 +132,9 @@ def test_a_bad_table_is_named(text, message, tmp_path):
     (path := tmp_path / "a.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_sets(str(path), 10_000)
+
+
+def test_blocks_of_points_are_one_set_with_a_warning(tmp_path):
+    (path := tmp_path / "a.txt").write_text("0 0\n-1.5 4\n40 0\n\n" * 2)
+    with pytest.warns(UserWarning, match="2 blocks of points"):
+        assert [points.tolist() for points in read_sets(str(path), 6)] == [TRIANGLE * 2]
