@@ -13,4 +13,5 @@ class SelfContainedModel(PreTrainedModel):
             f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}" for cls in (type(self), type(self.config))
         )
         self.config.auto_map = {"AutoConfig": config, "AutoModel": model, "AutoModelForSeq2SeqLM": model}
-        return super().save_pretrained(*args, **kwargs)
+        # Trainer resumes by the weights' present names, and would skip any that were saved under older ones.
+        return super().save_pretrained(*args, **{"save_original_format": False} | kwargs)

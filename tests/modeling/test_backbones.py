@@ -7,6 +7,7 @@ import pytest
 import tiny
 import torch
 import transformers
+from safetensors.torch import load_file
 from torch.testing import assert_close
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, pipeline
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
@@ -45,6 +46,7 @@ def check_cached_batched_and_reloaded_agree(model, tokenizer, folder):
     options |= {"suppress_tokens": [0], "return_dict_in_generate": True, "output_scores": True}
     expected = model.generate(**rows, **options)
     model.save_pretrained(folder)
+    assert load_file(folder / "model.safetensors").keys() <= model.state_dict().keys()  # As Trainer resumes.
     for output, kept in [
         (model.generate(**rows, **options, use_cache=False), slice(None)),
         (model.generate(**tiny.batch(tokenizer, tiny.SOURCES[1:2]), **options), slice(1, 2)),
@@ -67,7 +69,7 @@ def check_it_learns_to_copy(model, tokenizer):
     rows["labels"] = rows["labels"][:, -2:-1]
     for _ in range(80):
         optimizer.zero_grad()
-        if (loss := model(**rows).loss) < 0.4:
+        if (loss := model(**rows).loss) < 0.3:  # Each row then has over half.
             break
         loss.backward()
         optimizer.step()

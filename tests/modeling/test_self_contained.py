@@ -67,6 +67,7 @@ def test_each_kind_gives_the_same_output_without_the_package(tmp_path):
     marian = tiny.marian_tokenizer(tmp_path)
     checkpoints = {
         "t5": tiny.wrapped("t5"),
+        "general": tiny.wrapped("t5gemma"),
         "composite": tiny.wrapped("encoder-decoder"),
         "marian": pgn_hf.add_copy_head(tiny.backbone("marian", len(marian)), marian),
         "lstm": pgn_hf.add_copy_head(*lstm("char")),
