@@ -154,7 +154,7 @@ def _router_loss(backbone: PreTrainedModel, output: Any) -> Tensor | None:
         for kind in ("aux", "z")
         if (term := output.get(f"{side}_{kind}_loss")) is not None
     ]
-    return sum(torch.as_tensor(term).to(output.logits.device) for term in terms) if terms else None
+    return torch.stack([torch.as_tensor(term).to(output.logits.device) for term in terms]).sum() if terms else None
 
 
 def _check_attention(decoder_config: Any, needed: str) -> None:

@@ -9,7 +9,7 @@ from transformers import Cache, PreTrainedModel
 from transformers.modeling_outputs import Seq2SeqLMOutput
 from transformers.utils import can_return_tuple
 
-from .architecture import Architecture
+from .architecture import Architecture, TappedArchitecture
 from .backbones import architecture_of, build_backbone, embeddable
 from .chunked_loss import can_chunk, chunked_loss
 from .configuration_pointer_generator import PointerGeneratorConfig
@@ -208,6 +208,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             share = scored / (scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch)
             routes = gold_routes(p_gen, pointer, source_ids, labels, self.sizes.vocab, config.unk_token_id, sharing)
             if log_vocab is None:
+                assert isinstance(self.architecture, TappedArchitecture)  # Any other has given its logits.
                 loss = chunked_loss(*self.architecture.output_terms(self.backbone, decoded.states), routes, share)
             else:
                 loss = -(gold_log_probs(log_vocab, routes).where(scored, 0) * share).sum()
