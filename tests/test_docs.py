@@ -33,12 +33,12 @@ def test_examples_run(page, tmp_path, monkeypatch, warm_command):
 
 
 @pytest.mark.pretrained
-def test_the_readme_shows_the_demos_output(warm_python):
+def test_the_readmes_show_the_demos_output(warm_python):
     done = subprocess.run([*warm_python, ROOT / "scripts/demo.py"], capture_output=True, text=True, check=True)
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
     copying, translating = re.split(r"\n\nWith `translate`.*\n\n", done.stdout.strip())
-    assert f"```text\n{copying}\n```" in readme
-    assert f"```text\n{translating}\n```" in readme
+    for readme in ROOT.glob("README*.md"):
+        assert f"```text\n{copying}\n```" in readme.read_text(encoding="utf-8")
+        assert f"```text\n{translating}\n```" in readme.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", ALL_PAGES, ids=page_name)
