@@ -10,7 +10,7 @@ from ..data.reader import read_rows
 from ..deploy.export.folder import check_output_dir, export
 from ..loading.models import load
 from .data_flags import reader_options
-from .parsers.export import DECODING
+from .parsers.export import DECODING, MOST_TEXTS
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
         folder,
         {name: value for name in names if (value := getattr(arguments, name)) is not None},
         int8=arguments.int8,
-        texts=texts,
+        texts=texts[:MOST_TEXTS],
         report=lambda stage: print(f"{stage}...", file=sys.stderr),
     )
     size = sum(path.stat().st_size for path in folder.glob("*.onnx*"))

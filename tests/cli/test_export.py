@@ -1,8 +1,9 @@
-"""Tracing takes seconds, so each kind of model is traced once."""
+"""A trace takes many seconds, so two models are traced, once each. PGN_HF_TRACED="bart umt5" names other types."""
 
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -23,13 +24,18 @@ from pgn_hf.deploy.export.int8 import quantize
 from pgn_hf.loading.models import load
 
 STORED = Path(__file__).parents[1] / "stored/v1"
+TRACED = os.environ.get("PGN_HF_TRACED", "t5 lstm").split()
 TEXTS = [*tiny.SOURCES, "李", " ".join(tiny.WORDS * 2)]
 
 
 def build(kind):
     if kind == "lstm":
         return add_copy_head(*tiny.lstm(std=0.5, match_length=3, attention="additive", coverage=True), max_oovs=8)
-    shape = {"num_layers": 1} if kind == "t5" else {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32}
+    shape = (
+        {"num_layers": 1, "d_model": 32, "d_kv": 16}
+        if kind.endswith("t5")
+        else {"encoder_layers": 1, "decoder_layers": 1}
+    )
     model, tokenizer = add_copy_head(tiny.backbone(kind, **shape), tiny.unigram_tokenizer(), max_oovs=8, gate_start=0.5)
     torch.nn.init.normal_(model.copy_head.gate_weight, std=0.02)
     return model, tokenizer
@@ -60,9 +66,9 @@ def exported(tmp_path_factory):
 
 
 @pytest.fixture
-def bart(exported, monkeypatch):
-    """BART's checkpoint and export. Any further export gets the same graphs, whatever its model."""
-    checkpoint, folder = exported("bart")
+def t5(exported, monkeypatch):
+    """T5's checkpoint and export. Any further export gets the same graphs, whatever its model."""
+    checkpoint, folder = exported("t5")
     graphs = list(folder.glob("*.onnx"))
     monkeypatch.setattr(exporting, "write_graphs", lambda _, __, to: [shutil.copy(graph, to) for graph in graphs])
     return checkpoint, folder
@@ -77,7 +83,7 @@ def bare_python(tmp_path_factory):
             (site / name).symlink_to(file.dist.locate_file(name))
     environment = os.environ | {"PYTHONPATH": str(site), "PYTHONUTF8": "1"}
     return lambda *words, stdin=b"": subprocess.run(
-        [sys.executable, "-S", *words], input=stdin, env=environment, capture_output=True, cwd=site
+        [sys.executable, "-S", *words], input=stdin, env=environment, capture_output=True
     )
 
 
@@ -88,7 +94,7 @@ def outputs_of_generate(checkpoint):
     return [text.strip() for text in texts]
 
 
-@pytest.mark.parametrize("kind", ["t5", "bart", "lstm"])
+@pytest.mark.parametrize("kind", TRACED)
 def test_the_folder_gives_generates_outputs_without_torch(kind, exported, bare_python):
     checkpoint, folder = exported(kind)
     assert b"No module named 'torch'" in bare_python("-c", "import torch").stderr
@@ -102,15 +108,29 @@ def test_the_folder_gives_generates_outputs_without_torch(kind, exported, bare_p
     assert runner.generate([[5]]) == model.generate(torch.tensor([[5]])).tolist()
 
 
-def test_the_runner_reads_standard_input(bart, bare_python):
-    checkpoint, folder = bart
+def test_the_docs_example_runs(t5, bare_python, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/deploying.md").read_text("utf-8").partition("## Exporting")[2]
+    first, second = map(shlex.split, re.findall(r"^\$ (.*)", page, re.MULTILINE))
+    monkeypatch.chdir(tmp_path)
+    assert main([str(t5[0]) if word == "google-t5/t5-small" else word for word in first[1:]]) == 0
+    assert len(bare_python(*second[1:]).stdout.splitlines()) == 1
+
+
+def test_a_damaged_graph_is_named(t5, bare_python, tmp_path):
+    folder = shutil.copytree(t5[1], tmp_path / "folder")
+    (folder / "decoder.onnx").write_bytes((folder / "decoder.onnx").read_bytes()[:1000])
+    assert re.match(rb"error: Cannot load .*decoder.onnx", bare_python(folder / "run.py", "a").stderr)
+
+
+def test_the_runner_reads_standard_input(t5, bare_python):
+    checkpoint, folder = t5
     done = bare_python(folder / "run.py", stdin="\r\n".join(["", *TEXTS]).encode("utf-8-sig"))
     assert done.stdout.decode().splitlines() == ["", *outputs_of_generate(checkpoint)]
     done = bare_python(folder / "run.py", stdin="a\n北京".encode("gbk"))
     assert done.returncode == 1 and re.fullmatch(rb"error: Text 2 .* UTF-8\.\s*", done.stderr)
 
 
-@pytest.mark.parametrize("kind", ["bart", "lstm"])
+@pytest.mark.parametrize("kind", ["t5", "lstm"])
 def test_the_readme_states_each_tensor_truly(kind, exported):
     _, folder = exported(kind)
     rows = re.findall(r"^\| (?:in|out) \| `(.*)` \| (.*) \| (.*) \|$", (folder / "README.md").read_text(), re.MULTILINE)
@@ -126,12 +146,12 @@ def test_the_readme_states_each_tensor_truly(kind, exported):
     assert not any(Path(torch.__file__).parent.as_posix().encode() in file.read_bytes() for file in folder.iterdir())
 
 
-def test_int8_quantizes_every_matrix_and_reports_on_the_users_texts(bart, tmp_path, capsys):
+def test_int8_quantizes_every_matrix_and_reports_on_the_users_texts(t5, tmp_path, capsys):
     (tmp_path / "texts.csv").write_text("id,text\n" + "".join(f'1,"{text}"\n' for text in TEXTS[:3]), "utf-8")
-    assert export(bart[0], tmp_path / "int8", "--int8", "--input", tmp_path / "texts.csv") == 0
+    assert export(t5[0], tmp_path / "int8", "--int8", "--input", tmp_path / "texts.csv") == 0
     found = run.Model(tmp_path / "int8")(TEXTS[:3])
     equal = sum(
-        result["generated_text"] == text for result, text in zip(found, outputs_of_generate(bart[0])[:3], strict=True)
+        result["generated_text"] == text for result, text in zip(found, outputs_of_generate(t5[0])[:3], strict=True)
     )
     assert f"{equal} of 3 outputs equal" in capsys.readouterr().out
     for name in exporting.GRAPHS:
@@ -140,8 +160,8 @@ def test_int8_quantizes_every_matrix_and_reports_on_the_users_texts(bart, tmp_pa
         assert {weight.data_type for weight in large} == {onnx.TensorProto.UINT8}
 
 
-def test_int8_keeps_a_large_graphs_weights_beside_it(bart, tmp_path):
-    whole, apart = (shutil.copytree(bart[1], tmp_path / name) for name in ("whole", "apart"))
+def test_int8_keeps_a_large_graphs_weights_beside_it(t5, tmp_path):
+    whole, apart = (shutil.copytree(t5[1], tmp_path / name) for name in ("whole", "apart"))
     onnx.save(
         onnx.load(whole / "decoder.onnx"),
         apart / "decoder.onnx",
@@ -156,19 +176,19 @@ def test_int8_keeps_a_large_graphs_weights_beside_it(bart, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--int8"]])
-def test_graphs_that_disagree_leave_the_earlier_export_as_it_was(flags, bart, tmp_path, capsys):
+def test_graphs_that_disagree_leave_the_earlier_export_as_it_was(flags, t5, tmp_path, capsys):
     torch.manual_seed(1)
-    for part in build("bart"):
+    for part in build("t5"):
         part.save_pretrained(tmp_path / "other")
-    folder = shutil.copytree(bart[1], tmp_path / "folder")
+    folder = shutil.copytree(t5[1], tmp_path / "folder")
     before = {file: file.read_bytes() for file in folder.iterdir()}
     assert export(tmp_path / "other", folder, "--overwrite", "--max-new-tokens", 5, *flags) == 1
     assert "disagree with the torch model" in capsys.readouterr().err
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
 
 
-def test_only_an_export_is_overwritten_and_only_when_asked(bart, tmp_path, capsys):
-    checkpoint, folder = bart[0], shutil.copytree(bart[1], tmp_path / "folder")
+def test_only_an_export_is_overwritten_and_only_when_asked(t5, tmp_path, capsys):
+    checkpoint, folder = t5[0], shutil.copytree(t5[1], tmp_path / "folder")
     assert export(checkpoint, folder) == 1
     assert "or --overwrite to replace" in capsys.readouterr().err
     assert export(checkpoint, checkpoint, "--overwrite") == 1

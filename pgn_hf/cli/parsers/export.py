@@ -7,6 +7,7 @@ from pathlib import Path
 from ..data_flags import add_column_flags, add_encoding_flag
 from ..generate_flags import add_decoding_flags, add_model_flags
 
+MOST_TEXTS = 200
 DECODING = (
     *("num_beams", "max_new_tokens", "min_new_tokens", "no_repeat_ngram_size"),
     *("length_penalty", "repetition_penalty", "coverage_penalty", "force_p_gen"),
@@ -24,7 +25,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--int8", action="store_true", help="8-bit weights: smaller and faster, and some outputs change"
     )
-    parser.add_argument("--input", metavar="FILE", help="check on these texts (default: five built-in ones)")
+    parser.add_argument(
+        "--input", metavar="FILE", help=f"check on its first {MOST_TEXTS} texts (default: five built-in ones)"
+    )
     add_column_flags(parser, target=False)
     add_encoding_flag(parser)
     add_model_flags(parser)

@@ -1,6 +1,6 @@
 """Runs the exported pointer-generator in this folder. It needs only onnxruntime, numpy and tokenizers.
 
-python run.py TEXT ...       prints an output a line
+python run.py TEXT ...       prints an output a line, in UTF-8
 python run.py < texts.txt    reads a text a line, in UTF-8
 """
 
@@ -245,8 +245,11 @@ class Search:
 
 
 class Graph:
-    def __init__(self, path: Path) -> None:
-        self.session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    def __init__(self, path: Path, **options: Any) -> None:
+        try:
+            self.session = onnxruntime.InferenceSession(path, **{"providers": ["CPUExecutionProvider"]} | options)
+        except Exception as error:  # ONNX Runtime's errors have no narrower base.
+            raise OSError(f"Cannot load {path}. Copy the whole folder again. ({error})") from error
         self.names = [output.name for output in self.session.get_outputs()]
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -256,11 +259,12 @@ class Graph:
 class Model:
     """`Model(folder)(texts)` gives `{"generated_text": ..., "notes": [...]}` for each text."""
 
-    def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
+    def __init__(self, folder: str | Path = Path(__file__).parent, **options: Any) -> None:
+        """`options` are those of `onnxruntime.InferenceSession`, such as `sess_options` and `providers`."""
         folder = Path(folder)
         self.settings = json.loads((folder / "settings.json").read_bytes())
         self.tokenizer = Tokenizer((folder / "tokenizer.json").read_text("utf-8"), self.settings["tokenizer"])
-        self.encoder, self.decoder = Graph(folder / "encoder.onnx"), Graph(folder / "decoder.onnx")
+        self.encoder, self.decoder = (Graph(folder / name, **options) for name in ("encoder.onnx", "decoder.onnx"))
 
     def __call__(self, texts: list[str], batch_size: int = 8) -> list[dict[str, Any]]:
         if isinstance(texts, str):
@@ -340,12 +344,12 @@ def main() -> None:
         results = Model()(texts)
     except (ValueError, OSError) as error:
         sys.exit(f"error: {error}")
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     for number, result in enumerate(results, 1):
         print(" ".join(lines := result["generated_text"].splitlines()))
-        for note in result["notes"] + [{"message": "The output's line breaks are written as spaces."}] * (
-            len(lines) > 1
-        ):
+        if len(lines) > 1:
+            result["notes"].append({"message": "The output's line breaks are written as spaces."})
+        for note in result["notes"]:
             print(f"warning: text {number}: {note['message']}", file=sys.stderr)
 
 
