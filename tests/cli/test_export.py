@@ -226,6 +226,19 @@ def test_a_tokenizer_that_does_more_than_its_file_is_refused(tmp_path, monkeypat
         exporting.export(model, tokenizer, tmp_path, {"max_new_tokens": 2})
 
 
+def test_the_command_shows_none_of_the_libraries_logs(t5, tmp_path, warm_python):
+    (script := tmp_path / "script.py").write_text(
+        "import logging, shutil, sys\n"
+        "from pgn_hf.cli import main\n"
+        "from pgn_hf.deploy.export import folder\n"
+        "folder.write_graphs = lambda _, __, to: shutil.copytree(sys.argv[1], to, dirs_exist_ok=True)\n"
+        "main(['export', '--int8', '--model', sys.argv[2], '--output-dir', sys.argv[3]])\n"
+        "logging.getLogger('library').info('noise')\n"
+    )
+    done = subprocess.run([*warm_python, script, t5[1], t5[0], tmp_path / "folder"], capture_output=True, text=True)
+    assert done.stderr.splitlines() == ["Running the torch model...", "Tracing the graphs...", "Checking them..."]
+
+
 def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert export("model", tmp_path) == 1

@@ -23,7 +23,6 @@ from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from . import run
 from .check import PROBES, Agreement, Reference
 from .graphs import GRAPHS, OPSET, write_graphs
-from .int8 import quantize
 from .settings import search_settings, tokenizer_settings
 
 # In float32, rounding alone gives gaps of about 1e-5, and now and then turns a tie the other way.
@@ -77,6 +76,8 @@ def export(
         with _quiet():
             write_graphs(model, settings.generation, staging)
             if int8:
+                from .int8 import quantize
+
                 for graph in GRAPHS:
                     quantize(staging / graph)
         report("Checking them")
@@ -133,10 +134,12 @@ def _readme(exported: run.Model, agreement: Agreement, int8: bool) -> str:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The exporter and the quantizer write pages about their own insides. The check tells whether all went well."""
-    before = logging.root.manager.disable
+    before, handler = logging.root.manager.disable, logging.NullHandler()
+    logging.root.addHandler(handler)  # Without one, importing the quantizer turns on every library's INFO lines.
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(before)
+        logging.root.removeHandler(handler)
