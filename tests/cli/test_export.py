@@ -160,6 +160,19 @@ def test_int8_quantizes_every_matrix_and_reports_on_the_users_texts(t5, tmp_path
         assert {weight.data_type for weight in large} == {onnx.TensorProto.UINT8}
 
 
+def test_int8_multiplies_by_a_large_tied_embedding_in_8_bits(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        tied (int64[1] token) => (float[1, 9000] logits) {
+            [embed] state = Gather(embedding, token)
+            [turn] weight = Transpose<perm = [1, 0]>(embedding)
+            [score] logits = MatMul(state, weight)
+        }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(torch.randn(9000, 32).numpy(), "embedding"))
+    onnx.save(model, path := tmp_path / "tied.onnx")
+    quantize(path)
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["Gather", "DequantizeLinear", "MatMulNBits"]
+
+
 def test_int8_keeps_a_large_graphs_weights_beside_it(t5, tmp_path):
     whole, apart = (shutil.copytree(t5[1], tmp_path / name) for name in ("whole", "apart"))
     onnx.save(

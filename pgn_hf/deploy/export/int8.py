@@ -1,5 +1,6 @@
 """Gives a graph 8-bit weights, with ONNX Runtime's quantizers."""
 
+import sys
 from pathlib import Path
 
 from onnxruntime.quantization import quantize_dynamic
@@ -14,7 +15,9 @@ _BLOCK = 32
 def quantize(path: Path) -> None:
     model = ir.load(path)
     # An output layer that is tied to the embedding needs a matrix of its own.
-    optimizer.fold_constants(model, should_fold=lambda node: node.op_type == "Transpose" or None)
+    optimizer.fold_constants(
+        model, should_fold=lambda node: node.op_type == "Transpose" or None, output_size_limit=sys.maxsize
+    )
     optimizer.remove_unused_nodes(model)
     proto = ir.to_proto(ir.external_data.load_to_model(model))
     # The head's vectors and T5's position biases are too small to gain by it.
