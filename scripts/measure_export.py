@@ -6,6 +6,9 @@ import re
 import time
 from pathlib import Path
 
+import onnxruntime
+import torch
+
 from pgn_hf.deploy.export.run import Model
 from pgn_hf.loading.models import load
 
@@ -21,7 +24,11 @@ def main():
     arguments = parser.parse_args()
     lines = arguments.rows.read_text("utf-8").splitlines()[: arguments.count]
     texts = sorted((re.sub(r"<[^>]+>", "", json.loads(line)["source"]) for line in lines), key=len, reverse=True)
-    runners = {folder: Model(folder) for folder in arguments.folders}
+    # One thread each: in one process, a library's idle threads spin while the other works.
+    torch.set_num_threads(1)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    runners = {folder: Model(folder, sess_options=options) for folder in arguments.folders}
     prefix = runners[arguments.folders[0]].settings["prefix"]
     model, tokenizer = load(arguments.model)
 
@@ -36,13 +43,13 @@ def main():
     for start in range(0, len(texts), BATCH):
         # In turns, so that a change in the machine's load meets them all.
         for name, way in ways.items():
-            before = time.perf_counter()
+            before = time.process_time()
             outputs[name] += [result["generated_text"] for result in way(texts[start : start + BATCH])]
-            seconds[name] += time.perf_counter() - before
+            seconds[name] += time.process_time() - before
     for name in ways:
         equal = sum(map(str.__eq__, outputs[name], outputs["model.generate"]))
         size = f", {sum(file.stat().st_size for file in name.glob('*.onnx*')) / 1e6:.1f} MB" if name in runners else ""
-        print(f"{name}: {equal} of {len(texts)} equal, {len(texts) / seconds[name]:.1f} texts/s{size}")
+        print(f"{name}: {equal} of {len(texts)} equal, {len(texts) / seconds[name]:.1f} texts a CPU second{size}")
 
 
 if __name__ == "__main__":
