@@ -6,7 +6,7 @@ import pytest
 import stand_in_hub
 import tiny
 from huggingface_hub import HfApi
-from transformers import pipeline
+from transformers import AutoModel, GenerationConfig, pipeline
 
 import pgn_hf
 from pgn_hf.cli import main
@@ -55,8 +55,20 @@ def test_a_missing_file_is_named(folder, file, capsys):
 
 def test_a_damaged_generation_config_stops_the_pipeline_too(folder):
     (folder / "generation_config.json").write_text('{"num_beams":')
-    with pytest.raises(OSError, match=r"generation_config\.json is cut short"):
+    # `pipeline` puts an error of `from_pretrained` inside one of its own.
+    with pytest.raises((OSError, ValueError), match=r"generation_config\.json is cut short"):
         pipeline("pointer-generator", model=str(folder))
+
+
+@pytest.mark.parametrize("kind", ["head", "lstm", "hull"])
+def test_a_damaged_generation_config_stops_the_auto_classes(tmp_path, kind):
+    model = {"head": tiny.wrapped, "lstm": tiny.lstm, "hull": lambda: [load_model(SHIPPED_WEIGHTS)]}[kind]()[0]
+    model.save_pretrained(tmp_path / "inner")
+    (path := tmp_path / "inner/generation_config.json").write_text('{"num_beams":')
+    with pytest.raises(OSError, match=re.escape(f"{path} is cut short")):
+        AutoModel.from_pretrained(tmp_path, subfolder="inner")
+    model = AutoModel.from_pretrained(path.parent, generation_config=GenerationConfig(num_beams=3))
+    assert model.generation_config.num_beams == 3
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
