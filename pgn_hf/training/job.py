@@ -13,7 +13,7 @@ from .arguments import LSTM, RunArguments, training_arguments
 from .card import CardArguments
 from .hub import take_destination
 from .lstm import TRAINING_DEFAULTS, LstmArguments
-from .output_dir import FACTS_NAME, check_output_dir
+from .output_dir import FACTS_NAME, check_inputs, check_output_dir
 from .run import train
 from .splits import read_splits
 
@@ -33,6 +33,7 @@ def run_job(
     defaults = TRAINING_DEFAULTS if run.model == LSTM else {}
     args = training_arguments(given, defaults)
     folder = Path(args.output_dir)
+    check_inputs(folder, [split.get(key) for split in splits.values() for key in ("path", "target_path")])
     checkpoint = check_output_dir(folder, run, args.resume_from_checkpoint and Path(args.resume_from_checkpoint))
     if checkpoint:
         card.go_on_from(folder, checkpoint)

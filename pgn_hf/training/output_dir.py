@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,16 @@ def check_output_dir(folder: Path, run: RunArguments, checkpoint: Path | None) -
             f"Choose another `output_dir`{hint}, or `overwrite_output_dir` to replace what is there."
         )
     return checkpoint
+
+
+def check_inputs(folder: Path, inputs: Iterable[str | None]) -> None:
+    """Refuse a file of data that lies where a run deletes or writes."""
+    checkpoints = set(map(Path.resolve, _checkpoints(folder)))
+    for name in filter(None, inputs):
+        path = Path(name).resolve()
+        is_result = path.parent == folder.resolve() and any(map(path.match, (*MODEL_FILES, FACTS_NAME, "README.md")))
+        if is_result or checkpoints.intersection(path.parents):
+            raise ValueError(f"A run in {folder} would delete {name}, which it reads. Move or rename that file.")
 
 
 def _check_checkpoint(checkpoint: Path) -> None:

@@ -28,7 +28,7 @@ from ..evaluation.scoring import predict, score
 from ..inference.pipeline import PointerGeneratorPipeline
 from ..loading.models import has_head, load
 from ..modeling.backbones import architecture_of, backbone_config
-from . import arguments, output_dir
+from . import arguments, in_place, output_dir
 from . import facts as run_facts
 from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad
 from .batches import LengthGroupedRows
@@ -65,7 +65,7 @@ def train(
     folder = Path(args.output_dir)
     decoding = named_settings(args.generation_config)
     set_seed(args.seed)
-    model, tokenizer = starting_model(run, lstm, pairs["train"].rows)
+    model, tokenizer = starting_model(in_place.starting_point(folder, run, checkpoint), lstm, pairs["train"].rows)
     if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
         raise ValueError(
             f"{run.model} trains with coverage, which label smoothing would skip. Add `coverage_weight` 0."
@@ -137,6 +137,7 @@ def train(
     trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
     if args.should_save:
         output_dir.remove_checkpoints(folder, resumed=checkpoint)
+        in_place.keep_model(folder, run, checkpoint)
     # Trainer prints its logs, and standard output is for results.
     with redirect_stdout(sys.stderr), _quiet_about_tied_weights(trainer.model):
         trained = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics

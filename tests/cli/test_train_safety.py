@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -101,7 +102,25 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
     (out / "training_run.json").write_text(json.dumps(facts(out) | {"files": [*facts(out)["files"], "spiece.model"]}))
     assert train(out, file, out, "--overwrite-output-dir") == 0
     left = {path.name for path in out.iterdir()} - set(facts(out)["files"])
-    assert left == {"notes.txt", "checkpoint-2", "training_run.json"}
+    assert left == {"notes.txt", "checkpoint-2", "training_run.json", "before-training"}
+
+
+def test_a_run_in_its_models_folder_keeps_that_model_and_resumes_from_it(backbone, file, out):
+    shutil.copytree(backbone, out)
+    flags = ["--overwrite-output-dir", "--lora", "--learning-rate", 0.01]
+    assert train(out, file, out, *flags) == 0
+    trained = weights(out)
+    assert train(out, file, out, *flags, "--resume") == 0
+    torch.testing.assert_close(weights(out), trained, atol=0, rtol=0)
+    kept = {path.name: data for path, data in contents(out / "before-training").items()}
+    assert kept == {path.name: data for path, data in contents(backbone).items()}
+
+
+@pytest.mark.parametrize("name", ["checkpoint-1/rows.jsonl", "vocab.json"])
+def test_rows_that_a_run_would_delete_are_refused(backbone, file, out, name, capsys):
+    (out / name).parent.mkdir(parents=True)
+    assert train(backbone, file.rename(out / name), out, "--overwrite-output-dir") == 1
+    assert f"would delete {out / name}" in capsys.readouterr().err and (out / name).exists()
 
 
 def test_an_interruption_while_scoring_keeps_the_model(backbone, file, out, monkeypatch):
