@@ -44,6 +44,9 @@ def read_sets(path: str, max_points: int, encoding: str | None = None) -> list[n
     if (first := next(rows, None)) is None:
         raise ValueError(f"{name} holds no points. Write one set a line, x1 y1 x2 y2 ..., or one point a line.")
     if len(first[1]) == 2:
+        if head[0] == "0,1" and "." in "".join(head[1:2]):
+            message = f"{first[0]} is read as the point (0, 1). If it is pandas' header, change it to x,y."
+            warnings.warn(message, stacklevel=2)
         return [_one_set(chain([first], rows), max_points, name)]
     sets = []
     for place, values in chain([first], rows):

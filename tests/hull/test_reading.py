@@ -138,3 +138,9 @@ def test_blocks_of_points_are_one_set_with_a_warning(tmp_path):
     (path := tmp_path / "a.txt").write_text("0 0\n-1.5 4\n40 0\n\n" * 2)
     with pytest.warns(UserWarning, match="2 blocks of points"):
         assert [points.tolist() for points in read_sets(str(path), 6)] == [TRIANGLE * 2]
+
+
+def test_pandas_header_for_unnamed_columns_gets_a_warning(tmp_path):
+    (path := tmp_path / "points.csv").write_text("0,1\n0.0,0.0\n-1.5,4.0\n40.0,0.0\n")
+    with pytest.warns(UserWarning, match=r"line 1 is read as the point \(0, 1\)"):
+        assert read_sets(str(path), 4)[0].tolist() == [[0, 1], *TRIANGLE]
