@@ -55,8 +55,13 @@ def _bart_blocks(stack: Any) -> Iterator[Block]:
 
 
 def _from_table(stack: Any, ids: Tensor, past: int) -> Tensor:
-    first = past + getattr(stack.embed_positions, "offset", 0)
-    return stack.embed_positions.weight[first : first + ids.shape[1]]
+    table, length = stack.embed_positions.weight[getattr(stack.embed_positions, "offset", 0) :], past + ids.shape[1]
+    if length > len(table):
+        raise ValueError(
+            f"A text has reached {length} tokens, and this backbone has {len(table)} positions. "
+            "Keep max_source_length and max_new_tokens below that."
+        )
+    return table[past:length]
 
 
 @dataclass(frozen=True)

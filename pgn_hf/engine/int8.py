@@ -63,5 +63,5 @@ def largest_weight() -> int:
     """Without VNNI, pairs of products are summed in 16 bits, and only weights of 7 bits never overflow those."""
     inputs = torch.full((4, 64), 255, dtype=torch.uint8, device="cpu")
     weight = torch.full((64, 64), 127, dtype=torch.int8, device="cpu")
-    sums = onednn.int8_linear(inputs, onednn.pack(weight), torch.ones(64, device="cpu"), None)
+    sums = onednn.int8_linear(inputs, onednn.pack(weight), torch.ones(64, dtype=torch.float32, device="cpu"), None)
     return 127 if (sums == 64 * 255 * 127).all() else 63

@@ -60,7 +60,7 @@ class LeanCache:
         self.room = cross.keys.new_empty(2, layers, 0)
         self.cross, self.own = cross, Tables.within(self.room, self.sources, self.heads, self.width, 0)
         self.beams, self.scale, self.length, self.steps = beams, scale, 0, 0
-        padding = torch.where(mask.bool(), 0.0, torch.finfo(torch.float32).min)
+        padding = mask.logical_not().float() * torch.finfo(torch.float32).min
         self.padding = padding.repeat_interleave(beams, dim=0)[:, None, None]
         self.columns = mask.new_zeros(self.sources * beams, 0, dtype=torch.long)
 
@@ -82,7 +82,7 @@ class LeanCache:
         new = torch.arange(past * beams, length * beams, device=device).view(steps, beams).T
         self.columns = torch.cat([self.columns[:, :past], new.repeat(self.sources, 1)], dim=1)
         self.of_ancestors = _Bags.of(self.tables * self.own.keys.shape[4] + self.columns[:, None, None])
-        later = torch.full((steps, length), -torch.inf, device=device).triu(past + 1)[:, None]
+        later = torch.full((steps, length), -torch.inf, dtype=torch.float32, device=device).triu(past + 1)[:, None]
         self.bias = later if bias is None else (later + bias.transpose(0, 1)).contiguous()
 
     def _widen(self, columns: int) -> None:

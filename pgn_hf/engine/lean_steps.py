@@ -60,7 +60,7 @@ class LeanSteps:
         backbone = model.backbone if has_head(model.config) else model
         architecture = architecture_of(backbone.config)
         assert isinstance(architecture, TappedArchitecture)
-        self.limit = architecture.sizes(backbone.config).target_positions
+        self.limit = None if state is None else model.sizes.target_positions
         self.output_layer = products(backbone.get_output_embeddings())
         self.state_scale, self.logit_bias = architecture.state_scale(backbone.config), architecture.logit_bias(backbone)
         self.decoder = LeanDecoder(backbone.get_decoder(), FAMILIES[backbone.config.model_type], products)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -87,6 +88,8 @@ def resolve(
         asked = {**generation.given, "trace": own.get("trace") or None}
         if name := next((name for name in _OF_THE_HEAD if asked.get(name) is not None), None):
             raise ValueError(f"This model has no copy head. Leave out `{name}`.")
+    if not (isinstance(beams := generation.given.get("num_beams", 1), Integral) and int(beams) > 0):
+        raise ValueError(f"num_beams is {beams!r}, but must be a whole number, 1 or more.")
     if generation["stop_strings"]:
         if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")

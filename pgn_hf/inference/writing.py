@@ -123,6 +123,6 @@ def _losses(output: Output, tokenizer: PointerGeneratorTokenizer, settings: Sett
     if tokenizer.max_oovs and tokenizer.unk_token_id in output.source_ids:
         yield note("too_many_oovs", f"The source has more than {tokenizer.max_oovs} OOVs. The rest can't be copied.")
     # An end token that the limit has forced doesn't show that the model was done.
-    has_ended = written[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
+    has_ended = output.ids[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
     if len(written) >= (generation.longest_output or 0) and not has_ended:
         yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")

@@ -68,5 +68,5 @@ def process_in_place(processors: LogitsProcessorList, input_ids: Tensor, scores:
             # An id outside the vocabulary bans nothing, and a mask of the others would be read from the device.
             ids = banned.to(scores.device).long()
             inside = ids.clamp(0, scores.shape[1] - 1)
-            scores.index_add_(1, inside, torch.where(ids == inside, -math.inf, 0.0).expand(len(scores), -1))
+            scores.index_add_(1, inside, torch.where(ids == inside, -math.inf, 0.0).to(scores).expand(len(scores), -1))
     return scores

@@ -96,6 +96,12 @@ def test_the_pipeline_batches_by_itself_and_drafts_for_one_text(passes, head, op
     assert pipe.model is pair[0]
 
 
+@pytest.mark.parametrize("beams", [0, -1, 2.0, "2", None])
+def test_a_number_of_beams_that_is_none_is_refused(beams):
+    with pytest.raises(ValueError, match=f"num_beams is {beams!r}"):
+        PointerGeneratorPipeline(*tiny.wrapped(), device="cpu")("a dog", num_beams=beams)
+
+
 @needs_x86
 def test_the_command_has_the_switches(tmp_path, capsys, passes):
     for part in tiny.wrapped():

@@ -193,6 +193,22 @@ def test_a_target_past_the_backbones_positions_is_refused():
     model, tokenizer = pair("bart")
     with pytest.raises(ValueError, match="writes at most 64"):
         searched(model, tiny.batch(tokenizer, ["a dog"]), max_new_tokens=70, suppress_tokens=[1])
+    with pytest.raises(ValueError, match="reached 71 tokens, and this backbone has 64 positions"):
+        searched(pair("bart", False)[0], tiny.batch(tokenizer, ["a " * 70]))
+    # This one's table grows.
+    assert_as_stock(pair("m2m_100", False)[0], tiny.batch(tokenizer, ["a dog"]), max_new_tokens=70, min_new_tokens=70)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_torchs_default_dtype_changes_nothing(dtype):
+    model, tokenizer = pair("t5")
+    rows, options = tiny.batch(tokenizer), {"min_new_tokens": 3, "max_new_tokens": 5, "num_beams": 2}
+    expected = searched(model, rows, **options)
+    torch.set_default_dtype(dtype)
+    try:
+        assert searched(model, rows, **options) == expected
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize("kind", ["t5", "umt5"])
