@@ -6,7 +6,8 @@ The first process reads and writes. The others only get windows from it, and sen
 import argparse
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -34,15 +35,16 @@ class Job:
     def pipeline(self) -> Any:
         return load_pipeline(self.arguments, PIPELINE_REGISTRY.supported_tasks[self.task]["impl"])
 
-    def results(self, inputs: Iterable[Any], total: int, done: int = 0) -> Iterator[Result]:
-        """The results of all but the first `done` inputs, in order."""
+    def results(self, inputs: Iterable[Any], total: int, done: int = 0) -> Generator[Result, None, None]:
+        """The results of all but the first `done` inputs, in order. Close it, to take the progress bar away."""
         if done == total:
-            return iter(())
+            return
         # A seed holds for a window, so samples are the same only if every run has the same windows.
         start = done if self.arguments.seed is None else done - done % WINDOW
-        return islice(self._results(islice(inputs, start, None), start, total), done - start, None)
+        with closing(self._results(islice(inputs, start, None), start, total)) as results:
+            yield from islice(results, done - start, None)
 
-    def _results(self, inputs: Iterator[Any], start: int, total: int) -> Iterator[Result]:
+    def _results(self, inputs: Iterator[Any], start: int, total: int) -> Generator[Result, None, None]:
         processes: Processes = self.arguments.processes
         is_on_screen = self.arguments.output is None and sys.stdout.isatty()
         with tqdm(total=total, initial=start, unit="text", leave=False, delay=1) as progress:

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
@@ -51,16 +52,15 @@ def write_rows(
             print(f"{arguments.output} has {kept:,} of its {len(sources):,} rows already.", file=sys.stderr)
         each, tally = len(inputs_of(*next(rows()))), None
         inputs = chain.from_iterable(inputs_of(row, source) for row, source in rows())
-        results = job.results(inputs, each * len(sources), each * kept)
-        for number, (row, source) in enumerate(rest, kept + 1):
-            result = merge(list(islice(results, each)))
-            notes = result.pop("notes")
-            tally = tally or job.pipeline._tally(job.pipeline._settings(job.options))
-            tally.add(notes, f"row {number}")
-            if has_notes_column or (notes and written.is_json):
-                result[unused_name("notes", list(row))] = notes if written.is_json else _as_text(notes)
-            written.write(row, source, result, is_loss=any(map(is_loss, notes)))
-        next(results, None)  # This takes the progress bar away.
+        with closing(job.results(inputs, each * len(sources), each * kept)) as results:
+            for number, (row, source) in enumerate(rest, kept + 1):
+                result = merge(list(islice(results, each)))
+                notes = result.pop("notes")
+                tally = tally or job.pipeline._tally(job.pipeline._settings(job.options))
+                tally.add(notes, f"row {number}")
+                if has_notes_column or (notes and written.is_json):
+                    result[unused_name("notes", list(row))] = notes if written.is_json else _as_text(notes)
+                written.write(row, source, result, is_loss=any(map(is_loss, notes)))
     if tally:
         tally.warn()
     check_strict(arguments, f"row {written.first_loss:,}" if written.first_loss else None)

@@ -5,7 +5,7 @@ import json
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..data.glossary import read_glossary
@@ -95,7 +95,8 @@ def _translation(job: Job, document: Document) -> Iterator[Result]:
         results = list(map(json.loads, written.kept(({}, unit["text"]) for unit in units)))
         if results:
             print(f"{len(results):,} of {len(units):,} texts are translated already.", file=sys.stderr)
-        for result in job.results(units, len(units), len(results)):
-            written.write({}, units[len(results)]["text"], result)
-            results.append(result)
+        with closing(job.results(units, len(units), len(results))) as rest:
+            for result in rest:
+                written.write({}, units[len(results)]["text"], result)
+                results.append(result)
         yield assembled(document, results)

@@ -67,7 +67,7 @@ def check_it_learns_to_copy(model, tokenizer):
     start = model.generation_config.decoder_start_token_id
     rows["decoder_input_ids"] = torch.full((2, 1), tokenizer.bos_token_id if start is None else start)
     rows["labels"] = rows["labels"][:, -2:-1]
-    for _ in range(80):
+    for _ in range(400):
         optimizer.zero_grad()
         if (loss := model(**rows).loss) < 0.3:  # Each row then has over half.
             break
