@@ -55,7 +55,7 @@ def export(
     _check_model(model)
     model.float().eval()
     settings = resolve(model, tokenizer, [options])
-    of_runner = {
+    of_runner: dict[str, Any] = {
         "prefix": settings.prefix,
         "search": search_settings(model, settings.generation),
         "tokenizer": tokenizer_settings(tokenizer, settings),

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from onnxscript import INT64, ir
-from onnxscript import opset18 as op
+from onnxscript import INT64, ir, opset18
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ...modeling.generation_settings import GenerationSettings
 from .steps import Encoder, Step, Tensors
 
-OPSET = 18
+op: Any = opset18  # Its annotations leave out the lists that it takes as constants.
+OPSET = op.version
 GRAPHS = ("encoder.onnx", "decoder.onnx")
 # The sizes of the traced example. An axis is dynamic where it has another size in a second example.
 _SIZES = {"batch": (2, 3), "source": (5, 7), "written": (2, 4)}

@@ -48,7 +48,7 @@ def find(pattern: str, text: str, start: int = 0, end: int | None = None) -> lis
 class Tokenizer:
     def __init__(self, saved: str, settings: dict[str, Any]) -> None:
         self.settings = SimpleNamespace(**settings)
-        self.backend = tokenizers.Tokenizer.from_str(saved)
+        self.backend: Any = tokenizers.Tokenizer.from_str(saved)
         self.backend.no_padding()
         self.backend.no_truncation()
         self.backend.encode_special_tokens = self.settings.split_special_tokens
@@ -270,8 +270,11 @@ class Model:
         if isinstance(texts, str):
             texts = [texts]
         for number, text in enumerate(texts, 1):
-            if not isinstance(text, str) or re.search("[\0\ud800-\udfff]", text):
-                raise ValueError(f"Text {number} is {text!a:.40}, which is not text. Convert it to UTF-8.")
+            if not isinstance(text, str):
+                raise ValueError(f"Text {number} is {text!a:.40}, which is not a string.")
+            if found := re.search("[\0\ud800-\udfff]", text):
+                what = "a NUL" if found[0] == "\0" else "a stray byte"
+                raise ValueError(f"Text {number} has {what} at character {found.end()}. Give plain text in UTF-8.")
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"Text {number} has more than {MAX_CHARACTERS:,} characters. Split it up.")
         results: list[dict[str, Any]] = [{"generated_text": "", "notes": []} for _ in texts]
