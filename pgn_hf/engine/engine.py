@@ -80,7 +80,7 @@ class Engine:
                 return stock_search(model, source_ids, mask, settings, constraints)
 
         is_lean = can_be_lean(model, beams)
-        if settings["num_draft_tokens"] is None and (is_lean or products.large):  # Elsewhere it may not pay.
+        if settings["num_draft_tokens"] is None and (is_lean or products.redirects):  # Elsewhere it may not pay.
             settings = settings.overridden({"num_draft_tokens": DRAFT_TOKENS})
         drafters = drafters_for(model, source_ids, settings)
         moving = None if constraints is None else MovingConstraints(constraints)
@@ -91,12 +91,15 @@ class Engine:
         if not is_lean:
             with products.for_one_pass().for_stock_layers():
                 encoded = model.get_encoder()(input_ids=source_ids, attention_mask=mask)
-            with products.for_stock_layers():
-                options |= {"encoder_outputs": copy.copy(encoded), "custom_generate": partial(loop, None, None)}
-                return Found(model.generate(**options), encoded.last_hidden_state)
+            options["encoder_outputs"] = copy.copy(encoded)
+            own_layers = partial(loop, lambda inner, inputs: StockSteps(inner, products, inputs), None)
+            return Found(model.generate(**options, custom_generate=own_layers), encoded.last_hidden_state)
         with torch.inference_mode():
             encoded = _lean_encoder(model, products.for_one_pass())(source_ids, mask)
-            lean = partial(LeanSteps, model, products, encoded, mask, beams)
+
+            def lean(inner: PreTrainedModel, inputs: dict[str, Any]) -> Steps:
+                return LeanSteps(inner, products, encoded, mask, beams, inputs.get("decoding_state"))
+
             # `generate` would repeat the states for each beam, and copy the config three times to make a cache.
             options["encoder_outputs"] = type(encoded)(**{**encoded, "last_hidden_state": mask[..., None]})
             options["cache"] = EncoderDecoderCache(DynamicCache(), DynamicCache())
@@ -152,7 +155,7 @@ def _loop(
     ends: list[int],
     drafters: list[Drafter] | None,
     constraints: MovingConstraints | None,
-    lean: Callable[..., Steps] | None,
+    steps_of: Callable[[PreTrainedModel, dict[str, Any]], Steps],
     looks: Looks | None,
     model: PreTrainedModel,
     input_ids: Tensor,
@@ -162,6 +165,5 @@ def _loop(
     **inputs: Any,
 ) -> list[list[int]]:
     config, state = generation_config, inputs.get("decoding_state")
-    steps = lean(state) if lean else StockSteps(model, inputs)
-    rows = Rows(steps, input_ids, config.num_beams, logits_processor, state, constraints, looks)
+    rows = Rows(steps_of(model, inputs), input_ids, config.num_beams, logits_processor, state, constraints, looks)
     return beam_search(rows, ends, config) if config.num_beams > 1 else greedy(rows, ends, config.max_length, drafters)

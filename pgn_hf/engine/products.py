@@ -17,6 +17,8 @@ from .product import OneDnnProduct, PackedProduct, Product, Weights
 
 MIN_ELEMENTS = 2**16
 """A smaller weight is not worth oneDNN's overhead for a call."""
+_FEW_WEIGHTS = 2**7
+"""In units of `MIN_ELEMENTS`. A smaller model gains less from the products than it loses by the look at each call."""
 
 
 class Copy(NamedTuple):
@@ -39,6 +41,7 @@ class Products:
         self.output_weight = getattr(model.get_output_embeddings(), "weight", None)
         plain = {id(tensor): tensor for tensor in model.parameters() if _is_plain(tensor)} if _can_tune() else {}
         self.large = {key for key, tensor in plain.items() if tensor.dim() == 2 and tensor.numel() >= MIN_ELEMENTS}
+        self.redirects = int8 or sum(plain[key].numel() for key in self.large) >= _FEW_WEIGHTS * MIN_ELEMENTS
         for key in [key for key in copies if not plain.keys() >= set(key)]:
             del copies[key]
 
@@ -59,7 +62,7 @@ class Products:
 
     def for_stock_layers(self) -> AbstractContextManager[Any]:
         """A context in which this thread's calls of `linear` on the model's weights go to the products."""
-        return _Redirection(self) if self.large else nullcontext()
+        return _Redirection(self) if self.redirects else nullcontext()
 
     def _make(self, weights: list[Weights], tensors: list[Tensor], key: tuple[int, ...]) -> Product:
         if not all(id(weight) in self.large for weight, _ in weights):

@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers import EncoderDecoderCache, PreTrainedModel
 
 from ..modeling.pointer_attention import SharedSourceCache
+from .products import Products
 
 
 class StockSteps:
@@ -15,13 +16,14 @@ class StockSteps:
 
     attentions: Sequence[Tensor] = ()
 
-    def __init__(self, model: PreTrainedModel, inputs: dict[str, Any]) -> None:
+    def __init__(self, model: PreTrainedModel, products: Products, inputs: dict[str, Any]) -> None:
         self.model, self.inputs, self.cache = model, inputs, inputs.pop("cache", None)
         inputs.pop("logits_to_keep", None)
-        self.rows = 0
+        self.products, self.rows = products, 0
 
     def __call__(self, ids: Tensor) -> Tensor:
-        output = self.model(decoder_input_ids=ids, cache=self.cache, **self.inputs, return_dict=True)
+        with self.products.for_stock_layers():
+            output = self.model(decoder_input_ids=ids, cache=self.cache, **self.inputs, return_dict=True)
         self.cache, self.rows = output.cache, len(ids)
         return output.logits.to(ids.device, torch.float32)
 
