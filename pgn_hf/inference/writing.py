@@ -91,7 +91,7 @@ def _decode(
         output = Output(batch["sources"][row], text, ids, source_ids, offsets, batch["source_oovs"][row])
         output.encoder_states = states[row, present.to(states.device)]
         if looks is not None and ids[-1] in tokenizer.all_special_ids:  # Any other last token has yet to be read.
-            output.attention = looks[number][:, present.cpu().numpy()]
+            output.attention = looks[number][: len(ids), present.cpu().numpy()]
         if batch["source_truncated"][row]:
             output.notes.append(_source_cut(output, settings))
         output.notes += _losses(output, tokenizer, settings)
