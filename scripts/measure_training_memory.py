@@ -27,7 +27,7 @@ def measure(rows: int, folder: Path) -> str:
             lines.write(json.dumps({"source": " ".join(words), "target": " ".join(words[:4])}) + "\n")
 
     flags = ["--model", "lstm", "--vocab-size", "4000", "--max-steps", "200", "--eval-steps", "200"]
-    flags += ["--max-eval-samples", "50", "--max-target-length", "8", "--disable-tqdm"]
+    flags += ["--max-eval-samples", "50", "--max-target-length", "8", "--swap-share", "0", "--disable-tqdm"]
     command = [sys.executable, "-m", "pgn_hf", "train", "--train-file", file, "--output-dir", folder / "model", *flags]
     own = resident = 0
     start = time.monotonic()
