@@ -17,7 +17,7 @@ from .copy_head import CopyHead
 from .copy_math import Sharing, coverage_loss, forced_gate, gold_log_probs, gold_routes, log_mixture
 from .decoding import DecodingState, check_target_length
 from .generation_pointer_generator import PointerGenerationMixin, adopt_generation_config
-from .placement import adopt_placement, input_device
+from .placement import adopt_placement, finish_placement, input_device
 from .shipping import SelfContainedModel
 from .source_encoder import SourceEncoder, SourceEncoding
 
@@ -53,6 +53,10 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             adopt_placement(self)
         self.generation_config = adopt_generation_config(self.backbone.generation_config)
         self.post_init()
+        # Marian leaves its positions out as fixed, but once loaded they train, and offloading reads them from the file.
+        self._keys_to_ignore_on_save: set[str] = set()
+        # When it splits a model's child, `device_map="auto"` gives that child's own buffers no place.
+        self._no_placement_params = [name for name, _ in self.backbone.named_buffers("backbone", recurse=False)] or None
 
     @property
     def architecture(self) -> Architecture:
@@ -87,8 +91,8 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
                 f"{name} lacks {len(missing)} of the model's weights, such as {', '.join(missing[-3:])}. "
                 "Restore the whole checkpoint, or put a fresh head on a stock model with pgn_hf.add_copy_head(name)."
             )
-        if hasattr(model, "hf_device_map"):  # `pipeline` sends its inputs to the first place.
-            model.hf_device_map = dict(sorted(model.hf_device_map.items(), key=lambda item: item[1] == "disk"))
+        if hasattr(model, "hf_device_map"):
+            finish_placement(model)
         return (model, info) if output_loading_info else model
 
     def get_encoder(self, modality: str | None = None) -> SourceEncoder:

@@ -21,6 +21,16 @@ def values_of(module: nn.Module, name: str, tensor: Tensor) -> Tensor:
     return load_offloaded_parameter(module, name) if tensor.is_meta else tensor
 
 
+def finish_placement(model: PreTrainedModel) -> None:
+    """After a checkpoint was loaded with a `device_map`: a bias of the logits belongs where the output layer runs."""
+    # `pipeline` sends its inputs to the first place.
+    model.hf_device_map = dict(sorted(model.hf_device_map.items(), key=lambda item: item[1] == "disk"))
+    for name, buffer in model.backbone.named_buffers(recurse=False):
+        if not buffer.is_meta:
+            weight = next(model.get_output_embeddings().parameters())
+            setattr(model.backbone, name, buffer.to(input_device(model) if weight.is_meta else weight.device))
+
+
 def adopt_placement(model: PreTrainedModel) -> None:
     """Put the head beside a loaded backbone, and show what `Trainer`, `pipeline` and peft look for on a model."""
     backbone, device = model.backbone, input_device(model.backbone)

@@ -34,6 +34,7 @@ def starting_model(
             raise ValueError("`swap_share` needs the copy head, which a `no_copy` model lacks. Drop it.")
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
         model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
+        model._keys_to_ignore_on_save = set()  # Marian's positions, which train.
     elif run.coverage_weight:
         set_coverage(model.config, run.coverage_weight)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)

@@ -31,6 +31,7 @@ from ..modeling.backbones import architecture_of, backbone_config
 from . import arguments, in_place, output_dir
 from . import facts as run_facts
 from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad
+from .backbone_faults import ExpertCapacityCallback, LoadableNamesCallback
 from .batches import LengthGroupedRows
 from .callback import PointerGeneratorCallback
 from .card import CARD_NAME, CardArguments, build_card
@@ -185,6 +186,7 @@ def _trainer(
         rows = LengthGroupedRows(rows, encoded["train"].lengths("input_ids"), arguments.rows_per_step(args), seed)
         args.train_sampling_strategy = "sequential"
     callbacks: list[TrainerCallback] = [DivergenceCallback(), KeepDecodingCallback(model)]
+    callbacks += [ExpertCapacityCallback(model), LoadableNamesCallback(model)]
     if has_head(model.config):
         callbacks.append(PointerGeneratorCallback())
     if run.coverage_start:

@@ -30,7 +30,11 @@ def results(model, tokenizer):
 
 @pytest.mark.parametrize(
     ("model_type", "is_wrapped_first", "device_map"),
-    [("bart", False, {"": "disk"}), ("t5", True, "auto"), ("led", True, {"backbone": "disk", "copy_head": "cpu"})],
+    [
+        ("bart", False, {"": "disk"}),
+        ("led", True, {"backbone": "disk", "copy_head": "cpu"}),
+        *((model_type, True, "auto") for model_type in ("t5", "marian", "mvp")),
+    ],
 )
 def test_offloading_to_disk_changes_nothing(model_type, is_wrapped_first, device_map, tmp_path):
     if is_wrapped_first:
