@@ -10,9 +10,10 @@ from transformers import BatchEncoding, DataCollatorForSeq2Seq, PreTrainedModel,
 from ..loading.models import has_head
 from .arguments import SWAP_SHARE
 from .encoding import tokenize
-from .swaps import Swapper, shared_words
+from .swaps import Swapper, shared_words, words_of
 
 _COUNTED_ROWS = 2000
+_MOST_DECOYS = 2
 _INPUTS = ("input_ids", "attention_mask", "labels")
 
 Row = Mapping[str, Any]
@@ -65,11 +66,18 @@ class SwappingCollator(DataCollatorForSeq2Seq):
         for at, (source, target) in enumerate(pairs):
             random = Random(ascii((self.seed, features[at].get("epoch", company), source, target)))
             if random.random() < self.share:
-                swapped[at] = self.swapper.swap(source, target, self._read(rows[at]), random)
+                swapped[at] = self._swap(source, target, rows[at], random)
         for at, row in zip(swapped, self._tokenize(list(swapped.values())), strict=True):
             if self._can_be_copied(row, swapped[at], rows[at], pairs[at]):
                 rows[at] = row
         return rows
+
+    def _swap(self, source: str, target: str, row: Row, random: Random) -> tuple[str, str]:
+        read = self._read(row)
+        # A target about as long as its source, such as a translation, rests on all of its words.
+        decoys = min(_MOST_DECOYS, max(len(row["input_ids"]) // len(row["labels"]) - 1, 0))
+        new_source, target = self.swapper.swap(source, target, read, random)
+        return self.swapper.add_decoys(new_source, target, words_of(source[read]), decoys, random), target
 
     def _tokenize(self, pairs: list[tuple[str, str]]) -> list[Row]:
         sources, targets = [source for source, _ in pairs], [target for _, target in pairs]

@@ -66,6 +66,19 @@ class Swapper:
                 source, target = new_source, new_target
         return source, target
 
+    def add_decoys(self, source: str, target: str, words: list[str], count: int, random: Random) -> str:
+        """Swap `count` of the source's `words` that the target lacks. Else a model learns to copy all that is odd."""
+        folded = target.casefold()
+        words = [
+            word for word in words if word.casefold() not in folded and random.random() < self.chances.get(word, 1)
+        ]
+        kept = shared_words(source, target)
+        for word in random.sample(words, min(count, len(words))):
+            new_source = _replace(source, word, self._spelling(word, random))
+            if shared_words(new_source, target) == kept:  # Pairs of characters overlap.
+                source = new_source
+        return source
+
     def _spelling(self, word: str, random: Random) -> str:
         """A number or a code keeps its shape. A word gets the language's letters, some accents, or another script."""
         if any(map(str.isdecimal, word)):

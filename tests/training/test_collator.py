@@ -120,3 +120,12 @@ def test_the_flag_with_others(tmp_path, capsys, quick, flags, status, message):
     file = copy_task.write_rows(tmp_path / "rows.jsonl", ROWS * 3)
     assert copy_task.train("lstm", file, tmp_path / "out", *flags, "--encoder-hidden-size", 8) == status
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("target", "decoys"), [("a", 2), ("a a a", 1), ("a a a a a a a", 0)])
+def test_a_source_gets_decoys_only_as_far_as_its_target_leaves_words_out(target, decoys):
+    ours, source = collator([]), "the cat and dog sat on a mat"
+    known = ours.tokenizer(source)["input_ids"]
+    batch = ours([{"source": source, "target": target, "epoch": epoch} for epoch in range(20)])
+    assert {len(set(known) - set(ids)) for ids in batch["input_ids"].tolist()} == {decoys}
+    assert labels(batch) == [ours.tokenizer(text_target=target)["input_ids"]] * 20

@@ -5,7 +5,7 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgn_hf.training.swaps import Swapper, shared_words
+from pgn_hf.training.swaps import Swapper, shared_words, words_of
 
 ALL = slice(None)
 
@@ -76,3 +76,9 @@ def test_both_sides_change_or_neither_and_equal_sides_stay_equal(source, target,
     new_source, new_target = swapper.swap(source, target, ALL, Random(seed))
     assert (new_source == source) == (new_target == target)
     assert len(set(swapper.swap(source, source, ALL, Random(seed)))) == 1
+
+
+@given(TEXT, TEXT, st.integers())
+def test_decoys_take_no_word_that_the_target_needs(source, target, seed):
+    with_decoys = Swapper([]).add_decoys(source, target, words_of(source), 3, Random(seed))
+    assert shared_words(with_decoys, target) == shared_words(source, target)
