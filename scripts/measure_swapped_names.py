@@ -5,7 +5,7 @@
 Each model first writes the rows as they are, for ROUGE-L and its difference from the first model's. Where an output
 has a name, a capitalised word after its first that the model read in the source, the last such name is swapped in the
 source for a rare one of each kind. The table has the share of those rows whose new output has the new name whole, and
-in brackets the same with restore=False, where that differs. With t5-small, 1,000 rows take one CPU core a minute.
+in brackets the same with restore=False, where that differs. With t5-small, 1,000 rows take a CPU core 3 minutes.
 """
 
 import argparse
