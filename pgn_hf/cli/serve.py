@@ -21,4 +21,5 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.port,
         arguments.max_queue,
         arguments.max_body_size,
+        arguments.stop_timeout,
     )

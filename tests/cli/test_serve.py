@@ -57,6 +57,17 @@ def running(*command):
             process.kill()
 
 
+@contextmanager
+def uploading(server, body):
+    """A request that the server has accepted, and whose body it waits for."""
+    head = f"POST / HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer sesame\r\nContent-Length: {len(body)}\r\n"
+    head += "Content-Type: application/json\r\nExpect: 100-continue\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), 60) as caller, caller.makefile("rb") as reply:
+        caller.sendall(head.encode())
+        assert b"100 Continue" in reply.readline()
+        yield caller, reply
+
+
 @pytest.mark.pretrained
 def test_the_examples_of_the_docs(warm_command):
     """They need a server that runs beside them, which test_docs.py doesn't have. Only the port differs here."""
@@ -86,24 +97,24 @@ def test_translation(model, serving, tmp_path):
             InferenceClient(server.url, token="wrong").translation(TEXT)
 
 
-def test_question_answering(model, serving):
+def test_question_answering_and_a_stop_that_leaves_a_stalled_upload(model, serving):
     due = pipeline("pointer-extraction", model=model)("who", TEXT, threshold=0, max_new_tokens=4)
-    with serving("--task", "extract", "--threshold", "1") as server:
+    with serving("--task", "extract", "--threshold", "1", "--stop-timeout", "1") as server:
         assert server.client.question_answering("who", TEXT).answer is None
         (found,) = server.client.question_answering("who", TEXT, handle_impossible_answer=False, top_k=2, doc_stride=9)
+        with uploading(server, b"never sent") as (_, reply):
+            os.kill(server.id, signal.SIGTERM)
+            assert server.process.wait(60) == 0
+            assert b"HTTP/1.1 500" in reply.read()
     assert found.answer == TEXT[found.start : found.end] == due["answer"]
 
 
 def test_summarization_and_a_stop_that_finishes_what_was_accepted(model, serving):
     due = pipeline("pointer-summarization", model=model)(TEXT, max_new_tokens=4)
     body = json.dumps({"inputs": TEXT}).encode()
-    head = f"POST / HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer sesame\r\nContent-Length: {len(body)}\r\n"
-    head += "Content-Type: application/json\r\nExpect: 100-continue\r\n\r\n"
     with serving("--task", "summarize") as server:
         assert [dict(server.client.summarization(TEXT))] == due
-        with socket.create_connection(("127.0.0.1", server.port), 60) as caller, caller.makefile("rb") as reply:
-            caller.sendall(head.encode())
-            assert b"100 Continue" in reply.readline()
+        with uploading(server, body) as (caller, reply):
             os.kill(server.id, signal.SIGTERM)
             assert any(b"Waiting for connections" in line for line in server.process.stderr)
             with pytest.raises(ConnectionRefusedError):

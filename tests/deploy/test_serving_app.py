@@ -198,6 +198,8 @@ def test_a_crash_stays_with_its_request_and_a_full_queue_refuses_at_once(start):
         service.free.set()
     assert [reply.result().status_code for reply in (first, *queued)] == [200, 200, 500, 200]
     assert "secret" not in queued[1].result().text
+    assert queued[1].result().headers["Connection"] == "close"
+    assert client.head("/health").status_code == client.head("/").status_code == 200
     assert not any("gone" in rows for rows in service.calls)
 
 

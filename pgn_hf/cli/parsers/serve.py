@@ -3,7 +3,7 @@
 import argparse
 from importlib.util import find_spec
 
-from ...deploy.serving.limits import MAX_BODY_SIZE, MAX_QUEUE, TOKEN_VARIABLE
+from ...deploy.serving.limits import MAX_BODY_SIZE, MAX_QUEUE, STOP_TIMEOUT, TOKEN_VARIABLE
 from ..flags import flag_name, in_range
 from ..generate_flags import add_generate_flags
 from .extract import add_threshold_flag
@@ -30,6 +30,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         ("--port", 0, 65535, 8000, "0 takes a free one"),
         ("--max-queue", 1, None, MAX_QUEUE, "with N requests waiting, the next gets 503"),
         ("--max-body-size", 1, None, MAX_BODY_SIZE, "a request of more than N bytes gets 413"),
+        ("--stop-timeout", 1, None, STOP_TIMEOUT, "after SIGTERM, open requests have N seconds to finish"),
     ):
         kind = in_range(int, least, most)
         parser.add_argument(flag, type=kind, default=default, metavar="N", help=f"{summary} (default: {default})")

@@ -64,11 +64,13 @@ def create_app(
         (html,) = await _queued(batcher, service.pages, query, request)
         return {"html": html}
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str | int]:
         """Answers even while the model is busy. `waiting` counts the requests in the queue."""
         return {"status": "ok", "task": service.name, "waiting": len(batcher.waiting)}
 
+    @app.head("/", include_in_schema=False)
     @app.get("/", include_in_schema=False)
     async def try_it() -> Response:
         return HTMLResponse(page, headers={"Content-Security-Policy": policy})

@@ -42,7 +42,9 @@ def add_refusals(app: FastAPI, token: str | None, max_body_size: int) -> None:
 
     @app.exception_handler(Exception)
     async def fail(_: Request, error: Exception) -> Response:
-        return refusal(500, f"The server failed on this request ({type(error).__name__}). Its log has the details.")
+        cause = f"The server failed on this request ({type(error).__name__}). Its log has the details."
+        # uvicorn drops the connection after an exception. A client that isn't told sends its next request down it.
+        return refusal(500, cause, {"Connection": "close"})
 
 
 def _fault(error: Mapping[str, Any]) -> str:

@@ -16,8 +16,10 @@ from .limits import TOKEN_VARIABLE
 from .service import Service
 
 
-def serve(load: Callable[[], Service], host: str, port: int, max_queue: int, max_body_size: int) -> None:
-    """Returns after SIGTERM, once each request that was accepted has its reply."""
+def serve(
+    load: Callable[[], Service], host: str, port: int, max_queue: int, max_body_size: int, stop_timeout: int
+) -> None:
+    """Returns after SIGTERM, once each request that was accepted has its reply or `stop_timeout` seconds are over."""
     token = _token()
     with _bound(host, port) as listener:
         address, port = listener.getsockname()[:2]
@@ -26,7 +28,8 @@ def serve(load: Callable[[], Service], host: str, port: int, max_queue: int, max
         batcher = Batcher(max_queue)
         service = load()
         batcher.thread.submit(service.try_out).result()
-        server = uvicorn.Server(uvicorn.Config(create_app(service, batcher, token, max_body_size)))
+        app = create_app(service, batcher, token, max_body_size)
+        server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=stop_timeout))
         # uvicorn raises the signal again when it is done, which would end a clean stop with a failure's status.
         signal.signal(signal.SIGTERM, server.handle_exit)
         listener.listen()
