@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from importlib.metadata import files
@@ -120,6 +121,13 @@ def test_a_damaged_graph_is_named(t5, bare_python, tmp_path):
     folder = shutil.copytree(t5[1], tmp_path / "folder")
     (folder / "decoder.onnx").write_bytes((folder / "decoder.onnx").read_bytes()[:1000])
     assert re.match(rb"error: Cannot load .*decoder.onnx", bare_python(folder / "run.py", "a").stderr)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGPIPE")
+def test_the_runner_stops_quietly_when_its_reader_has_left(t5, bare_python):
+    script = "import os, runpy, sys; reader, writer = os.pipe(); os.close(reader); os.dup2(writer, 1)\n"
+    done = bare_python("-c", script + "runpy.run_path(sys.argv.pop(), run_name='__main__')", "a", t5[1] / "run.py")
+    assert done.returncode == -signal.SIGPIPE and b"Error" not in done.stderr
 
 
 def test_the_runner_reads_standard_input(t5, bare_python):

@@ -7,6 +7,7 @@ python run.py < texts.txt    reads a text a line, in UTF-8
 import argparse
 import json
 import re
+import signal
 import sys
 import unicodedata
 from collections.abc import Iterator
@@ -338,7 +339,7 @@ def next_state(step: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("texts", nargs="*", metavar="TEXT")
+    parser.add_argument("texts", nargs="*", metavar="TEXT", help="put -- before texts that start with a dash")
     texts = parser.parse_args().texts
     if not texts and sys.stdin.isatty():
         parser.error("give a text, or a file on standard input")
@@ -347,6 +348,8 @@ def main() -> None:
         results = Model()(texts)
     except (ValueError, OSError) as error:
         sys.exit(f"error: {error}")
+    if sys.platform != "win32":
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # A reader that has all that it wants (`head`) is no error.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     for number, result in enumerate(results, 1):
         print(" ".join(lines := result["generated_text"].splitlines()))
