@@ -73,7 +73,7 @@ def report(row: Row, results: dict[str, list[dict[str, Any]]]) -> None:
     for name, rounds in results.items():
         chrf = f"{corpus_chrf(texts_of(rounds), [references]).score:.1f}" if references else ""
         cells = f"{seconds[name]:.3f}", ratio(baseline, rounds), rounds[-1]["peak_mib"], same_text(baseline, rounds)
-        print("", name, *cells, chrf, "", sep=" | ")
+        print("|", " | ".join(map(str, [name, *cells, chrf])), "|")
     fastest = {name.split(", batch ")[0]: name for name in sorted(results, key=seconds.__getitem__, reverse=True)}
     for pair in row.comparisons:
         if set(pair) <= fastest.keys():
