@@ -92,7 +92,8 @@ class PointerGeneratorPipeline(Pipeline):
 
         outputs: list[list[Output]] = [[] for _ in texts]
         lengths = list(map(len, self._tokenize(texts, settings)["input_ids"] if len(texts) > 1 else texts))
-        for rows, written in in_batches(run, lengths, settings.generation, self.device, settings.batch_size):
+        batches = in_batches(run, lengths, settings.generation, self.device, settings.batch_size, settings.int8)
+        for rows, written in batches:
             for number, output in enumerate(written):
                 outputs[rows[number // settings.sequences]].append(output)
             if on_batch:
