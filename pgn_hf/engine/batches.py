@@ -8,13 +8,13 @@ from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
 from ..modeling.generation_settings import GenerationSettings
 
-CPU_TOKENS = 4096
+CPU_TOKENS = 16384
 """Of the sources, and of the outputs that their beams are expected to write. The cache grows with both."""
-FEW_SOURCES, CPU_LONG_TOKENS = 24, 12288
-"""Fewer sources would keep a CPU waiting for the weights, so to reach that many, longer texts get the larger budget."""
+CPU_STATES = 2**28
+"""A large model gets fewer tokens, so that its decoder's layers hold no more numbers than this: 2 GiB of cache."""
 CPU_ROWS = 256
 """Each row has a score for every token of the vocabulary."""
-ACCELERATOR_FACTOR = 8
+ACCELERATOR_FACTOR = 4
 
 Result = TypeVar("Result")
 
@@ -32,16 +32,16 @@ def in_batches(
     settings: GenerationSettings,
     device: torch.device,
     most: int | None = None,
-    int8: bool = False,
+    states_a_token: int = 1,
 ) -> Iterator[tuple[list[int], Result]]:
     """Call `run` on batches of places in `lengths`, longest first. When memory runs out, the budget is halved."""
     beams = max(settings["num_beams"] or 1, settings["num_return_sequences"] or 1)
     share: float = 1 if device.type == "cpu" else ACCELERATOR_FACTOR
-    budget = 2 * CPU_TOKENS if int8 else CPU_TOKENS  # Its cache is half as wide.
+    budget = min(CPU_TOKENS, CPU_STATES / states_a_token)
     waiting = sorted(range(len(lengths)), key=lambda place: -lengths[place])
     while waiting:
         tokens = lengths[waiting[0]] + beams * expected_length(lengths[waiting[0]], settings)
-        fitting = min(max(budget / tokens, min(FEW_SOURCES, CPU_LONG_TOKENS / tokens)), CPU_ROWS / beams)
+        fitting = min(budget / tokens, CPU_ROWS / beams)
         size = max(1, min(int(share * fitting), most or len(waiting), len(waiting)))
         if size < len(waiting) < 2 * size:  # The last few would be slow by themselves.
             size = (len(waiting) + 1) // 2

@@ -33,8 +33,6 @@ from .stock_steps import StockSteps
 
 DRAFT_TOKENS = 11
 """With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
-MANY_SOURCES = 16
-"""From this many on, packed weights save too little time to be worth their memory."""
 _FOR_ALL_ROWS = (
     *("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "decoder_input_ids", "max_time"),
     *("encoder_repetition_penalty", "encoder_no_repeat_ngram_size"),
@@ -74,7 +72,7 @@ class Engine:
     ) -> Found:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
-        products = Products(model, self.copies, int8, pack=len(source_ids) < MANY_SOURCES)
+        products = Products(model, self.copies, int8)
         if not takes(model, settings):
             with products.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)

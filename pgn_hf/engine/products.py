@@ -35,8 +35,8 @@ Copies = dict[tuple[int, ...], Copy]
 class Products:
     """Makes the products for one batch. It finds earlier batches' work in `copies`, and leaves its own there."""
 
-    def __init__(self, model: PreTrainedModel, copies: Copies, int8: bool = False, pack: bool = False) -> None:
-        self.copies, self.int8, self.pack = copies, int8, pack
+    def __init__(self, model: PreTrainedModel, copies: Copies, int8: bool = False) -> None:
+        self.copies, self.int8, self.pack = copies, int8, True
         self.made: dict[tuple[int, ...], Product] = {}
         self.output_weight = getattr(model.get_output_embeddings(), "weight", None)
         plain = {id(tensor): tensor for tensor in model.parameters() if _is_plain(tensor)} if _can_tune() else {}

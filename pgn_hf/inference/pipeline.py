@@ -12,6 +12,7 @@ from ..engine.engine import Engine
 from ..engine.products import check_int8
 from ..loading.languages import languages
 from ..loading.models import has_head, prepare
+from ..modeling.backbones import backbone_config, sizes_of
 from ..notes import Tally
 from ..output import Output
 from .settings import Settings, resolve
@@ -92,8 +93,9 @@ class PointerGeneratorPipeline(Pipeline):
 
         outputs: list[list[Output]] = [[] for _ in texts]
         lengths = list(map(len, self._tokenize(texts, settings)["input_ids"] if len(texts) > 1 else texts))
-        batches = in_batches(run, lengths, settings.generation, self.device, settings.batch_size, settings.int8)
-        for rows, written in batches:
+        sizes = sizes_of(backbone_config(self.model))
+        limits = self.device, settings.batch_size, sizes.layers * sizes.state_width
+        for rows, written in in_batches(run, lengths, settings.generation, *limits):
             for number, output in enumerate(written):
                 outputs[rows[number // settings.sequences]].append(output)
             if on_batch:

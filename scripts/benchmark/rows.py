@@ -186,8 +186,8 @@ def _lstm(title: str, rounds: int, work: str, opennmt: str | None) -> Row:
 
 
 ROWS: dict[str, tuple[Callable[[Namespace], Row], Sequence[str]]] = {
-    "file-greedy": (lambda a: _file(a, "greedy", (32, 64, 128)), ["translations"]),
-    "file-beam": (lambda a: _file(a, "4 beams", (16, 32, 64), num_beams=4), ["translations"]),
+    "file-greedy": (lambda a: _file(a, "greedy", (64, 128, 256)), ["translations"]),
+    "file-beam": (lambda a: _file(a, "4 beams", (32, 64), num_beams=4), ["translations"]),
     "file-bart": (file_bart, ["paragraphs"]),
     "file-translate": (file_translate, ["translations"]),
     "greedy": (greedy, ["paragraphs"]),

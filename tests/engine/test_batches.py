@@ -32,9 +32,15 @@ def test_each_source_is_in_one_batch_within_the_budget(lengths, beams, most):
     assert sorted(row for rows in made for row in rows) == list(range(len(lengths)))
     for rows in made:
         longest = max(lengths[row] for row in rows)
-        budget = batches.CPU_TOKENS if len(rows) > batches.FEW_SOURCES else batches.CPU_LONG_TOKENS
-        assert len(rows) == 1 or len(rows) * (longest + beams * expected_length(longest, asked)) <= budget
+        assert len(rows) == 1 or len(rows) * (longest + beams * expected_length(longest, asked)) <= batches.CPU_TOKENS
         assert len(rows) <= (most or batches.CPU_ROWS)
+
+
+def test_a_large_model_gets_smaller_batches():
+    small, large = (
+        next(in_batches(len, [400] * 99, settings(), CPU, None, width))[1] for width in (6 * 512, 24 * 2048)
+    )
+    assert (small, large) == (27, 9)
 
 
 @pytest.mark.parametrize(

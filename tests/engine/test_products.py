@@ -139,7 +139,7 @@ def test_the_next_batch_sees_a_change(change):
     assert all(any(copy.tensors[0] is each for each in model.parameters()) for copy in used.copies.values())
 
 
-def test_weights_are_packed_once_and_only_for_few_sources():
+def test_weights_are_packed_once_and_only_the_decoders():
     model, tokenizer = tiny.wrapped()
     used, copies = Engine(), []
     for _ in range(2):
@@ -147,10 +147,8 @@ def test_weights_are_packed_once_and_only_for_few_sources():
         copies.append(list(used.copies.values()))
     assert copies[0]
     assert all(first is second for first, second in zip(*copies, strict=True))
-
-    used = copy.deepcopy(used)
-    assert_as_stock(model, tiny.batch(tokenizer, ["a dog"] * engine.MANY_SOURCES), used, max_new_tokens=2)
-    assert not used.copies
+    assert not copy.deepcopy(used).copies
+    assert not {id(each) for each in model.backbone.get_encoder().block.parameters()} & set().union(*used.copies)
 
 
 def test_without_onednn_the_same_search_runs_on_linear(monkeypatch):
