@@ -78,7 +78,7 @@ def tokenizer_settings(tokenizer: PointerGeneratorTokenizer, settings: Settings)
     if isinstance(backbone, JiebaTokenizer):
         raise ValueError(
             "This model's tokenizer cuts words with jieba, which the tokenizers library can't run. "
-            "To export an LSTM, train it with --segment char or space."
+            "To export an LSTM, train it with the segmentation char or space."
         )
     if not backbone.is_fast:
         raise ValueError(
