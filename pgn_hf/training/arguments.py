@@ -14,7 +14,7 @@ from transformers.utils import is_torch_xla_available
 LSTM = "lstm"
 LSTM_COVERAGE_START = 0.75
 LORA_LEARNING_RATE = 5e-4
-SWAP_SHARE = 0.5
+SWAP_SHARE = 0.75
 TRAINING_DEFAULTS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
     "per_device_eval_batch_size": 32,

@@ -13,7 +13,6 @@ from .encoding import tokenize
 from .swaps import Swapper, shared_words, words_of
 
 _COUNTED_ROWS = 2000
-_MOST_DECOYS = 2
 _INPUTS = ("input_ids", "attention_mask", "labels")
 
 Row = Mapping[str, Any]
@@ -74,10 +73,11 @@ class SwappingCollator(DataCollatorForSeq2Seq):
 
     def _swap(self, source: str, target: str, row: Row, random: Random) -> tuple[str, str]:
         read = self._read(row)
-        # A target about as long as its source, such as a translation, rests on all of its words.
-        decoys = min(_MOST_DECOYS, max(len(row["input_ids"]) // len(row["labels"]) - 1, 0))
         new_source, target = self.swapper.swap(source, target, read, random)
-        return self.swapper.add_decoys(new_source, target, words_of(source[read]), decoys, random), target
+        # A target about as long as its source, such as a translation, rests on all of its words.
+        if len(row["input_ids"]) >= 2 * len(row["labels"]):
+            new_source = self.swapper.add_decoy(new_source, target, words_of(source[read]), random)
+        return new_source, target
 
     def _tokenize(self, pairs: list[tuple[str, str]]) -> list[Row]:
         sources, targets = [source for source, _ in pairs], [target for _, target in pairs]

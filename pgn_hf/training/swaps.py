@@ -15,6 +15,8 @@ RARE_SHARE = 0.02
 """A word in n times this share of the sources is swapped an nth as often."""
 COMMON_SHARE = 0.2
 """A word in more than this share of them is grammar or boilerplate, and stays."""
+LOWER_CASE_CHANCE = 0.1
+"""Where most sources have capitals, a word without any is seldom a name. Swapping those teaches not to paraphrase."""
 
 _WORD = regex.compile(rf"(?V1){WORD_CHARACTER}{{2,}}")
 _EDGE = regex.compile(rf"(?V1)(?<!{WORD_CHARACTER})|(?!{WORD_CHARACTER})")
@@ -33,6 +35,7 @@ _ALPHABETS = _lower_case("α", "ω"), _lower_case("а", "я")
 _HAN = range(0x4E00, 0x9FA6)
 _HAN_SHARE = 0.75
 _LETTER_SHARE = 0.001
+_RUN, _RUN_SHARE = 4, 0.7
 
 
 def words_of(text: str) -> list[str]:
@@ -51,14 +54,16 @@ class Swapper:
         counts = Counter(word for source in sources for word in words_of(source))
         rare, common = (1 + share * len(sources) for share in (RARE_SHARE, COMMON_SHARE))
         self.chances = {word: rare / count * (count <= common) for word, count in counts.items() if count > rare}
-        letters = Counter(_LETTER.findall(" ".join(counts) + string.ascii_lowercase))
+        self.has_capitals = 2 * sum(source != source.lower() for source in sources) > len(sources)
+        text = _LETTER.findall(" ".join(counts).lower() + string.ascii_lowercase)
+        letters, least = Counter(text), _LETTER_SHARE * len(text)
+        self.text = "".join(letter for letter in text if letters[letter] >= least)
         # By the root of their counts, since rare names are full of rare letters.
-        least = _LETTER_SHARE * letters.total()
         self.letters = "".join(letter * math.isqrt(count) for letter, count in letters.items() if count >= least)
 
     def swap(self, source: str, target: str, read: slice, random: Random) -> tuple[str, str]:
         """Swap each occurrence of up to `MOST_WORDS` words that the target has in common with `source[read]`."""
-        words = [word for word in shared_words(source[read], target) if random.random() < self.chances.get(word, 1)]
+        words = [word for word in shared_words(source[read], target) if random.random() < self._chance(word)]
         for word in random.sample(words, min(random.randint(1, MOST_WORDS), len(words))):
             new = self._spelling(word, random)
             new_source, new_target = _replace(source, word, new), _replace(target, word, new)
@@ -66,34 +71,46 @@ class Swapper:
                 source, target = new_source, new_target
         return source, target
 
-    def add_decoys(self, source: str, target: str, words: list[str], count: int, random: Random) -> str:
-        """Swap `count` of the source's `words` that the target lacks. Else a model learns to copy all that is odd."""
+    def add_decoy(self, source: str, target: str, words: list[str], random: Random) -> str:
+        """Swap one of the source's `words` that the target lacks. Else a model learns to copy all that is odd."""
         folded = target.casefold()
-        words = [
-            word for word in words if word.casefold() not in folded and random.random() < self.chances.get(word, 1)
-        ]
-        kept = shared_words(source, target)
-        for word in random.sample(words, min(count, len(words))):
-            new_source = _replace(source, word, self._spelling(word, random))
-            if shared_words(new_source, target) == kept:  # Pairs of characters overlap.
-                source = new_source
-        return source
+        words = [word for word in words if word.casefold() not in folded and random.random() < self._chance(word)]
+        if not words:
+            return source
+        word = random.choice(words)
+        new_source = _replace(source, word, self._spelling(word, random))
+        # Pairs of characters overlap.
+        return new_source if shared_words(new_source, target) == shared_words(source, target) else source
+
+    def _chance(self, word: str) -> float:
+        is_ordinary = self.has_capitals and word.islower() and word.isalpha()
+        return self.chances.get(word, 1) * (LOWER_CASE_CHANCE if is_ordinary else 1)
 
     def _spelling(self, word: str, random: Random) -> str:
         """A number or a code keeps its shape. A word gets the language's letters, some accents, or another script."""
         if any(map(str.isdecimal, word)):
-            return "".join(
+            kept = len(word) // 2 if word.isdecimal() else 0  # A target may rest on a number's size, as on a year's.
+            return word[:kept] + "".join(
                 random.choice(string.digits) if old.isdecimal() else _in_case_of(old, random.choice(self.letters))
-                for old in word
+                for old in word[kept:]
             )
-        kind = random.choice(("plain", "accents", "script"))
+        kind = random.choice(("plain", "plain", "accents", "script"))  # A plain name is the hardest to notice.
         if (kind == "script" or _PAIR.fullmatch(word)) and random.random() < _HAN_SHARE:
             return "".join(map(chr, random.choices(_HAN, k=random.randint(2, 4))))
-        new = random.choices(random.choice(_ALPHABETS) if kind == "script" else self.letters, k=random.randint(4, 12))
+        length = random.randint(4, 12)
+        new = random.choices(random.choice(_ALPHABETS), k=length) if kind == "script" else self._name(length, random)
         if kind == "accents":
             for at in random.sample(range(len(new)), random.randint(1, 3)):
                 new[at] = random.choice(_ACCENTED)
         return _in_case_of(word, "".join(new))
+
+    def _name(self, length: int, random: Random) -> list[str]:
+        """Mostly runs from the data's words: a tokenizer cuts real names into longer pieces than random letters."""
+        new: list[str] = []
+        while len(new) < length:
+            at = random.randrange(len(self.text) - _RUN)
+            new += self.text[at : at + _RUN] if random.random() < _RUN_SHARE else random.choices(self.letters, k=_RUN)
+        return new[:length]
 
 
 def _places(text: str, word: str) -> Iterator[int]:

@@ -102,7 +102,7 @@ def test_the_command_learns_to_copy_new_names_from_rows_that_have_none(tmp_path,
     flags = ["--validation-file", copy_task.write_rows(tmp_path / "unseen.jsonl", unseen), "--eval-strategy", "no"]
     flags += ["--max-steps", 100, "--encoder-hidden-size", 16, "--embedding-size", 16, "--learning-rate", 0.02]
     flags += ["--word-dropout", 0, "--dropout", 0]
-    for name, off, share, right in ("on", [], 0.5, 100), ("off", ["--swap-share", 0], None, 0):
+    for name, off, share, right in ("on", [], 0.75, 100), ("off", ["--swap-share", 0], None, 0):
         assert copy_task.train("lstm", file, tmp_path / name, *flags, *off) == 0
         assert json.loads(capsys.readouterr().out)["exact_match"] == right
         assert copy_task.facts(tmp_path / name)["settings"]["swap_share"] == share
@@ -122,8 +122,8 @@ def test_the_flag_with_others(tmp_path, capsys, quick, flags, status, message):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("target", "decoys"), [("a", 2), ("a a a", 1), ("a a a a a a a", 0)])
-def test_a_source_gets_decoys_only_as_far_as_its_target_leaves_words_out(target, decoys):
+@pytest.mark.parametrize(("target", "decoys"), [("a", 1), ("a a a", 1), ("a a a a a a a", 0)])
+def test_a_source_gets_a_decoy_only_where_its_target_leaves_words_out(target, decoys):
     ours, source = collator([]), "the cat and dog sat on a mat"
     known = ours.tokenizer(source)["input_ids"]
     batch = ours([{"source": source, "target": target, "epoch": epoch} for epoch in range(20)])

@@ -45,7 +45,7 @@ def test_each_occurrence_on_both_sides_gets_one_new_spelling(source, target, wor
 def test_spellings_are_plain_accented_and_of_other_scripts_and_codes_keep_their_shape():
     names = [target for _, target in swapped("in Oslo", "Oslo")]
     for pattern in "[A-Z][a-z]+", r"(?=.*[^A-Za-z])\p{Lu}\p{Latin}+", r"\p{Han}+":
-        assert sum(bool(regex.fullmatch(pattern, name)) for name in names) > 30
+        assert sum(bool(regex.fullmatch(pattern, name)) for name in names) > 20
     assert all(regex.fullmatch(r"[A-Z]\d\d[a-z]", code) for _, code in swapped("see X17b", "X17b"))
 
 
@@ -61,6 +61,27 @@ def test_commoner_words_are_swapped_less_and_the_commonest_never(count, fewest, 
     targets = [target.split() for _, target in swapped("in Oslo", "in Oslo", sources)]
     assert {first for first, _ in targets} == {"in"}
     assert fewest <= sum(last != "Oslo" for _, last in targets) <= most
+
+
+@pytest.mark.parametrize(
+    ("other", "word", "fewest", "most"),
+    [("In Bern", "town", 5, 40), ("in bern", "town", 200, 200), ("在北京", "town", 200, 200)]
+    + [("In Bern", word, 200, 200) for word in ("Oslo", "iPhone", "x17b", "京都")],
+)
+def test_lower_case_words_are_swapped_less_only_in_data_with_capitals(other, word, fewest, most):
+    assert fewest <= sum(target != word for _, target in swapped(word, word, [other] * 10)) <= most
+
+
+def test_a_number_keeps_its_size():
+    years = {year for _, year in swapped("born 1963", "1963")}
+    assert len(years) > 70
+    assert all(regex.fullmatch(r"19\d\d", year) for year in years)
+
+
+def test_plain_spellings_are_mostly_runs_from_the_words_of_the_data():
+    sources = ["thequickbrownfox jumpsoverlazydogs"]
+    names = [target.lower() for _, target in swapped("Oslo", "Oslo", sources) if target.isascii()]
+    assert 0.25 < sum(name[:4] in sources[0] for name in names) / len(names) < 0.75
 
 
 def test_only_words_that_are_read_are_swapped():
@@ -79,6 +100,6 @@ def test_both_sides_change_or_neither_and_equal_sides_stay_equal(source, target,
 
 
 @given(TEXT, TEXT, st.integers())
-def test_decoys_take_no_word_that_the_target_needs(source, target, seed):
-    with_decoys = Swapper([]).add_decoys(source, target, words_of(source), 3, Random(seed))
-    assert shared_words(with_decoys, target) == shared_words(source, target)
+def test_a_decoy_takes_no_word_that_the_target_needs(source, target, seed):
+    with_decoy = Swapper([]).add_decoy(source, target, words_of(source), Random(seed))
+    assert shared_words(with_decoy, target) == shared_words(source, target)
