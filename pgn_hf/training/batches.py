@@ -6,6 +6,8 @@ import datasets
 import numpy as np
 import torch
 
+EPOCH = "pgn_hf_epoch"
+"""The key under which a row of text is told the epoch."""
 _BATCHES_PER_WINDOW = 50
 
 
@@ -49,4 +51,4 @@ class LengthGroupedRows(torch.utils.data.Dataset):
     def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
         rows = self.rows.__getitems__(self.order[indices].tolist())
         # Given the epoch, `SwappingCollator` treats a row of text alike in any batch.
-        return [row | {"epoch": int(self.epoch)} if "source" in row else row for row in rows]
+        return [row | {EPOCH: int(self.epoch)} if "source" in row else row for row in rows]

@@ -9,6 +9,7 @@ from transformers import BatchEncoding, DataCollatorForSeq2Seq, PreTrainedModel,
 
 from ..loading.models import has_head
 from .arguments import SWAP_SHARE
+from .batches import EPOCH
 from .encoding import tokenize
 from .swaps import Swapper, shared_words, words_of
 
@@ -41,11 +42,21 @@ class SwappingCollator(DataCollatorForSeq2Seq):
         seed: int = 0,
         **padding: Any,
     ) -> None:
+        if not hasattr(tokenizer, "backbone_tokenizer"):
+            raise ValueError(
+                f"The first argument is a {type(tokenizer).__name__}. "
+                "Pass the tokenizer that pgn_hf.add_copy_head returned, and then the model."
+            )
         if not has_head(model.config):
             raise ValueError(f"{type(model).__name__} has no copy head. Wrap it with pgn_hf.add_copy_head first.")
         if not 0 <= share <= 1:
             raise ValueError(f"share is {share}, but must be from 0 to 1.")
         counted = list(islice(train_rows, _COUNTED_ROWS))
+        if not all(isinstance(row, Mapping) for row in counted):
+            raise ValueError(
+                f"train_rows is a {type(train_rows).__name__} that yields no rows. "
+                "Pass one split's Dataset, or a list of dicts with source and target."
+            )
         if any("input_ids" in row for row in counted):
             raise ValueError("The training rows have input_ids, so nothing would be swapped. Pass them as text.")
         super().__init__(tokenizer, model, **padding)
@@ -63,7 +74,7 @@ class SwappingCollator(DataCollatorForSeq2Seq):
         company = Random(ascii(pairs)).random()
         swapped = {}
         for at, (source, target) in enumerate(pairs):
-            random = Random(ascii((self.seed, features[at].get("epoch", company), source, target)))
+            random = Random(ascii((self.seed, features[at].get(EPOCH, company), source, target)))
             if random.random() < self.share:
                 swapped[at] = self._swap(source, target, rows[at], random)
         for at, row in zip(swapped, self._tokenize(list(swapped.values())), strict=True):
@@ -103,7 +114,7 @@ class SwappingCollator(DataCollatorForSeq2Seq):
 
 def _texts(row: Row) -> tuple[str, str]:
     for name in "source", "target":
-        if not isinstance(row, Mapping) or name not in row:
+        if name not in row:
             raise ValueError(
                 f"A training row has no {name!r}. Name the columns source and target, as with Dataset.rename_column, "
                 "and give Trainer remove_unused_columns=False."

@@ -22,7 +22,7 @@ _WORD = regex.compile(rf"(?V1){WORD_CHARACTER}{{2,}}")
 _EDGE = regex.compile(rf"(?V1)(?<!{WORD_CHARACTER})|(?!{WORD_CHARACTER})")
 # Where no space ends a word, any two characters count as one.
 _PAIR = regex.compile(rf"(?V1)(?:[[{UNSPACED}]&&\p{{L}}]\p{{M}}*){{2}}")
-_LETTER = regex.compile(rf"(?V1)[\p{{Ll}}&&{WORD_CHARACTER}]")
+_LETTER = regex.compile(rf"(?V1)[[\p{{Ll}}\p{{Lo}}]&&{WORD_CHARACTER}]\p{{M}}*")
 
 
 def _lower_case(first: str, last: str) -> list[str]:
@@ -36,6 +36,7 @@ _HAN = range(0x4E00, 0x9FA6)
 _HAN_SHARE = 0.75
 _LETTER_SHARE = 0.001
 _RUN, _RUN_SHARE = 4, 0.7
+_STEM = 4
 
 
 def words_of(text: str) -> list[str]:
@@ -57,9 +58,9 @@ class Swapper:
         self.has_capitals = 2 * sum(source != source.lower() for source in sources) > len(sources)
         text = _LETTER.findall(" ".join(counts).lower() + string.ascii_lowercase)
         letters, least = Counter(text), _LETTER_SHARE * len(text)
-        self.text = "".join(letter for letter in text if letters[letter] >= least)
+        self.text = [letter for letter in text if letters[letter] >= least]
         # By the root of their counts, since rare names are full of rare letters.
-        self.letters = "".join(letter * math.isqrt(count) for letter, count in letters.items() if count >= least)
+        self.letters = [letter for letter, count in Counter(self.text).items() for _ in range(math.isqrt(count))]
 
     def swap(self, source: str, target: str, read: slice, random: Random) -> tuple[str, str]:
         """Swap each occurrence of up to `MOST_WORDS` words that the target has in common with `source[read]`."""
@@ -67,20 +68,21 @@ class Swapper:
         for word in random.sample(words, min(random.randint(1, MOST_WORDS), len(words))):
             new = self._spelling(word, random)
             new_source, new_target = _replace(source, word, new), _replace(target, word, new)
-            if new_source != source and new_target != target:  # An earlier swap may have taken half of a pair.
+            is_swapped = new_source != source and new_target != target  # An earlier swap may have taken half of a pair.
+            if is_swapped and new not in source and not _has_kin(_replace(target, word, " "), word):
                 source, target = new_source, new_target
         return source, target
 
     def add_decoy(self, source: str, target: str, words: list[str], random: Random) -> str:
         """Swap one of the source's `words` that the target lacks. Else a model learns to copy all that is odd."""
-        folded = target.casefold()
-        words = [word for word in words if word.casefold() not in folded and random.random() < self._chance(word)]
+        words = [word for word in words if not _has_kin(target, word) and random.random() < self._chance(word)]
         if not words:
             return source
         word = random.choice(words)
-        new_source = _replace(source, word, self._spelling(word, random))
-        # Pairs of characters overlap.
-        return new_source if shared_words(new_source, target) == shared_words(source, target) else source
+        new = self._spelling(word, random)
+        new_source = _replace(source, word, new)
+        keeps_shared = shared_words(new_source, target) == shared_words(source, target)  # Pairs of characters overlap.
+        return new_source if keeps_shared and new not in source else source
 
     def _chance(self, word: str) -> float:
         is_ordinary = self.has_capitals and word.islower() and word.isalpha()
@@ -89,11 +91,7 @@ class Swapper:
     def _spelling(self, word: str, random: Random) -> str:
         """A number or a code keeps its shape. A word gets the language's letters, some accents, or another script."""
         if any(map(str.isdecimal, word)):
-            kept = len(word) // 2 if word.isdecimal() else 0  # A target may rest on a number's size, as on a year's.
-            return word[:kept] + "".join(
-                random.choice(string.digits) if old.isdecimal() else _in_case_of(old, random.choice(self.letters))
-                for old in word[kept:]
-            )
+            return self._code(word, random)
         kind = random.choice(("plain", "plain", "accents", "script"))  # A plain name is the hardest to notice.
         if (kind == "script" or _PAIR.fullmatch(word)) and random.random() < _HAN_SHARE:
             return "".join(map(chr, random.choices(_HAN, k=random.randint(2, 4))))
@@ -104,6 +102,17 @@ class Swapper:
                 new[at] = random.choice(_ACCENTED)
         return _in_case_of(word, "".join(new))
 
+    def _code(self, word: str, random: Random) -> str:
+        """One that starts with a digit keeps its unit and its size, on which a target may rest."""
+        is_number = word[0].isdecimal()
+        new = list(word)
+        for at in range(sum(map(str.isdecimal, word)) // 2 if is_number else 0, len(word)):
+            if (old := word[at]).isdecimal():
+                new[at] = chr(ord(old) - int(old) + random.randrange(10))
+            elif not is_number:
+                new[at] = _in_case_of(old, random.choice(string.ascii_lowercase if old.isascii() else self.letters))
+        return "".join(new)
+
     def _name(self, length: int, random: Random) -> list[str]:
         """Mostly runs from the data's words: a tokenizer cuts real names into longer pieces than random letters."""
         new: list[str] = []
@@ -111,6 +120,11 @@ class Swapper:
             at = random.randrange(len(self.text) - _RUN)
             new += self.text[at : at + _RUN] if random.random() < _RUN_SHARE else random.choices(self.letters, k=_RUN)
         return new[:length]
+
+
+def _has_kin(text: str, word: str) -> bool:
+    """Whether `text` may have a form of `word`, as Berliner is of Berlin. A swap would leave it with no ground."""
+    return word.casefold()[:_STEM] in text.casefold()
 
 
 def _places(text: str, word: str) -> Iterator[int]:

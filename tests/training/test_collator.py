@@ -9,6 +9,7 @@ from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from pgn_hf import SwappingCollator
+from pgn_hf.training.batches import EPOCH
 
 NAMES = ["cat", "dog", "mat", "copy"]
 ROWS = [
@@ -44,7 +45,7 @@ def test_swaps_follow_from_the_seed_and_the_batch_or_epoch():
     first = labels(ours(ROWS))
     assert first == labels(ours(ROWS)) == labels(pickle.loads(pickle.dumps(ours))(ROWS))
     assert labels(collator(seed=1)(ROWS)) != first != labels(ours(ROWS[::-1]))[::-1]
-    one, two = ([row | {"epoch": epoch} for row in ROWS] for epoch in (1, 2))
+    one, two = ([row | {EPOCH: epoch} for row in ROWS] for epoch in (1, 2))
     assert labels(ours(one)) == labels(ours(one[:5])) + labels(ours(one[5:])) != labels(ours(two))
 
 
@@ -53,7 +54,7 @@ def test_swaps_follow_from_the_seed_and_the_batch_or_epoch():
 def test_no_swap_leaves_a_target_that_cannot_be_copied(config, side):
     ours = collator([], config | {"prefix": "the "})
     ours.tokenizer.truncation_side = side
-    batch = ours([{"source": "a cat sat on", "target": "cat", "epoch": epoch} for epoch in range(60)])
+    batch = ours([{"source": "a cat sat on", "target": "cat", EPOCH: epoch} for epoch in range(60)])
     assert len(set(map(tuple, labels(batch)))) > 1
     for source, (*target, _end) in zip(batch["input_ids"].tolist(), labels(batch), strict=True):
         assert ours.tokenizer.unk_token_id not in target
@@ -67,7 +68,8 @@ def test_no_swap_leaves_a_target_that_cannot_be_copied(config, side):
     [
         ([{"input_ids": [1]}], {}, "nothing would be swapped"),
         ([{"text": "a", "target": "a"}], {}, "has no 'source'"),
-        (["a text"], {}, "has no 'source'"),
+        (["a text"], {}, "list that yields no rows"),
+        ({"source": ["a"], "target": ["a"]}, {}, "dict that yields no rows"),
         ([{"source": "a", "target": None}], {}, "target is None"),
         (ROWS, {"share": 50}, "share is 50"),
     ],
@@ -77,9 +79,13 @@ def test_bad_input_is_refused(rows, settings, message):
         collator(rows, **settings)
 
 
-def test_a_bare_backbone_is_refused():
+def test_a_bare_backbone_a_stock_tokenizer_and_the_wrong_order_are_refused():
+    model, tokenizer = tiny.wrapped()
     with pytest.raises(ValueError, match="has no copy head"):
-        SwappingCollator(tiny.unigram_tokenizer(), tiny.backbone(), ROWS)
+        SwappingCollator(tokenizer, tiny.backbone(), ROWS)
+    for first, second in (tiny.unigram_tokenizer(), model), (model, tokenizer):
+        with pytest.raises(ValueError, match=f"first argument is a {type(first).__name__}"):
+            SwappingCollator(first, second, ROWS)
 
 
 def test_the_stock_trainer_resumes_to_the_same_weights(tmp_path):
@@ -126,6 +132,6 @@ def test_the_flag_with_others(tmp_path, capsys, quick, flags, status, message):
 def test_a_source_gets_a_decoy_only_where_its_target_leaves_words_out(target, decoys):
     ours, source = collator([]), "the cat and dog sat on a mat"
     known = ours.tokenizer(source)["input_ids"]
-    batch = ours([{"source": source, "target": target, "epoch": epoch} for epoch in range(20)])
+    batch = ours([{"source": source, "target": target, EPOCH: epoch} for epoch in range(20)])
     assert {len(set(known) - set(ids)) for ids in batch["input_ids"].tolist()} == {decoys}
     assert labels(batch) == [ours.tokenizer(text_target=target)["input_ids"]] * 20

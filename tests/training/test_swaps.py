@@ -72,10 +72,36 @@ def test_lower_case_words_are_swapped_less_only_in_data_with_capitals(other, wor
     assert fewest <= sum(target != word for _, target in swapped(word, word, [other] * 10)) <= most
 
 
-def test_a_number_keeps_its_size():
-    years = {year for _, year in swapped("born 1963", "1963")}
-    assert len(years) > 70
-    assert all(regex.fullmatch(r"19\d\d", year) for year in years)
+@pytest.mark.parametrize(
+    ("number", "pattern"),
+    [("1963", "19[0-9]{2}"), ("1200km", "12[0-9]{2}km"), ("٢٠١٩", "٢٠[٠-٩]{2}"), ("２０１９", "２０[０-９]{2}")],
+)
+def test_a_number_keeps_its_size_unit_and_script(number, pattern):
+    numbers = {new for _, new in swapped(f"at {number}", number)}
+    assert len(numbers) > 70
+    assert all(regex.fullmatch(pattern, new) for new in numbers)
+
+
+def test_a_new_number_is_none_that_the_source_has():
+    assert {target for _, target in swapped("gate 12 no 15", "15")} == {f"1{digit}" for digit in "013456789"}
+    decoys = {Swapper([]).add_decoy("12 13 15", "15", ["12"], Random(seed))[:2] for seed in range(200)}
+    assert decoys == {f"1{digit}" for digit in "01246789"}
+
+
+def test_a_word_stays_if_the_target_has_another_form_of_it():
+    pair = "Berlin, the Wall", "Berlin, die Berliner Mauer"
+    assert set(swapped(*pair)) == {pair}
+    assert Swapper([]).add_decoy("an Argentine", "Argentinian", ["Argentine"], Random(0)) == "an Argentine"
+
+
+@pytest.mark.parametrize(
+    "text", ["राम ने दिल्ली देखी और मुंबई गया", "زار محمد مدينة القاهرة", "서울에서 부산까지 기차로 갔다"]
+)
+def test_scripts_without_case_get_spellings_of_their_own_letters(text):
+    word, sources = text.split()[0], [" ".join(a + b for a in text.split() for b in text.split())]
+    names = [target for _, target in swapped(word, word, sources)]
+    assert sum(set(name) <= set(text) for name in names) > 30
+    assert not any(regex.match(r"\p{M}", name) for name in names)
 
 
 def test_plain_spellings_are_mostly_runs_from_the_words_of_the_data():
