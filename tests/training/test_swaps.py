@@ -45,7 +45,7 @@ def test_each_occurrence_on_both_sides_gets_one_new_spelling(source, target, wor
 def test_spellings_are_plain_accented_and_of_other_scripts_and_codes_keep_their_shape():
     names = [target for _, target in swapped("in Oslo", "Oslo")]
     for pattern in "[A-Z][a-z]+", r"(?=.*[^A-Za-z])\p{Lu}\p{Latin}+", r"\p{Han}+":
-        assert sum(bool(regex.fullmatch(pattern, name)) for name in names) > 20
+        assert sum(bool(regex.fullmatch(pattern, name)) for name in names) > 30
     assert all(regex.fullmatch(r"[A-Z]\d\d[a-z]", code) for _, code in swapped("see X17b", "X17b"))
 
 
