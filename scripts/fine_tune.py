@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pgn_hf import PointerGeneratorTokenizer
 from pgn_hf.data.reader import read_rows
-from pgn_hf.evaluation import metrics
+from pgn_hf.training import metrics
 
 VARIANTS = {"no-copy": ["--no-copy"], "copy": []}
 SHOWN = ("exact_match", "rougeL", "oov_recall")

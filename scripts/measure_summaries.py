@@ -20,8 +20,8 @@ from pgn_hf.cli.data_flags import add_column_flags, add_encoding_flag, reader_op
 from pgn_hf.cli.generate_flags import add_generate_flags, generate_options, load_pipeline
 from pgn_hf.constraints.options import FAITHFUL
 from pgn_hf.data.reader import read_rows
-from pgn_hf.evaluation import metrics
 from pgn_hf.tasks.summarization import SummarizationPipeline
+from pgn_hf.training import metrics
 
 JUDGE = "dslim/bert-base-NER"
 SIDES = {"without": dict.fromkeys(FAITHFUL, False), "with": {}}

@@ -18,9 +18,9 @@ import regex
 from transformers.utils import logging
 
 from pgn_hf.data.reader import read_rows
-from pgn_hf.evaluation import metrics
 from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
+from pgn_hf.training import metrics
 
 NAMES = {
     "plain": "Ouagadougou Tlaxiaco Kirkcudbright Vrindavan Mpumalanga Oulunsalo Zacatelco Pyrzyce Ngorongoro Qaqortoq "

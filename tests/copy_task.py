@@ -12,8 +12,7 @@ from safetensors.torch import load_file
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from pgn_hf.cli import main
-from pgn_hf.evaluation import metrics
-from pgn_hf.training import run
+from pgn_hf.training import metrics, run
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from itertools import compress
 
 from ..data.pairs import usable_pairs
 from ..data.reader import Rows, read_rows
-from ..evaluation.predictions import read_plain, read_table
-from ..evaluation.scoring import predict, score
+from ..training.predictions import read_plain, read_table
+from ..training.scoring import predict, score
 from .data_flags import reader_options
 from .generate_flags import generate_options, load_pipeline
 from .parsers.evaluate import has_table_of_predictions

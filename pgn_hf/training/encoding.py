@@ -12,7 +12,7 @@ from datasets import Dataset, Features, List, Value
 from transformers import EvalPrediction, PreTrainedConfig, PreTrainedTokenizerBase
 
 from ..data.pairs import Pairs
-from ..evaluation import metrics
+from . import metrics
 
 # The collator makes the attention mask, and a map is needed only to decode.
 _FEATURES = Features({"input_ids": List(Value("int32")), "labels": List(Value("int32"))})

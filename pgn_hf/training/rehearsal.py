@@ -9,12 +9,12 @@ from typing import Any
 
 from ..data.pairs import Pairs
 from ..data.places import WriteError, writing
-from ..evaluation.scoring import predict, score
 from ..inference.pipeline import PointerGeneratorPipeline
 from ..modeling.generation_settings import keep_savable
 from . import output_dir
 from .card import CARD_NAME, CardArguments, build_card
 from .plot import PLOT_NAME
+from .scoring import predict, score
 
 _TOKENS = 2
 

@@ -24,7 +24,6 @@ from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.pairs import Pairs
 from ..data.places import replacing
-from ..evaluation.scoring import predict, score
 from ..inference.pipeline import PointerGeneratorPipeline
 from ..loading.models import has_head, load
 from ..modeling.backbones import architecture_of, backbone_config
@@ -45,6 +44,7 @@ from .lstm import LstmArguments, fit_lstm_to_data
 from .models import starting_model, swap_share, with_lora
 from .plot import PLOT_NAME, plot_curves
 from .rehearsal import rehearse
+from .scoring import predict, score
 
 
 def train(

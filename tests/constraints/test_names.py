@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pgn_hf.constraints.names import Names, unsupported_names
 from pgn_hf.constraints.quotations import Quotations
-from pgn_hf.evaluation import metrics
+from pgn_hf.training import metrics
 
 NEWS = (
     "NEW YORK (CNN) President Barack Obama met Anna Berg and Tom Lund of Freyvolt AS in the U.S. on Monday. "

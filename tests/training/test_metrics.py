@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score import rouge_scorer, tokenize
 
-from pgn_hf.evaluation import metrics
-from pgn_hf.evaluation.segmentation import first_sentences, sentences, words
+from pgn_hf.training import metrics
+from pgn_hf.training.segmentation import first_sentences, sentences, words
 
 PREDICTIONS = ["The cats were running home. It rained all day.", "A dog barked at the mailman, twice!", "", "Yes"]
 REFERENCES = ["It was raining all day. The cat runs home.", "The dog barked at the mailman.", "Nothing here.", "Yes"]

@@ -5,7 +5,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from pgn_hf.evaluation import metrics
+from pgn_hf.training import metrics
 
 _INPUTS = """
 Args:
