@@ -53,6 +53,38 @@ def replacing(path: FilePath, *, name: FilePath | None = None) -> Iterator[Path]
             draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_in(folder: Path, stale: Iterable[Path] = ()) -> Iterator[Path]:
+    """`replacing` for several files: an empty folder to write to, whose files go into `folder` once all are whole.
+
+    `stale` names files that must not outlast them. Other files of `folder` stay.
+    """
+    with writing(folder, only_room=True), staging(folder) as drafts:
+        yield drafts
+        places = {draft: folder / draft.relative_to(drafts) for draft in drafts.rglob("*") if draft.is_file()}
+        for draft, path in places.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # A link may lead into a cache of models, which must stay as it is.
+            if path.is_symlink():
+                path.unlink()
+            put_in_place(draft, path)
+        for path in set(stale) - set(places.values()):
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """An empty folder inside `folder`, and so on its disk. Its name is fixed, so a killed run's is cleared away."""
+    path = folder / ".saving"
+    shutil.rmtree(path, ignore_errors=True)
+    with writing(folder):
+        path.mkdir(parents=True)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
 def put_in_place(draft: Path, path: Path) -> None:
     with draft.open("ab") as file:
         os.fsync(file.fileno())  # A network disk may say only now that it is full.
