@@ -10,7 +10,7 @@ import re
 import time
 from pathlib import Path
 
-from pgn_hf.tasks.quantities import changes
+from pgn_hf.text.number_changes import changes
 
 TAG = re.compile(r"<[^<>]+>")
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -59,7 +59,7 @@ def main() -> None:
         draw, caught = random.Random(0), dict[str, list[bool]]()
         for (source, target), found in zip(pairs, notes, strict=True):
             if found and args.show:
-                print(source, target, *(each["message"] for each in found), sep="\n    ")
+                print(source, target, *(each.message for each in found), sep="\n    ")
             for name, corrupted in {} if found else corruptions(target, draw).items():
                 caught.setdefault(name, []).append(bool(changes(source, corrupted, *languages)))
         for name, results in sorted(caught.items()):

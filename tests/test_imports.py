@@ -14,7 +14,7 @@ PACKAGE = Path(pgn_hf.__file__).parent
 WITHOUT_A_MODEL = ["data", "documents"]
 ORDER = [
     *WITHOUT_A_MODEL,
-    *("modeling", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
+    *("modeling", "text", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
     *("training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
 ]
 

@@ -7,9 +7,9 @@ from transformers import PreTrainedTokenizerBase
 
 from ..modeling.oov_maps import read_map
 from ..notes import Note, note
+from ..text.times import times_in
 from .processor import ConstraintProcessor
 from .protocol import Choices, Report
-from .times import times_in
 from .token_text import vocabulary_of
 from .verbatim_index import ANY_UPPER
 from .verbatim_masks import State, ValueMasks

@@ -5,15 +5,15 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import time
-from functools import cache
 
 import regex
 
-from .times import times_in
+from ..text.folding import fold
+from ..text.numbers import AMOUNTS, GROUPED_BY_SPACES, NUMBER
+from ..text.times import times_in
 
 # Only scripts with case make identifiers. Chinese, Korean and Thai write a number right against the next word.
 ALPHANUMERIC = r"[\p{Lu}\p{Ll}\p{Lt}\u0300-\u036f0-9]"
-NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 CHAIN = regex.compile(
     # `25-year-old` and `19th-century` are a value and then words.
     rf"(?>{NUMBER.pattern}\p{{Ll}}*)(?=[-/]\p{{Ll}})"
@@ -31,33 +31,6 @@ _RANGE = re.compile(rf"{NUMBER.pattern}[-/]{NUMBER.pattern}")
 _WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
 # A tokenizer may write `km²` as `km2`, but `10²` is never `102`.
 _SMALL_DIGITS_BY_DIGITS = regex.compile(r"(?<=\d)(?=\p{No})|(?<=\p{No})(?=\d)")
-GROUPED_BY_SPACES = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:[.,][0-9]+)?(?![0-9])")
-AMOUNTS = {
-    point: re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[0-9]+)(?:[{point}]([0-9]+))?")
-    for group, point in (",.", ".,")
-}
-"""By its decimal mark, the pattern of a number's whole part and its decimals."""
-
-
-def fold(text: str, uncased: bool = False) -> str:
-    """The text as the guard reads it. Each character is folded on its own, so tokens can be folded apart."""
-    folded = text if text.isascii() and text.isprintable() else "".join(map(_fold_character, text))
-    return folded.casefold() if uncased else folded
-
-
-@cache
-def _fold_character(character: str) -> str:
-    kind = unicodedata.category(character)
-    if kind == "Nd":
-        return str(unicodedata.decimal(character))
-    if character in " ，":  # The Chinese comma parts two numbers.
-        return character
-    if character.isspace() or kind == "Cc":
-        return "\n"
-    plain = unicodedata.normalize("NFKD" if kind in ("Lu", "Ll", "Lt") else "NFKC", character)
-    if plain != character and kind[0] in "NS":
-        return f"\n{plain}\n"
-    return plain.replace("‐", "-").replace("’", "'")
 
 
 def traced(text: str, uncased: bool = False, glue: re.Pattern[str] | None = None) -> tuple[str, list[int]]:

@@ -10,7 +10,7 @@ import regex
 from ...alignment.words import word_spans
 from ...notes import Note, note
 from ...output import Output
-from ..quantities import changes
+from ...text.number_changes import changes
 from .kept import STAND_IN
 from .stand_ins import astray
 
@@ -55,7 +55,9 @@ def judged(output: Output, src_lang: str | None, tgt_lang: str | None, in_doubt:
 
     # A stand-in's digits are no number.
     read, written = (STAND_IN.sub(lambda found: "X" * len(found[0]), side) for side in (source, text))
-    wrong = changes(read, written, src_lang, tgt_lang or src_lang)
+    wrong = [
+        note(each.kind, each.message, each.span) for each in changes(read, written, src_lang, tgt_lang or src_lang)
+    ]
     if tgt_lang and 2 * length < due - _ANY_LENGTH / 2:
         wrong.append(note("untranslated", "The translation is much shorter than its source, so a part may be missing."))
     if source[-1] in ".!?。！？" and text[-1].isalnum() and all(each["kind"] != "output_cut" for each in output.notes):

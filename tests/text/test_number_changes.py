@@ -2,7 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgn_hf.tasks.quantities import changes
+from pgn_hf.notes import note
+from pgn_hf.text import number_changes
+
+
+def changes(*arguments):
+    return [note(each.kind, each.message, each.span) for each in number_changes.changes(*arguments)]
+
 
 NUMBER, UNIT = "number_changed", "unit_changed"
 # English, the other language, the translations that agree, and those that don't.

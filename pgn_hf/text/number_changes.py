@@ -5,14 +5,39 @@ the side of silence.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..notes import Note, note
-from .quantity_reading import Mention, Reading
+from .numbers import Mention, Reading, read_numbers
 
 
-def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None) -> list[Note]:
-    """A note for each number that `output` has changed, lost or invented, and for each unit that it has changed.
+class NumberChange(NamedTuple):
+    """`old` is in the source, and `new` in the output. What is invented has no `old`, and what is lost no `new`."""
+
+    kind: str
+    old: Mention | None
+    new: Mention | None
+
+    @property
+    def message(self) -> str:
+        old, new = (mention and repr(mention.text) for mention in (self.old, self.new))
+        if old and new:
+            return f"The source has {old}, and the output {new}."
+        return f"The output lacks the source's {old}." if old else f"The output has {new}, which the source lacks."
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        return (self.new.start, self.new.end) if self.new else None
+
+
+def supports(source: str, output: str, language: str | None = None) -> list[tuple[Mention, list[Mention]]]:
+    """Each number that `output` claims, with the source's mentions of the same value: none, if it is invented."""
+    known = read_numbers(source, language)
+    claims = (new for new in read_numbers(output, language) if new.certain)
+    return [(new, [old for old in known if _agree(old, new)]) for new in claims]
+
+
+def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None) -> list[NumberChange]:
+    """Each number that `output` has changed, lost or invented, and each unit that it has changed.
 
     A language is a code such as "de", or None if it is not known.
     """
@@ -20,9 +45,6 @@ def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None
     if not (before.numbers or before.units or any(map(str.isdigit, output))):
         return []
     after = Reading(output, tgt_lang)
-
-    def changed(kind: str, old: Mention, new: Mention) -> Note:
-        return note(kind, f"The source has {before[old]!r}, and the output {after[new]!r}.", (new.start, new.end))
 
     lost, invented = list(before.numbers), list(after.numbers)
     _pair_off(lost, invented, lambda old, new: before[old] == after[new] and _agree(old, new))
@@ -32,13 +54,9 @@ def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None
     # What is left is paired only so that a note can name both, but a month for a month counts even if uncertain.
     pairs = _pair_off(lost, invented, lambda old, new: _kinds(old) == _kinds(new) == {"month"})
     pairs += _pair_off(lost, invented, lambda old, new: old.certain and new.certain)
-    notes = [changed("number_changed", old, new) for old, new in pairs]
-    notes += [note("number_changed", f"The output lacks the source's {before[old]!r}.") for old in lost if old.certain]
-    notes += [
-        note("number_changed", f"The output has {after[new]!r}, which the source lacks.", (new.start, new.end))
-        for new in invented
-        if new.certain
-    ]
+    notes = [NumberChange("number_changed", old, new) for old, new in pairs]
+    notes += [NumberChange("number_changed", old, None) for old in lost if old.certain]
+    notes += [NumberChange("number_changed", None, new) for new in invented if new.certain]
 
     # A unit that is only lost may just be in a form that CLDR lacks, so another must stand in its place.
     lost, invented = list(before.units), list(after.units)
@@ -46,7 +64,7 @@ def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None
     pairs = _pair_off(lost, invented, lambda old, new: old.amount & new.amount)
     _pair_off(lost, invented, _agree)
     pairs += _pair_off(lost, invented, lambda old, new: _kinds(old) & _kinds(new))
-    return notes + [changed("unit_changed", old, new) for old, new in pairs]
+    return notes + [NumberChange("unit_changed", old, new) for old, new in pairs]
 
 
 def _agree(old: Mention, new: Mention) -> bool:

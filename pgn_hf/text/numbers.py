@@ -1,5 +1,6 @@
 """Finds a text's numbers, times, months and units, each with all that it can mean."""
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -9,10 +10,17 @@ from functools import cache
 
 import regex
 
-from ..constraints.times import RANGE_GAP, WORD_EDGE, times_in
-from ..constraints.verbatim_values import AMOUNTS, GROUPED_BY_SPACES, NUMBER, fold
-from .quantity_names import language_of, spellings
+from .folding import fold
+from .number_words import language_of, spellings
+from .times import RANGE_GAP, WORD_EDGE, times_in
 
+NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
+GROUPED_BY_SPACES = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:[.,][0-9]+)?(?![0-9])")
+AMOUNTS = {
+    point: re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[0-9]+)(?:[{point}]([0-9]+))?")
+    for group, point in (",.", ".,")
+}
+"""By its decimal mark, the pattern of a number's whole part and its decimals."""
 # Digits after a letter, as in `X1`, never join those after a space.
 _DIGITS = regex.compile(
     rf"(?<![A-Za-z]){GROUPED_BY_SPACES.pattern}|(?:(?<![^\s($])\.)?{NUMBER.pattern}|(?P<small>\p{{No}})"
@@ -35,6 +43,7 @@ class Mention:
     """Whether the other text must have it. `March` with no number next to it may be no month."""
     amount: set[Hashable] = field(default_factory=set)
     """For a unit, the meanings of its number."""
+    text: str = ""
 
 
 @cache
@@ -60,6 +69,8 @@ class Reading:
                 number.meanings |= {f"month-{month}" for month in range(1, 13) if month in number.meanings}
         self.numbers = sorted(numbers + months, key=lambda mention: mention.start)
         self.units = list(self._units(numbers))
+        for mention in self.numbers + self.units:
+            mention.text = self[mention]
 
     def __getitem__(self, mention: Mention) -> str:
         return self.text[mention.start : mention.end]
@@ -141,3 +152,8 @@ class Reading:
                 own += [number for number in numbers if 0 <= number.start - end <= 1]
             if own or name in self.language.plain_units:
                 yield Mention(start, end, {*meanings}, False, own[0].meanings if own else set())
+
+
+def read_numbers(text: str, language: str | None = None) -> list[Mention]:
+    """A text's numbers, times and months, in order."""
+    return Reading(text, language).numbers

@@ -1,0 +1,1 @@
+"""Words, sentences, names, numbers, languages and offsets. Nothing here knows a model."""
