@@ -19,7 +19,7 @@ import socket
 import sys
 import threading
 
-SLOW_IMPORTS = ["pgn_hf.cli.train", "pgn_hf.cli.generate", "transformers.models.t5.modeling_t5"]
+SLOW_IMPORTS = ["pgn_hf.cli.train", "pgn_hf.data.reader", "transformers.models.t5.modeling_t5"]
 
 
 def run(address, *argv):

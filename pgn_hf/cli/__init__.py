@@ -1,4 +1,7 @@
-"""The `pgn-hf` command. A verb is `parse(argv)` in parsers/VERB.py, and then `run(arguments)` in VERB.py."""
+"""The `pgn-hf` command. Each of its commands is a file with `parse(argv)` and `run(arguments)`.
+
+The library is imported inside `run`, so that help and a mistyped flag answer at once.
+"""
 
 import argparse
 import importlib
@@ -15,7 +18,7 @@ from itertools import takewhile
 from .flags import flag_name, with_flags
 from .interruption import is_interruption, stopping_at_once
 
-VERBS = {
+COMMANDS = {
     "generate": "write an output for each text",
     "extract": "answer questions with spans of each text",
     "translate": "translate texts and files, keeping placeholders, links and tags",
@@ -39,16 +42,16 @@ def main(argv: list[str] | None = None) -> int:
 
     parser = argparse.ArgumentParser(
         prog="pgn-hf",
-        description="Pointer-generator networks for Transformers. `pgn-hf VERB --help` lists a verb's flags.",
-        epilog="verbs:\n" + "\n".join(f"  {verb:11}{summary}" for verb, summary in VERBS.items()),
+        description="Pointer-generator networks for Transformers. `pgn-hf COMMAND --help` lists a command's flags.",
+        epilog="commands:\n" + "\n".join(f"  {command:11}{summary}" for command, summary in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"pgn-hf {version('pgn_hf')}")
-    parser.add_argument("verb", choices=VERBS, metavar="VERB", help="one of the verbs below")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
     argv = sys.argv[1:] if argv is None else argv
-    verb = parser.parse_args(argv[:1]).verb
+    command = parser.parse_args(argv[:1]).command
 
-    interrupted = f"pgn-hf {verb}: interrupted"
+    interrupted = f"pgn-hf {command}: interrupted"
 
     def show(kind: str, message: object) -> None:
         print(f"{kind}: {with_flags(message, partial(_flag_of, argv))}", file=sys.stderr)
@@ -57,12 +60,12 @@ def main(argv: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: show("warning", message)
             with stopping_at_once(interrupted):
-                arguments = importlib.import_module(f"{__name__}.parsers.{verb}").parse(_with_dashes(argv[1:]))
+                module = importlib.import_module(f"{__name__}.{command}")
+                arguments = module.parse(_with_dashes(argv[1:]))
                 importlib.import_module("..registration", __name__)
-                run = importlib.import_module(f"{__name__}.{verb}").run
                 from ..data.places import writing
                 from .jobs import launch
-            launch(run, arguments) if verb in _ONE_WRITER else run(arguments)
+            launch(module.run, arguments) if command in _ONE_WRITER else module.run(arguments)
             with writing("standard output"):
                 sys.stdout.flush()
     except BaseException as error:
@@ -74,7 +77,7 @@ def main(argv: list[str] | None = None) -> int:
         _drop_unwritten_output()
         if isinstance(error, BrokenPipeError):  # The reader (`head`) has all that it wants.
             return 141
-        show(f"pgn-hf {verb}: error", error)
+        show(f"pgn-hf {command}: error", error)
         return 1
     return 0
 
@@ -88,10 +91,10 @@ def _drop_unwritten_output() -> None:
 
 
 def _flag_of(argv: list[str], name: str) -> str | None:
-    """The running verb's flag for a Python argument, if its `--help` lists one, or its `UNLISTED_FLAGS`."""
-    verb, *words = takewhile(lambda word: not word.startswith("-"), argv)
-    module = sys.modules.get(f"{__name__}.parsers.{verb}")
-    if module is None or not hasattr(module, "parse"):  # The message came while the verb was being imported.
+    """The running command's flag for a Python argument, if its `--help` lists one, or its `UNLISTED_FLAGS`."""
+    command, *words = takewhile(lambda word: not word.startswith("-"), argv)
+    module = sys.modules.get(f"{__name__}.{command}")
+    if module is None or not hasattr(module, "parse"):  # The message came while the command was being imported.
         return None
     with redirect_stdout(io.StringIO()) as usage, suppress(SystemExit):
         module.parse([*words, "--help"])

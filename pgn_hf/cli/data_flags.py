@@ -1,4 +1,4 @@
-"""The flags that say how to read an input, shared by the verbs."""
+"""The flags that say how to read an input, shared by the commands."""
 
 import argparse
 from typing import Any
@@ -35,6 +35,6 @@ def add_dataset_flags(parser: argparse.ArgumentParser, *, split: bool = True) ->
 
 
 def reader_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those of these flags that the verb has, as keyword arguments for `read_rows`."""
+    """Those of these flags that the command has, as keyword arguments for `read_rows`."""
     names = ("source_columns", "target_column", "encoding", "dataset", "dataset_config", "split")
     return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}

@@ -79,7 +79,7 @@ class Job:
 
 
 def launch(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:
-    """Run a verb in the first process, and work for its `Job` in the others."""
+    """Run a command in the first process, and work for its `Job` in the others."""
     processes = arguments.processes = Processes()
     if arguments.device in (None, "cuda"):
         arguments.device = processes.own_device() or arguments.device

@@ -23,7 +23,7 @@ _LONGEST_SHOWN = 60
 
 
 def input_files(arguments: argparse.Namespace) -> list[FilePath | None]:
-    """Every file that the verb reads. `-` is standard input."""
+    """Every file that the command reads. `-` is standard input."""
     terms, dataset = arguments.verbatim_terms, arguments.dataset
     return [
         arguments.input or "-",

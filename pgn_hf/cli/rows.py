@@ -1,4 +1,4 @@
-"""The part of a verb that writes a result for each row."""
+"""The part of a command that writes a result for each row."""
 
 import argparse
 import sys

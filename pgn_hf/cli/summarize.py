@@ -5,16 +5,31 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ..data.reader import UNREAD_SUFFIXES
-from ..documents.units import OBJECT
-from ..inference.pipeline import MAX_CHARACTERS
 from .generate_flags import generate_options
-from .jobs import Job
-from .rows import write_rows
-from .text_flags import read_texts
+from .text_flags import read_texts, task_parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = task_parser("summarize", "Summarize all of each text, with only its numbers, names and quotations.")
+    add_document_flag(parser)
+    return parser.parse_intermixed_args(argv)
+
+
+def add_document_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--document",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="a text, Markdown or HTML file, as one source",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from .jobs import Job
+    from .rows import write_rows
+
     write_rows(Job(arguments, "pointer-summarization", generate_options(arguments)), *read_sources(arguments))
 
 
@@ -29,7 +44,10 @@ def read_sources(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, o
 
 
 def _document_text(path: str, encoding: str | None) -> str:
+    from ..data.reader import UNREAD_SUFFIXES
     from ..documents.reader import document_format, read_document  # The formats' libraries are slow to import.
+    from ..documents.units import OBJECT
+    from ..inference.pipeline import MAX_CHARACTERS
 
     if Path(path).suffix.lower() in UNREAD_SUFFIXES:
         raise ValueError(f"Cannot read {path}. Save it as plain text, Markdown or HTML.")

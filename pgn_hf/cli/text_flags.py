@@ -1,4 +1,4 @@
-"""Where the verbs that need no targets get their texts: arguments, a file, a data set or standard input."""
+"""Where the commands that need no targets get their texts: arguments, a file, a data set or standard input."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
+from .generate_flags import add_generate_flags
 
 
 def add_text_flags(parser: argparse.ArgumentParser) -> None:
@@ -34,3 +35,18 @@ def read_texts(arguments: argparse.Namespace) -> tuple[Iterable[Mapping[str, obj
         path = "-"
     rows = read_rows(path, keep_fields=True, **reader_options(arguments))
     return rows, rows.pairs()["source"]
+
+
+def task_parser(command: str, description: str, *, strict: bool = True) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"pgn-hf {command}", description=description)
+    add_text_flags(parser)
+    parser.add_argument(
+        "--output", metavar="FILE", help="a .csv, .tsv, .xlsx or .jsonl keeps the input's columns (default: print)"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace --output if it exists")
+    parser.add_argument("--resume", action="store_true", help="go on after the rows that an interrupted run wrote")
+    parser.add_argument("--json", action="store_true", help="write objects with the source, the result and its notes")
+    if strict:
+        parser.add_argument("--strict", action="store_true", help="write all, then exit with 1 if a row lost anything")
+    add_generate_flags(parser)
+    return parser

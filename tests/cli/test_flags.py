@@ -43,7 +43,7 @@ def test_a_users_value_stays(value):
     assert with_flags(message, flag_name) == f"The file's {value} is odd. Pass --encoding, or don't (--json)."
 
 
-def test_errors_and_warnings_show_the_verbs_flags(tmp_path, capsys):
+def test_errors_and_warnings_show_the_commands_flags(tmp_path, capsys):
     (tmp_path / "a.csv").write_bytes("`split`,café\n1,naïve\n".encode("cp1252"))
     assert main(["generate", "--model", "none", "--input", str(tmp_path / "a.csv")]) == 1
     warning, error = capsys.readouterr().err.splitlines()
@@ -51,10 +51,10 @@ def test_errors_and_warnings_show_the_verbs_flags(tmp_path, capsys):
     assert "Its columns are '`split`', " in error and error.endswith("Name one with --source-column.")
 
 
-def test_only_the_running_verbs_flags_are_shown(monkeypatch, capsys):
+def test_only_the_running_commands_flags_are_shown(monkeypatch, capsys):
     def fail(*_):
         raise ValueError("`num_beams`, `steps`, `repo_id`")
 
-    monkeypatch.setattr("pgn_hf.cli.hull.load_model", fail)
+    monkeypatch.setattr("pgn_hf.hull.solve.load_model", fail)
     assert main(["hull", "solve", "--input", "a"]) == 1
     assert capsys.readouterr() == ("", "pgn-hf hull: error: --num-beams, `steps`, `repo_id`\n")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from pgn_hf.cli import VERBS, main
-from pgn_hf.cli.verbatim_flags import GUARDS
+from pgn_hf.cli import COMMANDS, main
+from pgn_hf.cli.generate_flags import GUARDS
 from pgn_hf.constraints.options import OPTIONS
 from pgn_hf.documents.reader import SUFFIXES
 from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD
@@ -22,11 +22,11 @@ LARGE = {"torch", "transformers", "datasets", "numpy", "pyarrow", "huggingface_h
 @pytest.mark.parametrize(
     ("command", "answer"),
     [
-        ([SCRIPT, "--help"], "verbs:"),
+        ([SCRIPT, "--help"], "commands:"),
         ([SCRIPT, "genrate"], "invalid choice"),
         ([SCRIPT, "generate", "--model", "m", "--nun-beams", "2"], "unrecognized arguments: --nun-beams"),
         (["-m", "pgn_hf", "--version"], "pgn-hf 0"),
-        *(([SCRIPT, verb, "--help"], f"usage: pgn-hf {verb}") for verb in VERBS if verb != "train"),
+        *(([SCRIPT, command, "--help"], f"usage: pgn-hf {command}") for command in COMMANDS if command != "train"),
     ],
 )
 def test_help_and_mistakes_import_nothing_large(command, answer):
@@ -38,9 +38,9 @@ def test_help_and_mistakes_import_nothing_large(command, answer):
 
 def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
     assert GUARDS == OPTIONS
-    for verb in "translate", "extract":
+    for command in "translate", "extract":
         with pytest.raises(SystemExit):
-            main([verb, "--help"])
+            main([command, "--help"])
     shown = " ".join(capsys.readouterr().out.split())
     assert f"ends in {', '.join(SUFFIXES)} comes" in shown
     assert f"--markup {{{','.join(MARKUPS)}}}" in shown
@@ -48,16 +48,16 @@ def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
 
 
 @pytest.mark.parametrize(
-    ("verb", "module"), [("generate", "argparse"), ("generate", "transformers"), ("train", "transformers")]
+    ("command", "module"), [("generate", "argparse"), ("generate", "transformers"), ("train", "transformers")]
 )
-def test_ctrl_c_during_the_imports_gives_no_traceback(verb, module):
-    command = [sys.executable, "-X", "importtime", SCRIPT, verb, "--model", "m"]
+def test_ctrl_c_during_the_imports_gives_no_traceback(command, module):
+    command = [sys.executable, "-X", "importtime", SCRIPT, command, "--model", "m"]
     as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
         next(line for line in process.stderr if module in line)
         process.send_signal(signal.SIGINT)
         said = [line for line in process.stderr if not line.startswith("import time:")]
-    assert (process.returncode, said) in [(-signal.SIGINT, []), (130, [f"pgn-hf {verb}: interrupted\n"])]
+    assert (process.returncode, said) in [(-signal.SIGINT, []), (130, [f"pgn-hf {command}: interrupted\n"])]
 
 
 def test_ctrl_c_that_a_library_turns_into_another_error(monkeypatch, capsys):

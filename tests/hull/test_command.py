@@ -5,7 +5,7 @@ import pytest
 from matplotlib.image import imread
 
 from pgn_hf.cli import main
-from pgn_hf.cli.parsers.hull import RECIPE_FLAGS
+from pgn_hf.cli.hull import RECIPE_FLAGS
 from pgn_hf.hull.plot import draw
 from pgn_hf.hull.solve import load_model
 from pgn_hf.hull.train import RECIPES
