@@ -10,7 +10,7 @@ class Scripted(TranslationPipeline):
     """`script` is a function of a source, or a dict where a list has the first output and then those of retries."""
 
     def __init__(self, script, **options):
-        super().__init__(*tiny.wrapped(), **options)
+        super().__init__(*tiny.wrapped(), **{"prefix": ""} | options)
         self.script, self.read = script, []
 
     def _write(self, sources, settings, on_batch=None):

@@ -13,9 +13,8 @@ import pgn_hf
 PACKAGE = Path(pgn_hf.__file__).parent
 WITHOUT_A_MODEL = ["data", "documents"]
 ORDER = [
-    *WITHOUT_A_MODEL,
-    *("modeling", "text", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
-    *("training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
+    *("data", "modeling", "text", "documents", "notes", "output", "loading", "constraints", "engine", "alignment"),
+    *("inference", "tasks", "training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
 ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import regex
 
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..text.languages import language_of, word_list_language
 from .sight import lacks
 from .words import GAP, word_spans
 
@@ -33,8 +34,8 @@ def spell(tokenizer: PointerGeneratorTokenizer, word: str, text: str, start: int
     if word.count(GAP) > _MOST_GAPS or not lacks(tokenizer, _NO_TOKENIZERS_LETTER):
         return None
     starts_sentence = bool(_SENTENCE_START.search(text, endpos=start))
-    languages = _languages_named(language) if language else _languages_of(tokenizer, text)
-    spellings = {_spell(tokenizer, word, starts_sentence, each) for each in languages} - {None}
+    languages = [word_list_language(language)] if language else _languages_of(tokenizer, text)
+    spellings = {_spell(tokenizer, word, starts_sentence, each) for each in languages if each} - {None}
     return spellings.pop() if len(spellings) == 1 else None
 
 
@@ -82,27 +83,8 @@ def _word_list(language: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_language(name: object) -> None:
-    if name is not None and not (isinstance(name, str) and _code(name)):
+    if name is not None and not (isinstance(name, str) and language_of(name)):
         raise ValueError(f"`language` is {name!r}. Give a code or an English name, such as de or German.")
-
-
-@cache
-def _code(name: str) -> str | None:
-    from babel import Locale
-    from langcodes import tag_is_valid
-
-    codes = {english.casefold(): code for code, english in Locale("en").languages.items()}
-    code = codes.get(name.casefold(), name).strip("_<>").replace("-", "_").split("_")[0]
-    return code if tag_is_valid(code) else None
-
-
-@cache
-def _languages_named(name: str) -> list[str]:
-    from langcodes import closest_supported_match
-    from wordfreq import available_languages
-
-    closest = (code := _code(name)) and closest_supported_match(code, list(available_languages()), max_distance=5)
-    return [closest] if closest else []
 
 
 @lru_cache(maxsize=1)

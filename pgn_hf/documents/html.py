@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from ..text.languages import parse_language
 from .html_tokens import ATTRIBUTE, IN_HTML, html_tokens, text_tokens
-from .languages import language_parts
 from .lines import Lines
 from .marks import Run
 from .tokens import Token, pair, peeled, runs
@@ -22,7 +22,7 @@ def passages(source: str, language: str | None) -> Iterator[Passage]:
             raise ValueError(f"{place(end)}: {source[end : end + 30]!r} is never closed. Is the file cut short?")
         tokens += text_tokens(source[end:], end, _join)
     if root and language and not root.kept:
-        yield from _set_language(source, root, "-".join(language_parts(language)))
+        yield from _set_language(source, root, str(parse_language(language)))
     tokens = pair(tokens)
     for token in tokens:
         yield from token.inner

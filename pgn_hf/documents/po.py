@@ -12,7 +12,7 @@ import polib
 from babel import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
-from .languages import language_parts
+from ..text.languages import closest_language, parse_language
 from .lines import Lines
 from .messages import message
 from .units import Passage, Unit
@@ -81,19 +81,19 @@ def _header_fields(catalogue: polib.POFile, language: str | None) -> dict[str, s
         return fields
     if "CHARSET" in fields.get("Content-Type", "CHARSET"):
         fields["Content-Type"] = "text/plain; charset=UTF-8"
-    parts = language_parts(language)
-    own = re.split("[-_@]", fields.get("Language", ""))[0]
+    code, own = str(parse_language(language)).replace("-", "_"), fields.get("Language", "")
+    is_its_own = bool(closest_language(language, [own]))
     translated = [
         entry for entry in catalogue if not entry.obsolete and (entry.msgstr or any(entry.msgstr_plural.values()))
     ]
-    if own != parts[0]:
+    if not is_its_own:
         if own and translated:
             warnings.warn(f"The catalogue has translations into {own}, and is filled in {language}.", stacklevel=2)
-        fields["Language"] = "_".join(parts)
+        fields["Language"] = code
     has_rule = _PLURAL_FORMS.search(fields.get("Plural-Forms", ""))
-    if not (has_rule and (own == parts[0] or any(entry.msgid_plural for entry in translated))):
+    if not (has_rule and (is_its_own or any(entry.msgid_plural for entry in translated))):
         try:
-            fields["Plural-Forms"] = str(get_plural("_".join(parts)))
+            fields["Plural-Forms"] = str(get_plural(code))
         except UnknownLocaleError:
             warnings.warn(f"No plural rule is known for {language}. Check the header's Plural-Forms.", stacklevel=2)
             fields["Plural-Forms"] = fields["Plural-Forms"] if has_rule else str(get_plural("en"))

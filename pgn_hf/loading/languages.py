@@ -1,15 +1,17 @@
 """Tells a multilingual backbone which languages it reads and writes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..modeling.generation_settings import keep_savable
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..text.languages import closest_language, language_of
 
-_SOURCE_TAG = re.compile(r"^>>\S+<< ?")
+_SOURCE_TAG = re.compile(r"^(?:>>\S+<<|<2\S+>) ?")
 
 
 def language_codes(backbone: PreTrainedTokenizerBase) -> list[str]:
@@ -26,15 +28,29 @@ def language_tags(backbone: PreTrainedTokenizerBase) -> list[str]:
 
 
 def source_tags(backbone: PreTrainedTokenizerBase) -> list[str]:
-    """A Marian model for several languages is told which to write by one of these, before the source."""
-    return getattr(backbone, "supported_language_codes", [])
+    """MADLAD, and a Marian model for several languages, are told which to write by one of these before the source."""
+    return getattr(backbone, "supported_language_codes", None) or _madlad_tags(backbone)
+
+
+@lru_cache(maxsize=1)
+def _madlad_tags(backbone: PreTrainedTokenizerBase) -> list[str]:
+    """They are ordinary pieces of its vocabulary, such as `<2de>`."""
+    return sorted(piece for piece in backbone.get_vocab() if piece.startswith("<2") and language_of(piece))
+
+
+def own_code(asked: str, codes: Collection[str]) -> str:
+    """The model's code for a language: `de_DE`, `deu_Latn` or `>>de<<` for `de`, and `zho_Hant` for `zh-TW`."""
+    if (own := closest_language(str(asked), codes)) is None:
+        names = ", ".join(code.strip("_") for code in codes)
+        raise ValueError(f"This model has no language {asked!r}. Its codes are {names}.")
+    return own
 
 
 def tagged_prefix(tokenizer: PointerGeneratorTokenizer, prefix: str, tgt_lang: str | None) -> str:
     """The prefix with the tag for `tgt_lang` in place of any other, if this backbone takes such tags."""
     if tgt_lang is None or not (tags := source_tags(tokenizer.backbone_tokenizer)):
         return prefix
-    return f"{_own_spelling(tgt_lang, tags)} {_SOURCE_TAG.sub('', prefix)}"
+    return f"{own_code(tgt_lang, tags)} {_SOURCE_TAG.sub('', prefix)}"
 
 
 @contextmanager
@@ -100,12 +116,4 @@ def _checked(tokenizer: PointerGeneratorTokenizer, src_lang: str | None, tgt_lan
     codes = language_codes(backbone)
     if given and not codes:
         raise ValueError(f"{type(backbone).__name__} has no language codes. Leave out `{next(iter(given))}`.")
-    return {name: _own_spelling(code, codes) for name, code in given.items()}
-
-
-def _own_spelling(code: str, codes: list[str]) -> str:
-    """`python` is `__python__`, and `de` is `>>de<<`."""
-    if (own := next((each for each in codes if each.strip("_<>") == str(code).strip("_<>")), None)) is None:
-        names = ", ".join(each.strip("_") for each in codes)
-        raise ValueError(f"This backbone has no language {code!r}. Its codes are {names}.")
-    return own
+    return {name: own_code(code, codes) for name, code in given.items()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import regex
 
 from ..modeling.spacing import UNSPACED, WORD_CHARACTER
+from .languages import parse_language
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -51,7 +52,7 @@ def locales(language: str | None) -> list["Locale"]:
     from babel import Locale, UnknownLocaleError
 
     with suppress(UnknownLocaleError, ValueError):
-        if language and (locale := Locale.parse(language.replace("-", "_"))).language != "en":
+        if language and (locale := Locale.parse(str(parse_language(language)), sep="-")).language != "en":
             return [locale]
         if language:
             return [Locale.parse(name) for name in ENGLISH]

@@ -134,7 +134,7 @@ def test_what_is_wrong_shows_before_serving(model, monkeypatch, capsys):
 
     monkeypatch.setattr("uvicorn.Server.run", lambda *_: pytest.fail("It started."))
     assert "--threshold is for --task extract" in refusal("--threshold", "0")
-    assert "no regular expression" in refusal("--task", "translate", "--keep-pattern", "(")
+    assert "no regular expression" in refusal("--task", "translate", "--tgt-lang", "de", "--keep-pattern", "(")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Change --port" in refusal("--port", str(taken.getsockname()[1]))
     monkeypatch.setenv("PGN_HF_SERVE_TOKEN", "")

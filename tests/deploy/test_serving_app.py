@@ -33,6 +33,7 @@ class Watched(Service):
     def __init__(self, name, model_type="t5", **options):
         torch.manual_seed(0)
         model, tokenizer = tiny.wrapped(model_type)
+        options |= {"prefix": ""} if name == "translate" else {}
         super().__init__(name, TASKS[name].pipeline(model=model, tokenizer=tokenizer), SHORT | options)
         self.calls, self.free = [], threading.Event()
         self.free.set()

@@ -54,8 +54,8 @@ def test_languages_come_from_the_call_then_the_tokenizer_then_the_checkpoint(cla
     assert codes() == ["en_XX", "de_DE"]
     tokenizer.tgt_lang = tokenizer.src_lang  # As mBART-50's tokenizer does by itself.
     assert codes() == ["en_XX", "ro_RO"]
-    with pytest.raises(ValueError, match=r"no language 'de'.*de_DE"):
-        pipe("a", tgt_lang="de")
+    with pytest.raises(ValueError, match=r"no language 'kw'.*de_DE"):
+        pipe("a", tgt_lang="kw")
 
 
 def test_renormalizing_keeps_the_coverage_penalty():

@@ -150,5 +150,5 @@ def test_languages_reach_the_tokenizer_the_pointer_and_the_checkpoint(class_name
     assert "de_DE" in tokenizer.convert_ids_to_tokens(rows["labels"][0])
     assert "de_DE" in tokenizer.convert_ids_to_tokens(model.generate(**rows, max_new_tokens=3)[0, :2])
     assert not model(**rows).pointer[0, :, rows["input_ids"][0] == tokenizer.convert_tokens_to_ids("zh_CN")].any()
-    with pytest.raises(ValueError, match=r"no language 'zh'.*zh_CN"):
-        set_languages(model, tokenizer, "zh", None)
+    with pytest.raises(ValueError, match=r"no language 'zh-TW'.*zh_CN"):
+        set_languages(model, tokenizer, "zh-TW", None)

@@ -68,7 +68,8 @@ def scripted():
 @pytest.fixture(scope="module", params=["t5", "bart", "lstm"])
 def random_model(request):
     parts = add_copy_head(*tiny.lstm()) if request.param == "lstm" else tiny.wrapped(request.param)
-    return pipeline("pointer-translation", parts[0], tokenizer=parts[1], max_new_tokens=8, force_p_gen=0.6, **OPTIONS)
+    options = {"prefix": "", "max_new_tokens": 8, "force_p_gen": 0.6, **OPTIONS}
+    return pipeline("pointer-translation", parts[0], tokenizer=parts[1], **options)
 
 
 @settings(max_examples=4)
@@ -208,7 +209,7 @@ def test_each_kind_of_model_is_told_its_language(tmp_path):
 
     plain = transformers.NllbTokenizer(vocab={t: n for n, t in enumerate(["<s>", "<pad>", "</s>", "<unk>", "▁", "a"])})
     nllb = pipeline("pointer-translation", tiny.backbone("m2m_100", len(plain), pad_token_id=1), tokenizer=plain)
-    assert languages_of(nllb, src_lang="de", tgt_lang="zh") == ("", "deu_Latn", "zho_Hans")
+    assert languages_of(nllb, src_lang="de", tgt_lang="zh") == ("", "de", "zho_Hans")
     assert languages_of(nllb, tgt_lang="zh-TW")[2] == "zho_Hant"
 
     plain = tiny.marian_tokenizer(tmp_path)
@@ -219,6 +220,34 @@ def test_each_kind_of_model_is_told_its_language(tmp_path):
         for options in {}, {"tgt_lang": "kw"}:
             with pytest.raises(ValueError, match=has):
                 pipe("a cat", **options)
+
+
+def test_a_t5_whose_config_lists_no_pairs_is_told_too():
+    t5 = pipeline("pointer-translation", tiny.backbone(), tokenizer=tiny.unigram_tokenizer())
+    assert languages_of(t5, tgt_lang="de")[0] == "translate English to German: "
+    for options in {}, {"tgt_lang": "es"}:
+        with pytest.raises(ValueError, match="en into de, en into fr, en into ro"):
+            t5("a cat", **options)
+
+    plain = tiny.unigram_tokenizer()
+    plain.add_tokens(["<2de>", "<2zh>", "<2zh_Hant>", "<2translate>"])
+    madlad = pipeline("pointer-translation", tiny.backbone("t5", len(plain)), tokenizer=plain)
+    assert [languages_of(madlad, tgt_lang=code)[0] for code in ("de", "zh-TW")] == ["<2de> ", "<2zh_Hant> "]
+    with pytest.raises(ValueError, match=r"Give `tgt_lang`. This model has <2de>, <2zh>, <2zh_Hant>\."):
+        madlad("a cat")
+
+
+def test_a_model_that_cannot_be_told_is_refused_unless_it_needs_no_telling():
+    model, tokenizer = tiny.wrapped("bart")
+    bart = pipeline("pointer-translation", model, tokenizer=tokenizer)
+    for options in {}, {"tgt_lang": "de"}:
+        with pytest.raises(ValueError, match="Give the `prefix`"):
+            bart("a cat", **options)
+    assert languages_of(bart, tgt_lang="de", prefix="")[0] == ""
+    with pytest.raises(ValueError, match=r"no language 'de'.* Spanish"):
+        bart("a cat", tgt_lang="de", prefix="translate English to Spanish: ")
+    model.config.max_target_length = 8  # As training stores it.
+    assert languages_of(bart, tgt_lang="de")[0] == ""
 
 
 @pytest.mark.parametrize(

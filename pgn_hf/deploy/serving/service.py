@@ -9,12 +9,12 @@ import torch
 
 from ...alignment.attention import sizes_of
 from ...alignment.explanation import Explanation
-from ...documents.languages import language_parts
 from ...inference.explanation import explain
 from ...inference.pipeline import PointerGeneratorPipeline
 from ...tasks.extraction import ExtractionPipeline
 from ...tasks.summarization import SummarizationPipeline
 from ...tasks.translation.pipeline import TranslationPipeline
+from ...text.languages import language_of
 from . import protocol
 from .explaining import explain_answer, explain_translation
 
@@ -100,7 +100,7 @@ class Service:
         if "keep" in asked:
             asked = {**asked, "keep": [*own.get("keep", ()), *asked["keep"]]}
         if glossary := own.pop("glossary", None):
-            languages = {language_parts(code)[0] for code in (own.get("tgt_lang"), asked.get("tgt_lang")) if code}
+            languages = {language_of(code) for code in (own.get("tgt_lang"), asked.get("tgt_lang")) if code}
             if len(languages) < 2:
                 asked = {**asked, "glossary": glossary | asked.get("glossary", {})}
         return own | dict(asked)

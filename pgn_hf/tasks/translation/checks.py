@@ -10,6 +10,7 @@ import regex
 from ...alignment.words import word_spans
 from ...notes import Note, note
 from ...output import Output
+from ...text.languages import language_of
 from ...text.number_changes import changes
 from .kept import STAND_IN
 from .stand_ins import astray
@@ -50,7 +51,7 @@ def judged(output: Output, src_lang: str | None, tgt_lang: str | None, in_doubt:
     # A small model answers some sentences with another that it knows by heart, in either language.
     if tgt_lang and length > max(_ANY_LENGTH, (1.6 if in_doubt else 2.2) * due + 10):
         return _failed("wrote much more than the source says")
-    if tgt_lang and _is_untranslated(source, text, src_lang, tgt_lang.partition("_")[0]):
+    if tgt_lang and _is_untranslated(source, text, language_of(src_lang), language_of(tgt_lang)):
         return _failed("stayed in the source's language")
 
     # A stand-in's digits are no number.

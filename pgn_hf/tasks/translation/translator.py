@@ -17,9 +17,9 @@ from ...loading.languages import languages
 from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ...notes import Note, is_loss, note
 from ...output import Output
+from ...text.languages import language_of, script_of
 from .cells import Edge, edges, from_cells
 from .checks import Attempt, judged
-from .direction import is_latin
 from .draft import Draft
 from .glossary import glossary_of
 from .kept import BROKEN_CHOICE, OTHER_SCRIPT, Keeper
@@ -44,9 +44,9 @@ class Translator:
         self.model, self.tokenizer, self.write, self.settings = model, tokenizer, write, settings
         self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
         terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
-        self.keeper = Keeper(terms, patterns, other_scripts=all(map(is_latin, self.languages)))
+        self.keeper = Keeper(terms, patterns, other_scripts=set(map(script_of, self.languages)) == {"Latn"})
         self.glossary = glossary_of(settings.task.get("glossary"), settings.task["tgt_lang"])
-        self.split = Splitter(self.keeper, settings.task["src_lang"], self._fits)
+        self.split = Splitter(self.keeper, language_of(self.languages[0]), self._fits)
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
