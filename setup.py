@@ -11,6 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["pgn_hf", "pgn_hf.*"]),
+    py_modules=["_pgn_hf_command"],
     package_data={"pgn_hf": ["py.typed", "**/*.jinja", "**/*.css", "**/*.js", "**/*.json", "**/*.safetensors"]},
     install_requires=[
         "accelerate>=1.16,<2",
@@ -72,5 +73,5 @@ setup(
             "uvicorn",
         ],
     },
-    entry_points={"console_scripts": ["pgn-hf = pgn_hf.cli:main"]},
+    entry_points={"console_scripts": ["pgn-hf = _pgn_hf_command:main"]},
 )

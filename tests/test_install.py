@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 def test_the_command_runs_from_a_wheel_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "pgn_hf", source / "pgn_hf", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "setup.py", "pyproject.toml", "README.md", "LICENSE":
+    for name in "_pgn_hf_command.py", "setup.py", "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(ROOT / name, source)
     wanted = {path.relative_to(source) for path in (source / "pgn_hf").rglob("*") if path.is_file()}
     # pip builds a wheel, and installs that.

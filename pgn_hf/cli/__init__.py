@@ -4,19 +4,15 @@ The library is imported inside `run`, so that help and a mistyped flag answer at
 """
 
 import argparse
-import importlib
 import io
 import os
-import re
+import signal
 import sys
 import warnings
-from contextlib import redirect_stdout, suppress
-from functools import partial
+from importlib import import_module
 from importlib.metadata import version
-from itertools import takewhile
 
-from .flags import flag_name, with_flags
-from .interruption import is_interruption, stopping_at_once
+from .flags import check_flags, flags_of, with_dashes, with_flags
 
 COMMANDS = {
     "generate": "write an output for each text",
@@ -39,47 +35,61 @@ def main(argv: list[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             # A GBK or cp1252 console gets an escape for a character that it lacks, not a crash.
             stream.reconfigure(errors="backslashreplace")
-
-    parser = argparse.ArgumentParser(
-        prog="pgn-hf",
-        description="Pointer-generator networks for Transformers. `pgn-hf COMMAND --help` lists a command's flags.",
-        epilog="commands:\n" + "\n".join(f"  {command:11}{summary}" for command, summary in COMMANDS.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"pgn-hf {version('pgn_hf')}")
-    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
     argv = sys.argv[1:] if argv is None else argv
-    command = parser.parse_args(argv[:1]).command
-
-    interrupted = f"pgn-hf {command}: interrupted"
+    name, words = _command(argv[:1]), with_dashes(argv[1:])
+    flags: list[str] = []
 
     def show(kind: str, message: object) -> None:
-        print(f"{kind}: {with_flags(message, partial(_flag_of, argv))}", file=sys.stderr)
+        print(f"{kind}: {with_flags(message, flags)}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: show("warning", message)
-            with stopping_at_once(interrupted):
-                module = importlib.import_module(f"{__name__}.{command}")
-                arguments = module.parse(_with_dashes(argv[1:]))
-                importlib.import_module("..registration", __name__)
-                from ..data.places import writing
-                from .jobs import launch
-            launch(module.run, arguments) if command in _ONE_WRITER else module.run(arguments)
+            command = import_module(f".{name}", __name__)
+            flags = flags_of(command, words)
+            check_flags(f"pgn-hf {name}", words, flags)
+            arguments = command.parse(words)
+            import_module("..registration", __name__)
+            from ..data.places import writing
+            from .jobs import launch
+
+            if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As the script leaves it for the imports.
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            launch(command.run, arguments) if name in _ONE_WRITER else command.run(arguments)
             with writing("standard output"):
                 sys.stdout.flush()
     except BaseException as error:
-        if is_interruption(error):
-            print(interrupted, file=sys.stderr)
+        if _is_interruption(error):
+            print(f"pgn-hf {name}: interrupted", file=sys.stderr)
             return 130
         if not isinstance(error, ValueError | OSError | ImportError):
             raise
         _drop_unwritten_output()
         if isinstance(error, BrokenPipeError):  # The reader (`head`) has all that it wants.
             return 141
-        show(f"pgn-hf {command}: error", error)
+        show(f"pgn-hf {name}: error", error)
         return 1
     return 0
+
+
+def _command(words: list[str]) -> str:
+    parser = argparse.ArgumentParser(
+        prog="pgn-hf",
+        description="Pointer-generator networks for Transformers. `pgn-hf COMMAND --help` lists a command's flags.",
+        epilog="commands:\n" + "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"pgn-hf {version('pgn_hf')}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands below")
+    check_flags("pgn-hf", words, ["-h", "--help", "--version"])
+    return parser.parse_args(words).command
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """Also where Ctrl-C caused another error. A failure to save what there was is an error in its own right."""
+    while error is not None and not isinstance(error, KeyboardInterrupt | OSError):
+        error = error.__cause__ or error.__context__
+    return isinstance(error, KeyboardInterrupt)
 
 
 def _drop_unwritten_output() -> None:
@@ -88,22 +98,3 @@ def _drop_unwritten_output() -> None:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _flag_of(argv: list[str], name: str) -> str | None:
-    """The running command's flag for a Python argument, if its `--help` lists one, or its `UNLISTED_FLAGS`."""
-    command, *words = takewhile(lambda word: not word.startswith("-"), argv)
-    module = sys.modules.get(f"{__name__}.{command}")
-    if module is None or not hasattr(module, "parse"):  # The message came while the command was being imported.
-        return None
-    with redirect_stdout(io.StringIO()) as usage, suppress(SystemExit):
-        module.parse([*words, "--help"])
-    flags = [*re.findall(r"--[\w-]+", usage.getvalue()), *getattr(module, "UNLISTED_FLAGS", ())]
-    return flag_name(name) if flag_name(name) in flags else None
-
-
-def _with_dashes(argv: list[str]) -> list[str]:
-    """Spell `--num_beams` as `--num-beams`, leaving values and all that follows `--` alone."""
-    end = argv.index("--") if "--" in argv else len(argv)
-    flags = [re.sub(r"^--[\w-]+(?==|$)", lambda flag: flag[0].replace("_", "-"), word) for word in argv[:end]]
-    return flags + argv[end:]

@@ -99,7 +99,7 @@ def run(flags: argparse.Namespace) -> None:
 
 
 def _say(message: str) -> None:
-    print(with_flags(message, flag_name), file=sys.stderr)
+    print(with_flags(message), file=sys.stderr)
 
 
 def _split_options(flags: argparse.Namespace, split: str) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 import ast
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import pgn_hf
 from pgn_hf.cli import main
-from pgn_hf.cli.flags import flag_name, with_flags
+from pgn_hf.cli.flags import with_flags
 
 PACKAGE = Path(pgn_hf.__file__).parent
 
@@ -40,7 +41,7 @@ def test_the_library_spells_no_flag():
 )
 def test_a_users_value_stays(value):
     message = f"The file's {value} is odd. Pass `encoding`, or don't (`as_json`)."
-    assert with_flags(message, flag_name) == f"The file's {value} is odd. Pass --encoding, or don't (--json)."
+    assert with_flags(message) == f"The file's {value} is odd. Pass --encoding, or don't (--json)."
 
 
 def test_errors_and_warnings_show_the_commands_flags(tmp_path, capsys):
@@ -58,3 +59,32 @@ def test_only_the_running_commands_flags_are_shown(monkeypatch, capsys):
     monkeypatch.setattr("pgn_hf.hull.solve.load_model", fail)
     assert main(["hull", "solve", "--input", "a"]) == 1
     assert capsys.readouterr() == ("", "pgn-hf hull: error: --num-beams, `steps`, `repo_id`\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "typed", "likely"),
+    [
+        ("generate --modle m a", "--modle", "--model"),
+        ("summarize --model_name_or_path=m", "--model-name-or-path", "--model"),
+        ("translate -model m", "-model", "--model"),
+        ("translate —model m", "—model", "--model"),
+        ("translate --Model m", "--Model", "--model"),
+        ("extract --model m --questoin Who? a", "--questoin", "--question"),
+        ("generate --model m --prefx='a b' c", "--prefx", "--prefix"),
+        ("explain --model m --ouptut a.html a", "--ouptut", "--output"),
+        ("evaluate --prediction a.txt", "--prediction", "--predictions"),
+        ("train --mode lstm --train-file a --output-dir b", "--mode", "--model"),
+        ("train --model m --learning-rat 1", "--learning-rat", "--learning-rate"),
+        ("hull solve --imput a", "--imput", "--input"),
+        ("--verison", "--verison", "--version"),
+    ],
+)
+def test_a_mistyped_flag_is_named_with_the_likely_one(words, typed, likely, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(shlex.split(words))
+    assert capsys.readouterr().err.endswith(f"unrecognized arguments: {typed}. Did you mean {likely}?\n")
+
+
+def test_texts_and_values_are_not_taken_for_flags(capsys):
+    assert main(["generate", "--model", "./none", "--length-penalty", "-1", "—so", "-a b", "--", "--modle"]) == 1
+    assert "Found no model" in capsys.readouterr().err

@@ -25,7 +25,7 @@ LARGE = {"torch", "transformers", "datasets", "numpy", "pyarrow", "huggingface_h
         ([SCRIPT, "--help"], "commands:"),
         ([SCRIPT, "genrate"], "invalid choice"),
         ([SCRIPT, "generate", "--model", "m", "--nun-beams", "2"], "unrecognized arguments: --nun-beams"),
-        (["-m", "pgn_hf", "--version"], "pgn-hf 0"),
+        ([SCRIPT, "--version"], "pgn-hf 0"),
         *(([SCRIPT, command, "--help"], f"usage: pgn-hf {command}") for command in COMMANDS if command != "train"),
     ],
 )
@@ -51,13 +51,13 @@ def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
     ("command", "module"), [("generate", "argparse"), ("generate", "transformers"), ("train", "transformers")]
 )
 def test_ctrl_c_during_the_imports_gives_no_traceback(command, module):
-    command = [sys.executable, "-X", "importtime", SCRIPT, command, "--model", "m"]
+    started = [sys.executable, "-X", "importtime", SCRIPT, command, "--model", "m"]
     as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
+    with subprocess.Popen(started, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
         next(line for line in process.stderr if module in line)
         process.send_signal(signal.SIGINT)
         said = [line for line in process.stderr if not line.startswith("import time:")]
-    assert (process.returncode, said) in [(-signal.SIGINT, []), (130, [f"pgn-hf {command}: interrupted\n"])]
+    assert (process.returncode, said) == (-signal.SIGINT, [])
 
 
 def test_ctrl_c_that_a_library_turns_into_another_error(monkeypatch, capsys):
