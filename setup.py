@@ -46,6 +46,7 @@ setup(
         "transformers>=5.27,<6",
         "unicode-rbnf>=2.4,<3",
         "wordfreq>=3.1,<4",
+        "xlsxwriter>=3.3.7,<4",
         "xxhash>=3.5",
     ],
     extras_require={

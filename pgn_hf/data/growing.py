@@ -1,13 +1,10 @@
 """Text files that grow a row at a time, and never end in half of one."""
 
-import csv
 import io
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from .delimited import FORMULA
 from .places import writing
 from .text import FilePath
 
@@ -68,35 +65,3 @@ class TextFile:
         if self._file is not None:
             with writing(self.name):
                 self._file.close()
-
-
-class Delimited:
-    """A CSV or TSV file that is safe to open in a spreadsheet."""
-
-    def __init__(self, file: TextFile | Stream, separator: str) -> None:
-        self.file, self.separator, self.guarded = file, separator, 0
-        self.start = "\ufeff"  # Without this mark, Excel takes UTF-8 for the system's code page.
-
-    def stored(self, cells: list[str]) -> list[str]:
-        return ["'" + cell if FORMULA.match(cell) else cell for cell in cells]
-
-    def append(self, cells: list[str]) -> None:
-        stored, line = self.stored(cells), io.StringIO()
-        csv.writer(line, delimiter=self.separator).writerow(stored)
-        self.file.append(self.start + line.getvalue())
-        self.start = ""
-        self.guarded += sum(map(str.__ne__, stored, cells))
-
-    def kept(self) -> Iterator[list[str]]:
-        for row in self.file.kept():
-            csv.field_size_limit(max(csv.field_size_limit(), len(row)))
-            lines, self.start = io.StringIO(row.removeprefix(self.start), newline=""), ""
-            yield next(csv.reader(lines, delimiter=self.separator))
-
-    def close(self) -> None:
-        if self.guarded:
-            warnings.warn(
-                f"{self.guarded} cell(s) that start with = + - or @ got an apostrophe in front, so that a spreadsheet "
-                "does not run them as formulas. An .xlsx or .jsonl output needs none.",
-                stacklevel=2,
-            )

@@ -1,7 +1,7 @@
 """An output that takes long to write: the file that grows meanwhile, and a record from which a later run goes on."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from .places import beside, has_content, put_in_place, replacing, writing
 
 START_AGAIN = "To start again, pass `overwrite` in place of `resume`."
+Convert = Callable[[Path, Path], None] | None
 
 
 class Progress:
@@ -20,15 +21,23 @@ class Progress:
     """
 
     def __init__(
-        self, path: Path, origin: Mapping[str, str] | None, *, resume: bool, overwrite: bool, is_scratch: bool
+        self,
+        path: Path,
+        origin: Mapping[str, str] | None,
+        convert: Convert,
+        *,
+        resume: bool,
+        overwrite: bool,
+        is_scratch: bool,
     ) -> None:
         self.path, self.origin, self.resume, self.is_scratch = path, origin, resume, is_scratch
         self.first_loss: int | None = None
         self._draft = beside(path, "unfinished")
-        earlier = self._draft if has_content(self._draft) else path
+        earlier = self._draft if has_content(self._draft) or convert else path
         can_go_on = has_content(earlier) and _record_of(earlier).is_file()
         self.goes_on, self.has_written = resume and can_go_on, False
-        self.file = earlier if self.goes_on else self._draft if has_content(path) else path
+        self.file = earlier if self.goes_on else self._draft if has_content(path) or convert else path
+        self.convert, self.is_first, self.shown = convert, not has_content(path), self.file
         if self.goes_on:
             self._read_record()
         elif has_content(path) and not overwrite:
@@ -64,9 +73,22 @@ class Progress:
                 record.write_text(json.dumps({"origin": self.origin, "first_loss": first_loss}), encoding="utf-8")
         self.has_written, self.first_loss = True, first_loss
 
+    def stop(self) -> None:
+        """Show the rows so far in their own format, unless that would replace an older output."""
+        if self.convert and self.is_first and has_content(self.file):
+            with suppress(OSError), replacing(self.path) as draft:
+                self.convert(self.file, draft)
+            self.shown = self.path if self.path.exists() else self.file
+
     def finish(self) -> None:
         """After `resume` the record stays, so that the same command can be run once more, to no effect."""
         if not (self.has_written or self.goes_on):
+            return
+        if self.convert:
+            with replacing(self.path) as draft:
+                self.convert(self.file, draft)
+            for file in () if self.resume else (self.file, _record_of(self.file)):
+                file.unlink(missing_ok=True)
             return
         with writing(self.path):
             if self.file == self._draft:
@@ -81,9 +103,11 @@ class Progress:
 
 
 @contextmanager
-def open_progress(path: Path, origin: Mapping[str, str] | None, **options: bool) -> Iterator[Progress]:
+def open_progress(
+    path: Path, origin: Mapping[str, str] | None, convert: Convert, **options: bool
+) -> Iterator[Progress]:
     with _alone(path):
-        progress = Progress(path, origin, **options)
+        progress = Progress(path, origin, convert, **options)
         is_new = not progress.file.exists()
         try:
             with writing(path):

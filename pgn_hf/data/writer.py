@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from .growing import Delimited, Stream, TextFile
-from .layouts import JsonLines, Layout, Lines, Table, Values
+from .growing import Stream, TextFile
+from .layouts import JsonLines, Layout, Lines, Values, layout_of
 from .places import check_place, has_content, is_stream, writing
 from .progress import START_AGAIN, Progress, open_progress
 from .text import FilePath
@@ -18,8 +18,9 @@ from .text import FilePath
 class Results:
     """Takes one result at a time, in the input's order. `rows` counts those in the output, an earlier run's too."""
 
-    def __init__(self, layout: Layout, progress: Progress | None = None) -> None:
-        self._layout, self._progress = layout, progress
+    def __init__(self, layout: Layout, file: TextFile | Stream, progress: Progress | None = None) -> None:
+        self._layout, self._file, self._progress = layout, file, progress
+        self._needs_header = layout.has_header
         self.is_json, self.rows = isinstance(layout, JsonLines), 0
         self.first_loss = progress.first_loss if progress else None
         """The number of the first row that lost something."""
@@ -30,14 +31,20 @@ class Results:
             self.first_loss = self.rows + 1
         if self._progress:
             self._progress.before_row(self.first_loss)
-        self._layout.write(input_row, source, added)
+        header = self._layout.header(input_row, source, added) if self._needs_header else ""
+        self._file.append(header + self._layout.line(input_row, source, added))
+        self._needs_header = False
         self.rows += 1
 
     def kept(self, inputs: Iterator[tuple[Values, str]]) -> Iterator[Any]:
         """The rows of the run that this one goes on with. Each takes its input row and source from `inputs`."""
         if not (self._progress and self._progress.goes_on):
             return
-        for kept in self._layout.kept():
+        if isinstance(self._layout, Lines) and self._layout.keep_breaks:
+            raise ValueError(f"A text may take several lines of {self._file.name}, so `resume` can't count them.")
+        lines = self._file.kept()
+        self._needs_header = self._needs_header and next(lines, None) is None
+        for kept in lines:
             self.rows += 1
             if (given := next(inputs, None)) is None or not self._layout.belongs(kept, *given):
                 raise ValueError(
@@ -68,20 +75,27 @@ def open_results(
     """
     with ExitStack() as stack:
         if output is None or os.fspath(output) in ("-", "/dev/stdout"):
-            yield Results(_lines(stack, Stream(sys.stdout, "standard output"), as_json, keep_breaks))
+            screen = Stream(sys.stdout, "standard output")
+            layout = layout_of(None, as_json=as_json, keep_breaks=keep_breaks, encoding=screen.encoding)
+            stack.callback(layout.warn)
+            yield Results(layout, screen)
             return
         path, progress = Path(output), None
         check_place(path, True, inputs)
+        layout = layout_of(path, as_json=as_json, keep_breaks=keep_breaks)
+        stack.callback(layout.warn)
         if not is_stream(path):
             progress = stack.enter_context(
-                open_progress(path, origin, resume=resume, overwrite=overwrite, is_scratch=is_scratch)
+                open_progress(path, origin, layout.convert, resume=resume, overwrite=overwrite, is_scratch=is_scratch)
             )
-        results = Results(_layout(stack, path, progress, as_json, keep_breaks), progress)
+        results = Results(layout, _file(stack, path, progress, layout), progress)
         try:
             yield results
         except BaseException:
+            if progress:
+                progress.stop()
             if origin and progress and progress.has_written and has_content(progress.file):
-                warnings.warn(f"The rows so far are in {progress.file}. Add `resume` to go on.", stacklevel=2)
+                warnings.warn(f"The rows so far are in {progress.shown}. Add `resume` to go on.", stacklevel=2)
             raise
 
 
@@ -92,24 +106,12 @@ def is_resumable(output: FilePath | None, is_asked: bool) -> bool:
     return is_file
 
 
-def _layout(stack: ExitStack, path: Path, progress: Progress | None, as_json: bool, keep_breaks: bool) -> Layout:
-    suffix = path.suffix.lower()
-    if suffix == ".xlsx":
-        from .workbook_writer import GrowingSheet  # openpyxl is slow to import.
-
-        return Table(stack.enter_context(closing(GrowingSheet(progress.file if progress else path, path))))
-    separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
-    file: TextFile | Stream
+def _file(stack: ExitStack, path: Path, progress: Progress | None, layout: Layout) -> TextFile | Stream:
     if progress:
-        file = stack.enter_context(closing(TextFile(progress.file, path, has_quotes=bool(separator))))
-    else:
-        with writing(path):
-            file = Stream(path.open("a", encoding="utf-8", errors="backslashreplace", newline=""), path)
-        stack.callback(writing(path)(file.stream.close))
-    if separator:
-        return Table(stack.enter_context(closing(Delimited(file, separator))))
-    return _lines(stack, file, as_json or suffix in (".json", ".jsonl", ".ndjson"), keep_breaks)
-
-
-def _lines(stack: ExitStack, file: TextFile | Stream, as_json: bool, keep_breaks: bool) -> Layout:
-    return JsonLines(file) if as_json else stack.enter_context(closing(Lines(file, keep_breaks)))
+        return stack.enter_context(closing(TextFile(progress.file, path, has_quotes=layout.has_quotes)))
+    if layout.convert:
+        raise ValueError(f"{path} is a pipe or a device, which takes only rows. Name it .csv or .jsonl.")
+    with writing(path):
+        file = Stream(path.open("a", encoding="utf-8", errors="backslashreplace", newline=""), path)
+    stack.callback(writing(path)(file.stream.close))
+    return file

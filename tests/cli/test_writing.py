@@ -169,7 +169,7 @@ def test_a_full_disk_leaves_the_old_file(run, verb, name):
         status, said = run("--output", name, "--overwrite", *["--trace"] * (name == "a.jsonl"), verb=verb)
     assert status == 1 and f"Cannot write {name}: File too large. Free some space" in said, said
     assert Path(name).read_text() == "precious"
-    assert files() - {".unfinished.a.jsonl", ".unfinished.a.jsonl.resume"} == {name}
+    assert files() - {f".unfinished.{name}", f".unfinished.{name}.resume"} == {name}
 
 
 def test_on_a_full_disk_a_table_ends_in_a_whole_row_and_can_go_on(run):

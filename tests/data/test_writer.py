@@ -8,11 +8,13 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.utils.escape import unescape
 
+from pgn_hf.data import workbook_writer
 from pgn_hf.data.reader import read_rows
 from pgn_hf.data.writer import open_results
 
-TABLES = [".csv", ".tsv", ".xlsx", ".jsonl"]
+TABLES = [".csv", ".tsv", ".xlsx", ".jsonl", ".json"]
 
 
 def write(path, texts, **options):
@@ -45,12 +47,36 @@ def test_csv_opens_in_excel_and_keeps_every_column(tmp_path):
 
 
 def test_workbook_cells_are_text(tmp_path):
-    with pytest.warns(UserWarning, match="2 cell.*cut to Excel's limit"):
-        write(tmp_path / "a.xlsx", ["=1+1", "#N/A", "x" * 40_000])
+    write(tmp_path / "a.xlsx", texts := ["=1+1", "#N/A", "https://example.org", "{=1}", "<r>a & b</r>"])
+    assert generated(tmp_path / "a.xlsx") == texts
     sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active
     assert list(sheet.values)[:2] == [("id", "text", "generated_text"), ("007", "=1+1", "=1+1")]
     assert {cell.data_type for row in sheet.rows for cell in row} == {"s"}
     assert [path.name for path in tmp_path.iterdir()] == ["a.xlsx"]
+
+
+@pytest.mark.parametrize(
+    "text", ["0123456789" * 7000, "😀" * 20_000, "a\x1b" * 17_000], ids=["long", "emoji", "escaped"]
+)
+def test_a_cell_too_long_for_excel_goes_on_in_the_next_column(tmp_path, text):
+    write(tmp_path / "a.xlsx", ["short", text])
+    header, short, long = openpyxl.load_workbook(tmp_path / "a.xlsx").active.values
+    assert header[:3] == ("id", "text", "text (continued 1)")
+    assert short[header.index("generated_text")] == "short"
+    assert all(len(unescape(cell).encode("utf-16-le")) <= 2 * 32_767 for cell in long)
+    assert "".join(map(unescape, long[header.index("generated_text") :])) == text
+
+
+def test_rows_past_excels_limit_go_to_another_sheet(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbook_writer, "MAX_ROWS", 3)
+    write(tmp_path / "a.xlsx", "abc")
+    sheets = openpyxl.load_workbook(tmp_path / "a.xlsx")
+    assert [[row[1] for row in sheet.values] for sheet in sheets] == [["text", "a", "b"], ["text", "c"]]
+
+
+def test_a_json_file_is_one_list(tmp_path):
+    write(tmp_path / "a.json", ["a", "b"])
+    assert [row["generated_text"] for row in json.loads((tmp_path / "a.json").read_text())] == ["a", "b"]
 
 
 def test_one_line_for_each_row(capsys):
@@ -86,7 +112,7 @@ def test_an_interrupted_run_keeps_its_rows(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
     with pytest.raises(KeyboardInterrupt), open_results(path) as results:
         results.write({}, "a", {"generated_text": "1"})
-        assert generated(path) == ["1"]
+        assert suffix in (".xlsx", ".json") or generated(path) == ["1"]
         results.write({}, "b", {"generated_text": "2"})
         raise KeyboardInterrupt
     assert generated(path) == ["1", "2"]
@@ -127,7 +153,7 @@ def test_a_run_goes_on_from_wherever_it_was_killed(tmp_path_factory, suffix, tex
     write(whole, texts)
     rows = data.draw(st.integers(0, len(texts)))
     go_on(path, texts, stop_after=rows)
-    if rows and suffix != ".xlsx" and (lost := data.draw(st.integers(0, path.stat().st_size))):
+    if rows and suffix not in (".xlsx", ".json") and (lost := data.draw(st.integers(0, path.stat().st_size))):
         path.write_bytes(path.read_bytes()[:-lost])
         assert go_on(path, texts) < rows
     else:
