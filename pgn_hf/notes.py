@@ -7,6 +7,7 @@ from typing import TypedDict
 
 KINDS = {
     "source_cut": "sources were cut to {max_source_length} tokens (max_source_length).",
+    "unreadable": "sources are mostly in a script that the model can't read.",
     "too_many_oovs": "sources have more than {max_oovs} OOVs (max_oovs), and the rest can't be copied.",
     "output_cut": "outputs were cut at the length limit. Raise max_new_tokens for more.",
     "value_removed": "outputs stopped inside a value or a name, which a guard removed.",
@@ -17,7 +18,7 @@ KINDS = {
     "untranslated": "texts have a sentence that is not translated.",
     "misplaced": "texts have a tag, a placeholder or a term that may stand in the wrong place.",
 }
-"""How the warning at the end counts each kind. The only other kind is "repaired", which loses nothing."""
+"""How the warning at the end counts each kind. Any other kind, such as "repaired", loses nothing."""
 
 _ROWS_NAMED = 5
 
@@ -35,7 +36,7 @@ def note(kind: str, message: str, span: Sequence[int] | None = None) -> Note:
 
 
 def is_loss(note: Note) -> bool:
-    return note["kind"] != "repaired"
+    return note["kind"] in KINDS
 
 
 class Tally:

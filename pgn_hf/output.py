@@ -1,22 +1,26 @@
-"""What the model wrote for one source. Each stage after the search reads it and adds to it."""
+"""What the model wrote for one prompt. Each stage after the search reads it and adds to it."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from .notes import Note
+from .text.edits import Edit, edited, edits_between, moved
+from .text.prompt import Prompt
+from .text.words import Span, extent
 
 
 @dataclass
 class Output:
     """One sequence. An empty source is not sent to the model, so its output has no ids."""
 
-    source: str
+    prompt: Prompt
     text: str = ""
     ids: list[int] = field(default_factory=list)
     """From the decoder's start to the end token."""
     source_ids: list[int] = field(default_factory=list)
-    offsets: list[list[int]] = field(default_factory=list)
-    """The span of each of `source_ids`, in the prefix and the source together."""
+    """Of the whole prompt, without padding."""
+    offsets: list[Span] = field(default_factory=list)
+    """The span in the source of each of `source_ids`."""
     oov_map: str = "[]"
     notes: list[Note] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
@@ -24,8 +28,32 @@ class Output:
     trace: list[Any] = field(default_factory=list)
     alignment: Any = None
     """The `Alignment` of the final text, if the settings ask for it."""
-    edits: list[Any] = field(default_factory=list)
-    """The changes to `text` so far. A stage makes them through alignment/outputs.py, which moves the spans."""
+    edits: list[list[Edit]] = field(default_factory=list)
+    """The changes to `text` so far."""
     encoder_states: Any = None
     attention: Any = None
-    """These two are tensors that spare a pass. They are dropped after the last stage."""
+    """These two are tensors that spare a pass. They are dropped once the batch is done."""
+
+    @property
+    def source(self) -> str:
+        return self.prompt.source
+
+    @property
+    def read(self) -> Span:
+        """The part of the source that the model read. A tokenizer may cut it at either end."""
+        start, end = extent(self.offsets)
+        return (start, len(self.source)) if self.source[:start].strip() else (0, end)
+
+    def has_note(self, kind: str) -> bool:
+        return any(note["kind"] == kind for note in self.notes)
+
+    def edit(self, edits: list[Edit]) -> None:
+        """Change the text, and move the spans of its notes and tokens with it."""
+        if edits:
+            self.text = edited(self.text, edits)
+            self.edits.append(edits)
+            for note in self.notes:
+                note["span"] = note["span"] and list(moved(note["span"], edits))
+
+    def rewrite(self, text: str) -> None:
+        self.edit(edits_between(self.text, text))

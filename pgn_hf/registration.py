@@ -3,7 +3,6 @@
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .inference.pipeline import PointerGeneratorPipeline
 from .modeling.configuration_lstm import LstmSeq2SeqConfig
 from .modeling.configuration_pointer_generator import PointerGeneratorConfig
 from .modeling.configuration_pointer_network import PointerNetworkConfig
@@ -13,6 +12,7 @@ from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalG
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .tasks.extraction import ExtractionPipeline
+from .tasks.generation import PointerGeneratorPipeline
 from .tasks.summarization import SummarizationPipeline
 from .tasks.translation.pipeline import TranslationPipeline
 

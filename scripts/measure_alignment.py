@@ -16,9 +16,9 @@ import regex
 from transformers.utils import logging
 
 import pgn_hf
-from pgn_hf.alignment.words import Span
 from pgn_hf.data.reader import read_rows
 from pgn_hf.loading.models import load
+from pgn_hf.text.words import Span
 
 _TAG = regex.compile(r'<g id="(?P<id>\d+)">|(?P<close></g>)|<[^<>]*/>')
 

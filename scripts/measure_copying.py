@@ -18,8 +18,8 @@ from transformers.utils import logging
 
 from pgn_hf.cli.data_flags import add_column_flags, add_encoding_flag, reader_options
 from pgn_hf.data.reader import read_rows
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 
 _SENTENCE_END = regex.compile(r"(?<=[\p{Ll}\d)]{2}[.!?])\s+(?=\p{Lu})")
 _EDGE_PUNCTUATION = "()[],.;:!?\"'“”‘’"

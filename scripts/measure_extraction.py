@@ -21,7 +21,7 @@ from numpy import array_split
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
 import pgn_hf  # noqa: F401
-from pgn_hf.tasks.sentences import sentence_spans
+from pgn_hf.text.sentences import sentence_spans
 
 TUNING_ROWS = 120
 """The prompts and the threshold were chosen on a file's last rows, so those are left out."""

@@ -23,8 +23,8 @@ import pgn_hf
 from pgn_hf.alignment.restoration import restore_outputs
 from pgn_hf.alignment.sight import seen
 from pgn_hf.data.reader import read_rows
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 
 _QUESTIONS = (
     "Who signed the contract? The contract was signed on Monday by {}, who runs the Berlin office.",
@@ -76,12 +76,13 @@ def cpu_time(pipeline: PointerGeneratorPipeline, file: str) -> dict[str, Any]:
         for restore in (True, False) if number % 2 else (False, True):
             seen.cache_clear()  # The most that a file can cost: no word is known from an earlier batch.
             start = time.process_time()
-            written = list(pipeline._write(batch, pipeline._settings({"restore": restore})))
+            settings = pipeline.settings(restore=restore)
+            written = list(pipeline.generator.write(map(settings.prompt, batch), settings))
             seconds[restore] += time.process_time() - start
         seen.cache_clear()
         start = time.process_time()
         outputs = [output for (output,) in written]
-        restore_outputs(pipeline.model, pipeline.tokenizer, outputs, pipeline.model.config.prefix, None)
+        restore_outputs(pipeline.model, pipeline.tokenizer, outputs, None)
         seconds["stage"] += time.process_time() - start
     ratios = {"ratio": seconds[True] / seconds[False], "stage": seconds["stage"] / seconds[False]}
     return {"sources": len(sources), "seconds": round(seconds[False], 1)} | {

@@ -18,8 +18,8 @@ import regex
 from transformers.utils import logging
 
 from pgn_hf.data.reader import read_rows
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 from pgn_hf.training import metrics
 
 NAMES = {

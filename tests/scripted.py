@@ -12,11 +12,13 @@ class Scripted(TranslationPipeline):
     def __init__(self, script, **options):
         super().__init__(*tiny.wrapped(), **{"prefix": ""} | options)
         self.script, self.read = script, []
+        self.generator.write = self.write
 
-    def _write(self, sources, settings, on_batch=None):
-        for source in sources:
+    def write(self, prompts, settings, on_batch=None, inspect=None):
+        for prompt in prompts:
+            source = prompt.text.removeprefix(settings.prefix)
             self.read.append(source)
             written = self.script(source) if callable(self.script) else self.script.get(source, source)
             if isinstance(written, list):
                 written = written[min(self.read.count(source), len(written)) - 1]
-            yield [Output(source, written)]
+            yield [Output(prompt, written)]

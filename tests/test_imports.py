@@ -11,10 +11,11 @@ import pytest
 import pgn_hf
 
 PACKAGE = Path(pgn_hf.__file__).parent
-WITHOUT_A_MODEL = ["data", "documents"]
+WITHOUT_A_MODEL = ["text", "data", "documents"]
 ORDER = [
-    *("data", "modeling", "text", "documents", "notes", "output", "loading", "constraints", "engine", "alignment"),
-    *("inference", "tasks", "training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
+    *WITHOUT_A_MODEL,
+    *("modeling", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
+    *("training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
 ]
 
 

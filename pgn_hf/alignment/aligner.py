@@ -2,18 +2,23 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
-from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.languages import any_target_language
 from ..loading.models import check_pair, has_head
 from ..loading.wrap import source_limit
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .attention import Row, backbone_of, cross_attention, sizes_of, start_id
+from ..output import Output
+from ..text.prompt import Prompt
+from ..text.words import Span
+from .attention import backbone_of, cross_attention, sizes_of, start_id
 from .heads import alignment_heads
-from .words import Alignment, Span
+from .tokens import token_spans
+from .words import Alignment
 
 _BATCH_TOKENS = 3000
 """Of sources and outputs together, padding included. A longer row has a batch to itself."""
@@ -36,18 +41,24 @@ def align(
     check_texts(outputs, "outputs")
     if len(sources) != len(outputs):
         raise ValueError(f"Got {len(sources)} sources and {len(outputs)} outputs. Pass one output for each source.")
-    extended, prefix = extended_tokenizer(model, tokenizer), prefix_of(model, prefix)
-    rows, cut = [], []
-    for number, (source, output) in enumerate(zip(sources, outputs, strict=True)):
-        read = read_source(model, extended, prefix + source)
-        with any_target_language(extended):
-            written = extended(
-                text_target=output, source_oovs=read["source_oovs"], return_offsets_mapping=True, verbose=False
-            )
-        ids = [start_id(model, written["input_ids"] or [extended.unk_token_id]), *written["input_ids"]]
-        offsets = without_prefix(read["offset_mapping"], prefix)
-        rows.append(Row(source, output, read["input_ids"], offsets, ids, [(0, 0), *written["offset_mapping"]]))
-        if read["source_truncated"] or any(end for _, end in rows[-1].output_offsets[_output_limit(model) :]):
+    prompts = [Prompt(source, prefix_of(model, prefix)) for source in sources]
+    return align_texts(model, extended_tokenizer(model, tokenizer), prompts, outputs)
+
+
+def align_texts(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, prompts: Sequence[Prompt], texts: Sequence[str]
+) -> list[Alignment]:
+    """Each text is tokenized as if the model had written it."""
+    rows, spans, cut = [], [], []
+    for number, (prompt, text) in enumerate(zip(prompts, texts, strict=True)):
+        row, is_truncated = read_prompt(model, tokenizer, prompt)
+        with any_target_language(tokenizer):
+            written = tokenizer(text_target=text, source_oovs=row.oov_map, return_offsets_mapping=True, verbose=False)
+        row.text, row.ids = text, [start_id(model, written["input_ids"] or [tokenizer.unk_token_id])]
+        row.ids += written["input_ids"]
+        rows.append(row)
+        spans.append([(0, 0), *written["offset_mapping"]])
+        if is_truncated or any(end for _, end in spans[-1][_output_limit(model) :]):
             cut.append(number)
     if cut:
         warnings.warn(
@@ -55,22 +66,37 @@ def align(
             f"{cut[0]}. Their last words are not aligned. Split long texts up.",
             stacklevel=2,
         )
-    return align_tokens(model, extended, rows)
+    return _alignments(model, tokenizer, rows, spans)
 
 
-def align_tokens(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row]) -> list[Alignment]:
-    """`align` for a caller that has the ids, and may have the encoder's states."""
-    return list(map(Row.alignment, rows, token_attention(model, tokenizer, rows)))
+def align_outputs(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, outputs: Sequence[Output]
+) -> list[Alignment]:
+    """Of the texts as they are now. An output's attention is kept, so asking again costs no second pass."""
+    return _alignments(model, tokenizer, outputs, [token_spans(tokenizer, output)[0] for output in outputs])
+
+
+def _alignments(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Output], spans: Sequence[list[Span]]
+) -> list[Alignment]:
+    """`spans` tell where each row's ids stand in its text."""
+    new = [row for row in rows if row.attention is None]
+    for row, attention in zip(new, token_attention(model, tokenizer, new), strict=True):
+        row.attention = attention
+    return [
+        Alignment.from_tokens(row.source, row.text, row.offsets, written[: len(row.attention)], row.attention)
+        for row, written in zip(rows, spans, strict=True)
+    ]
 
 
 def token_attention(
-    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row]
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Output]
 ) -> list[np.ndarray]:
     """For each row, (target, source): where the heads that align look for each token, up to the model's limit."""
     if not rows:
         return []
     sizes, limit = sizes_of(model), _output_limit(model)
-    rows = [row._replace(output_ids=row.output_ids[:limit]) for row in rows]
+    rows = [replace(row, ids=row.ids[:limit]) for row in rows]
     # The LSTM has only its pointer, which rests on a word in the step before the one that reads it.
     lead = int(sizes.layers * sizes.heads == 1)
     heads = [[0, 0]] if lead else alignment_heads(model, tokenizer)
@@ -80,7 +106,7 @@ def token_attention(
         mean = torch.stack([by_layer[layer][:, head] for layer, head in heads]).float().mean(0).roll(lead, dims=1)
         del by_layer  # Or it would last through the next pass.
         for at, weights in zip(batch, mean.cpu().numpy(), strict=True):
-            attention[at] = weights[: len(rows[at].output_ids), : len(rows[at].source_ids)]
+            attention[at] = weights[: len(rows[at].ids), : len(rows[at].source_ids)]
     return [attention[at] for at in range(len(rows))]
 
 
@@ -105,30 +131,32 @@ def prefix_of(model: PreTrainedModel, given: str | None) -> str:
     return (getattr(model.config, "prefix", None) or "") if given is None else given
 
 
-def read_source(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, text: str) -> BatchEncoding:
+def read_prompt(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, prompt: Prompt) -> tuple[Output, bool]:
+    """An output with nothing written yet, and whether its source was cut."""
     limit = getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
     read = tokenizer(
-        text, truncation=True, max_length=limit, return_offsets_mapping=True, return_truncated=True, verbose=False
+        prompt.text,
+        truncation=True,
+        max_length=limit,
+        return_offsets_mapping=True,
+        return_truncated=True,
+        verbose=False,
     )
-    if not read["input_ids"]:  # Some tokenizers make nothing of an empty text, and a model can't read nothing.
-        read.update(input_ids=[tokenizer.unk_token_id], offset_mapping=[(0, 0)])
-    return read
-
-
-def without_prefix(offsets: Sequence[Sequence[int]], prefix: str) -> list[Span]:
-    return [(max(start - len(prefix), 0), max(end - len(prefix), 0)) for start, end in offsets]
+    # Some tokenizers make nothing of an empty text, and a model can't read nothing.
+    ids, offsets = read["input_ids"] or [tokenizer.unk_token_id], prompt.offsets(read["offset_mapping"] or [(0, 0)])
+    return Output(prompt, source_ids=ids, offsets=offsets, oov_map=read["source_oovs"]), read["source_truncated"]
 
 
 def _output_limit(model: PreTrainedModel) -> int:
     return sizes_of(model).target_positions or _OUTPUT_TOKENS
 
 
-def _batches(rows: Sequence[Row]) -> Iterator[list[int]]:
+def _batches(rows: Sequence[Output]) -> Iterator[list[int]]:
     """Numbers of rows of a like length."""
     batch: list[int] = []
     longest_output = 0
     for at in sorted(range(len(rows)), key=lambda at: len(rows[at].source_ids)):
-        source, output = len(rows[at].source_ids), len(rows[at].output_ids)
+        source, output = len(rows[at].source_ids), len(rows[at].ids)
         if batch and (len(batch) + 1) * (source + max(output, longest_output)) > _BATCH_TOKENS:
             yield batch
             batch, longest_output = [], 0

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -14,27 +12,7 @@ from ..modeling.architecture import Sizes
 from ..modeling.backbones import architecture_of, backbone_config, embeddable
 from ..modeling.placement import input_device
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .words import Alignment, Span
-
-
-class Row(NamedTuple):
-    """A source and an output as tokens, without padding. A token that stands for no text has an empty span.
-
-    `output_ids` begin with the decoder's start token, as `generate` returns them. `encoder_states` are (source, width).
-    """
-
-    source: str
-    output: str
-    source_ids: Sequence[int]
-    source_offsets: Sequence[Span]
-    output_ids: Sequence[int]
-    output_offsets: Sequence[Span]
-    encoder_states: Tensor | None = None
-
-    def alignment(self, attention: np.ndarray) -> Alignment:
-        """`attention` is (target, source), and may end before the output does."""
-        offsets = self.source_offsets, self.output_offsets[: len(attention)]
-        return Alignment.from_tokens(self.source, self.output, *offsets, attention)
+from ..output import Output
 
 
 def backbone_of(model: PreTrainedModel) -> PreTrainedModel:
@@ -54,7 +32,7 @@ def start_id(model: PreTrainedModel, labels: Sequence[int]) -> int:
 
 @torch.inference_mode()
 def cross_attention(
-    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Row], layers: Sequence[int]
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, rows: Sequence[Output], layers: Sequence[int]
 ) -> dict[int, Tensor]:
     """For each layer, (rows, heads, target, source): where each step looks after it has read its token."""
     backbone, vocab = backbone_of(model), sizes_of(model).vocab
@@ -76,7 +54,7 @@ def cross_attention(
         decoded = architecture.decode(
             backbone,
             layers,
-            input_ids=padded([row.output_ids for row in rows], tokenizer.pad_token_id),
+            input_ids=padded([row.ids for row in rows], tokenizer.pad_token_id),
             source_ids=source_ids,
             encoder_hidden_states=states,
             encoder_attention_mask=mask,

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import regex
 
-from ..modeling.spacing import UNSPACED
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .edits import Edit, edited
+from ..text.edits import Edit, edited
+from ..text.words import GAP, UNSPACED, Span, word_spans
 from .sight import seen
-from .words import GAP, LEAST_WEIGHT, Alignment, Span, word_spans
+from .words import LEAST_WEIGHT, Alignment
 
 _MOST_WORDS = 3
 """That a tokenizer makes of one word, or one of: `…` is `...`, and `Foo™` is `FooTM`."""

@@ -20,9 +20,10 @@ import jinja2
 
 from ..data.places import replacing
 from ..notes import Note
+from ..text.words import Span
 from .page.words import Word, sentences_of, words_of
 from .trace import Step
-from .words import Alignment, Span
+from .words import Alignment
 
 _FILES = Path(__file__).with_name("page")
 # An HTML parser would drop these, and shift every later span.

@@ -14,7 +14,9 @@ from ..loading.languages import any_target_language
 from ..loading.models import has_head
 from ..modeling.placement import values_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .attention import Row, backbone_of, cross_attention, sizes_of, start_id
+from ..output import Output
+from ..text.prompt import Prompt
+from .attention import backbone_of, cross_attention, sizes_of, start_id
 
 Heads = list[list[int]]
 """Pairs of a decoder layer and a head."""
@@ -52,13 +54,13 @@ def _choose(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> Hea
     for _ in range(_PROBES):
         ids = random.sample(ordinary, length)
         written = opening + random.sample(ids, length)
-        rows.append(Row("", "", before + ids + after, [], [start_id(model, written + closing), *written], []))
+        rows.append(
+            Output(Prompt(""), ids=[start_id(model, written + closing), *written], source_ids=before + ids + after)
+        )
 
     by_layer = cross_attention(model, tokenizer, rows, range(sizes.layers)).values()
     attention = torch.stack([weights.cpu() for weights in by_layer])
-    twins = torch.tensor(
-        [[[id_ == read for read in row.source_ids] for id_ in row.output_ids[-length:]] for row in rows]
-    )
+    twins = torch.tensor([[[id_ == read for read in row.source_ids] for id_ in row.ids[-length:]] for row in rows])
     scores = torch.einsum("lbhts,bts->lh", attention[..., -length:, :].float(), twins.float()).flatten()
     best = scores.argsort(descending=True, stable=True)[:_MOST_HEADS].tolist()
     return sorted([*divmod(at, sizes.heads)] for at in best if scores[at] >= _LEAST_SHARE_OF_BEST * scores.max())

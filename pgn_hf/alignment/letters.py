@@ -9,8 +9,8 @@ import regex
 
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.languages import language_of, word_list_language
+from ..text.words import GAP, word_spans
 from .sight import lacks
-from .words import GAP, word_spans
 
 _MOST_GAPS = 2
 _LEAD = 3

@@ -1,6 +1,7 @@
 """Restored spelling: a copied word gets the source's own characters, and any other word its missing letter."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,13 +14,14 @@ from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import note
 from ..output import Output
-from .aligner import check_texts, extended_tokenizer, prefix_of, read_source, without_prefix
+from ..text.edits import Edit
+from ..text.prompt import Prompt
+from ..text.words import GAP, LETTER, Span, extent, word_spans
+from .aligner import align_outputs, check_texts, extended_tokenizer, prefix_of, read_prompt
 from .copies import Copy, possible_copies, true_copies
-from .edits import Edit
 from .letters import check_language, spell
-from .outputs import align_outputs, draft, edit, rewrite
 from .sight import is_altered, lacks
-from .words import GAP, LETTER, Span, extent, word_spans
+from .tokens import draft
 
 _GAPS = regex.compile(f"{GAP}+")
 _WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})")
@@ -48,20 +50,18 @@ def restore(
         raise ValueError(
             f"Got {len(sources)} sources and {len(rows)} sequences. Pass what `generate` returned for these sources."
         )
-    reads = [read_source(model, extended, prefix + source) for source in sources]
-    # The caller may not have cut a long source. Cutting its end changes no slot's number.
-    maps = [
-        (extended(prefix + source, verbose=False) if extended.truncation_side == "right" else read)["source_oovs"]
-        for source, read in zip(sources, reads, strict=True)
-    ]
+    reads = [read_prompt(model, extended, Prompt(source, prefix))[0] for source in sources]
+    if extended.truncation_side == "right":
+        for read in reads:  # The caller may not have cut a long source. Cutting its end changes no slot's number.
+            read.oov_map = extended(read.prompt.text, verbose=False)["source_oovs"]
+    texts = extended.batch_decode(rows, skip_special_tokens=True, source_oovs=[read.oov_map for read in reads])
     outputs = []
-    for number, text in enumerate(extended.batch_decode(rows, skip_special_tokens=True, source_oovs=maps)):
-        at = number * len(sources) // len(rows)
+    for number, text in enumerate(texts):
         ids = [id_ for id_ in rows[number] if id_ >= 0]  # `Trainer` pads with -100.
-        outputs.append(Output(sources[at], text, ids, reads[at]["input_ids"], reads[at]["offset_mapping"], maps[at]))
-    restore_outputs(model, extended, outputs, prefix, language)
+        outputs.append(replace(reads[number * len(sources) // len(rows)], text=text, ids=ids, notes=[], edits=[]))
+    restore_outputs(model, extended, outputs, language)
     for output in outputs:
-        rewrite(output, output.text.strip())
+        output.rewrite(output.text.strip())
     return [{"generated_text": output.text, "notes": output.notes} for output in outputs]
 
 
@@ -69,7 +69,6 @@ def restore_outputs(
     model: PreTrainedModel,
     tokenizer: PointerGeneratorTokenizer,
     outputs: Sequence[Output],
-    prefix: str,
     language: str | None,
     repair: bool = True,
 ) -> None:
@@ -84,17 +83,17 @@ def restore_outputs(
     copies: list[list[Copy]] = []
     for output in doubtful:
         output.text = draft(tokenizer, output)
-        copies.append(possible_copies(tokenizer, _read(output, prefix), output.text, skips) if repair else [])
+        copies.append(possible_copies(tokenizer, _read(output), output.text, skips) if repair else [])
     unsure = [at for at, possible in enumerate(copies) if possible]
-    alignments = align_outputs(model, tokenizer, [doubtful[at] for at in unsure], prefix)
+    alignments = align_outputs(model, tokenizer, [doubtful[at] for at in unsure])
     for at, alignment in zip(unsure, alignments, strict=True):
         copies[at] = true_copies(copies[at], alignment)
 
-    language = language or next(iter(_PREFIX_LANGUAGE.findall(prefix)), None)
     for output, text, found in zip(doubtful, decoded, copies, strict=True):
         _repair(output, [(copy.edit, copy.words) for copy in found], "the source")
         if repair:
-            _repair(output, list(_listed_words(tokenizer, output, language)), "a word list")
+            named = language or next(iter(_PREFIX_LANGUAGE.findall(output.prompt.before)), None)
+            _repair(output, list(_listed_words(tokenizer, output, named)), "a word list")
         _drop_gaps(output, text)
 
 
@@ -111,9 +110,9 @@ def _may_be_misspelled(tokenizer: PointerGeneratorTokenizer, output: Output) -> 
     return tokenizer.unk_token_id in output.source_ids or around_slots(output.source_ids) != around_slots(output.ids)
 
 
-def _read(output: Output, prefix: str) -> str:
+def _read(output: Output) -> str:
     """The part of the source that the model read, in its place."""
-    start, end = extent(without_prefix(output.offsets, prefix))
+    start, end = extent(output.offsets)
     return output.source[start:end].rjust(end)
 
 
@@ -124,7 +123,7 @@ def _repair(output: Output, repairs: Sequence[tuple[Edit, Span]], authority: str
         new = output.text[start : change.start] + change.new + output.text[change.end : end]
         message = f"Restored {new!r} from {authority}. The model wrote {old.replace(GAP, '<unk>')!r}."
         output.notes.append(note("repaired", message, (start, end)))
-    edit(output, [change for change, _ in repairs])
+    output.edit([change for change, _ in repairs])
 
 
 def _listed_words(
@@ -196,6 +195,6 @@ def _drop_gaps(output: Output, decoded: str) -> None:
             note("letter_missing", f"{lacking} that the model could neither spell nor copy.", (start, end))
         )
     gaps = _GAPS if text.replace(GAP, "") == decoded else _GAPS_AND_THEIR_SPACE
-    edit(output, [Edit(gap.start(), gap[0], "") for gap in gaps.finditer(text)])
+    output.edit([Edit(gap.start(), gap[0], "") for gap in gaps.finditer(text)])
     if not is_repaired:
-        rewrite(output, decoded)
+        output.rewrite(decoded)

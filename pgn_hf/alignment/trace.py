@@ -18,8 +18,8 @@ from ..modeling.generation_settings import GenerationSettings
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
-from .outputs import token_spans
-from .trace_text import Span, source_spans, token_names
+from ..text.words import stripped
+from .tokens import token_names, token_spans
 
 CANDIDATES = 5
 POINTER_PLACES = 3
@@ -37,38 +37,34 @@ class Candidate(TypedDict):
 
 
 class Place(TypedDict):
-    span: Span
+    span: list[int]
     weight: float
 
 
 class Step(TypedDict):
-    """One token of an output. docs/explain.md describes the fields."""
+    """One token of an output. docs/alignment.md describes the fields. Spans are lists, so that it equals its JSON."""
 
     id: int
     token: str
     text: str
-    span: Span
+    span: list[int]
     oov: bool
     probability: float
     p_gen: float
     copy_share: float
-    source_span: Span | None
+    source_span: list[int] | None
     pointer: list[Place]
     candidates: list[Candidate]
 
 
 def trace(
-    model: PreTrainedModel,
-    tokenizer: PointerGeneratorTokenizer,
-    output: Output,
-    prefix: str,
-    settings: GenerationSettings,
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, output: Output, settings: GenerationSettings
 ) -> list[Step]:
-    """`prefix` and `settings` are what the search had."""
+    """`settings` are what the search had."""
     source, source_ids, written = output.source, output.source_ids, output.ids[1:]
     p_gen, pointer, ids, probabilities, copied = _steps(model, output, settings)
     (_, *spans), (_, *as_written) = token_spans(tokenizer, output)
-    places = source_spans(source, output.offsets, len(prefix))
+    places = [list(stripped(source, span)) if source[slice(*span)].strip() else None for span in output.offsets]
     names = token_names(tokenizer, ids.unique().tolist(), read_map(output.oov_map))
     key = tokenizer.finder.key
 
@@ -138,7 +134,7 @@ def _steps(model: PreTrainedModel, output: Output, settings: GenerationSettings)
     return p_gen[:, 0].cpu(), pointer.cpu(), ids, probabilities, copied
 
 
-def _heaviest(places: Sequence[Span | None], weights: Sequence[float]) -> list[Place]:
+def _heaviest(places: Sequence[list[int] | None], weights: Sequence[float]) -> list[Place]:
     """Where the pointer is. Tokens with one span, such as a character's bytes, count together."""
     totals: dict[tuple[int, ...], float] = {}
     for place, weight in zip(places, weights, strict=True):

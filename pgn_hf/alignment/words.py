@@ -8,16 +8,8 @@ from operator import itemgetter
 from typing import Self
 
 import numpy as np
-import regex
 
-from ..modeling.spacing import WORD_CHARACTER
-
-Span = tuple[int, int]
-
-GAP = "\ufdef"
-"""Stands for letters that a tokenizer lacks. Unicode keeps it for a program's internal use."""
-LETTER = rf"[{WORD_CHARACTER}{GAP}]"
-_WORD = regex.compile(rf"(?V1){LETTER}[{LETTER}\u00ad\u200c\u200d]*|(?=\S)\X")
+from ..text.words import Span, extent, word_spans
 
 _TWIN_GAIN = 5
 """Attention counts this many times on an equal word. That tells apart the words inside one token, such as a slot."""
@@ -28,17 +20,6 @@ _MOST_WORDS = 4000
 """One unknown token can hold any number. Past this, tokens serve as words, which bounds the memory."""
 LEAST_WEIGHT = 0.1
 """Below this, a word did not come from a place."""
-
-
-def word_spans(text: str, start: int = 0, end: int | None = None) -> list[Span]:
-    """A word is a run of letters and digits, a character of a script without spaces, or any other but a space."""
-    return [word.span() for word in _WORD.finditer(text, start, end)]
-
-
-def extent(tokens: Sequence[Span]) -> Span:
-    """The part of a text that its tokens cover. A model may have read only the start or the end of it."""
-    edges = [edge for token in tokens if token[0] < token[1] for edge in token]
-    return min(edges, default=0), max(edges, default=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm.auto import tqdm
 
     from ..inference.explanation import explain
-    from ..inference.pipeline import PointerGeneratorPipeline
+    from ..tasks.generation import PointerGeneratorPipeline
     from ..tasks.summarization import SummarizationPipeline
 
     _check_output(arguments)

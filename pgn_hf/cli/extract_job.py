@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..data.reader import TABLE_SUFFIXES
-from ..inference.pipeline import Result
+from ..tasks.base import Result
 from .generate_flags import generate_options
 from .jobs import Job
 from .rows import Row, write_rows

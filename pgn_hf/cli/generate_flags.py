@@ -73,8 +73,8 @@ def load_pipeline(arguments: argparse.Namespace, kind: type | None = None) -> An
     from transformers import set_seed
     from transformers.utils import logging
 
-    from ..inference.pipeline import PointerGeneratorPipeline
     from ..loading.models import load
+    from ..tasks.generation import PointerGeneratorPipeline
 
     _check_device(arguments.device)
     logging.disable_progress_bar()

@@ -16,7 +16,8 @@ from tqdm.auto import tqdm
 from transformers import set_seed
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from ..inference.pipeline import OnBatch, Result
+from ..inference.generator import OnBatch
+from ..tasks.base import Result
 from .generate_flags import load_pipeline
 from .processes import Processes
 

@@ -10,8 +10,8 @@ from typing import Any
 from ..data.columns import unused_name
 from ..data.fields import fields_of
 from ..data.writer import is_resumable, open_results
-from ..inference.pipeline import Result
 from ..notes import Note, is_loss
+from ..tasks.base import Result
 from .jobs import Job
 from .origin import input_files, origin_of
 
@@ -56,7 +56,7 @@ def write_rows(
             for number, (row, source) in enumerate(rest, kept + 1):
                 result = merge(list(islice(results, each)))
                 notes = result.pop("notes")
-                tally = tally or job.pipeline._tally(job.pipeline._settings(job.options))
+                tally = tally or job.pipeline.tally(**job.options)
                 tally.add(notes, f"row {number}")
                 if has_notes_column or (notes and written.is_json):
                     result[unused_name("notes", list(row))] = notes if written.is_json else _as_text(notes)

@@ -47,7 +47,7 @@ def _document_text(path: str, encoding: str | None) -> str:
     from ..data.reader import UNREAD_SUFFIXES
     from ..documents.reader import document_format, read_document  # The formats' libraries are slow to import.
     from ..documents.units import OBJECT
-    from ..inference.pipeline import MAX_CHARACTERS
+    from ..tasks.base import MAX_CHARACTERS
 
     if Path(path).suffix.lower() in UNREAD_SUFFIXES:
         raise ValueError(f"Cannot read {path}. Save it as plain text, Markdown or HTML.")

@@ -15,8 +15,8 @@ from ..data.text import display_name
 from ..data.writer import is_resumable, open_results
 from ..documents.reader import SUFFIXES, document_format, read_document
 from ..documents.units import Document
-from ..inference.pipeline import Result
 from ..notes import is_loss
+from ..tasks.base import Result
 from ..tasks.translation.kept import Keeper
 from ..tasks.translation.packing import numbered, packed
 from ..tasks.translation.pipeline import assembled

@@ -15,9 +15,8 @@ from ..loading.languages import forced_language, languages, tagged_prefix
 from ..loading.models import has_head
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..text.prompt import Prompt
 
-_WINDOW = 512
-_BATCHES_A_WINDOW = 16
 _OF_THE_HEAD = ("force_p_gen", "coverage_penalty", "limit_slot_repeats", "trace")
 
 
@@ -52,10 +51,8 @@ class Settings:
         if self.int8 and not self.tuned:
             raise ValueError("`int8` is part of the engine, which `tuned` has switched off. Leave one of them out.")
 
-    @property
-    def window(self) -> int:
-        """How many texts are read ahead, to be sorted into batches."""
-        return self.batch_size * _BATCHES_A_WINDOW if self.batch_size else _WINDOW
+    def prompt(self, source: str) -> Prompt:
+        return Prompt(source, self.prefix)
 
     @property
     def sequences(self) -> int:

@@ -4,23 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, tee
 from numbers import Real
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..alignment.outputs import align_outputs
-from ..alignment.words import word_spans
+from ..alignment.explanation import Example
+from ..alignment.words import Alignment
 from ..constraints.source_span import SourceSpan
-from ..engine.scores import log_probabilities
-from ..inference.pipeline import OnBatch, Result, checked
+from ..inference.generator import OnBatch
 from ..inference.settings import Settings
-from ..loading.languages import any_target_language
-from ..notes import Note
+from ..notes import Note, note
 from ..output import Output
-from .base import TaskPipeline
-from .extraction_windows import Prompt, prompts
+from ..text.words import Span, shifted, word_spans
+from .base import Result, TaskPipeline, checked
+from .extraction_windows import Window, windows
 from .prompts import prompt_for
-from .sentences import Span
 
 DEFAULT_THRESHOLD = 0.1
 NO_ANSWER = "unanswerable"
@@ -51,87 +49,96 @@ class ExtractionPipeline(TaskPipeline):
         results = list(self.stream(rows, **kwargs))
         return results[0] if is_one else results
 
-    def stream(
-        self, texts: Iterable[Any], batch_size: int | None = None, on_batch: OnBatch = None, **kwargs: Any
-    ) -> Iterator[Result]:
-        """Yield a result for each dict with a `question` and a `context`, in order."""
-        settings = self._settings(kwargs | {"batch_size": batch_size})
+    def settings(self, **call: Any) -> Settings:
+        settings = super().settings(**call)
         threshold = settings.task.get("threshold")
         threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
             raise ValueError(f"`threshold` is {threshold!r}, but must be from 0 to 1.")
-        return self._tallied(self._extracted(_pairs(texts), settings, float(threshold), on_batch), settings)
-
-    def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return [_SEARCH | {"prefix": prompt_for(self.model, "extraction")}, *super()._layers(call)]
-
-    def _settings(self, call: Mapping[str, Any]) -> Settings:
-        settings = super()._settings(call)
         # Transformers warns of a length penalty without beams.
         idle = {"length_penalty": None} if settings.generation["num_beams"] == 1 else {}
         return replace(
             settings,
             generation=settings.generation.overridden(idle),
             rules=(*settings.rules, _rule),
+            task={"threshold": float(threshold)},
             restore=False,  # The source's own characters take the place of the model's.
         )
 
-    def _extracted(
-        self, pairs: Iterable[tuple[str, str]], settings: Settings, threshold: float, on_batch: OnBatch
-    ) -> Iterator[Result]:
-        def length(text: str) -> int:
-            return len(self.tokenizer(text, verbose=False)["input_ids"])
+    def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        return [_SEARCH | {"prefix": prompt_for(self.model, "extraction")}, *super()._layers(call)]
 
-        def windows(question: str, context: str) -> list[Prompt]:
-            if not (question.strip() and context.strip()):
-                return []
-            return list(prompts(settings.prefix, question.strip(), context, length, settings.max_source_length))
+    def _checked(self, texts: Iterable[Any]) -> Iterator[tuple[str, str]]:
+        return _pairs(texts)
 
-        rows, ahead = tee((context, windows(question, context)) for question, context in pairs)
-        # An empty row sends an empty text, so that a long run of them isn't read ahead at once.
-        written = self._write(
-            (prompt for _, each in ahead for prompt in each or [Prompt()]), replace(settings, prefix="")
-        )
-        for context, each in rows:
-            yield _result(context, [output for (output,) in islice(written, len(each) or 1)], threshold)
+    def _results(self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+        generator = self.generator
+        for pairs in generator.windows(texts, settings, lambda pair: len(pair[1])):
+            unread = [
+                generator.unreadable(context, "context") or generator.unreadable(asked, "question")
+                for asked, context in pairs
+            ]
+            rows = [[] if notes else self._windows(*pair, settings) for pair, notes in zip(pairs, unread, strict=True)]
+            # A row counts as done with its last window.
+            last = {id(row[-1].prompt) for row in rows if row}
+
+            def inspect(outputs: list[Output], last: set[int] = last) -> None:
+                self._place_and_score(outputs)
+                if on_batch:
+                    on_batch(sum(id(output.prompt) in last for output in outputs))
+
             if on_batch:
-                on_batch(1)
+                on_batch(len(rows) - len(last))
+            written = generator.write([window.prompt for row in rows for window in row], settings, inspect=inspect)
+            for (_, context), row, notes in zip(pairs, rows, unread, strict=True):
+                outputs = [output for (output,) in islice(written, len(row))]
+                result = _result(context, row, outputs, settings.task["threshold"])
+                yield result | {"notes": notes + result["notes"]}
 
-    def _forward(self, batch: dict[str, Any], **options: Any) -> dict[str, Any]:
-        """Places and scores each window's answer, while the outputs still have the encoder's states."""
-        written = super()._forward(batch, **options)
-        outputs: list[Output] = written["outputs"]
-        for output, prompt, score in zip(outputs, batch["sources"], self._scores(outputs), strict=True):
+    def _examples(
+        self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch
+    ) -> Iterator[list[Example]]:
+        """An answer is a span of its context, so each word's place is known."""
+        pairs, ahead = tee(texts)
+        for (_, context), result in zip(pairs, self._results(ahead, settings, on_batch), strict=True):
+            answer = result["answer"] or ""
+            words = word_spans(answer)
+            alignment = Alignment(context, answer, shifted(words, result["start"]), words, np.eye(len(words)))
+            verdict = note("score", f"{result['score']:.2f}" + ("" if answer else ", so there is no answer."))
+            yield [Example(alignment, notes=[verdict, *result["notes"]])]
+
+    def _windows(self, question: str, context: str, settings: Settings) -> list[Window]:
+        if not (question.strip() and context.strip()):
+            return []
+        return list(
+            windows(settings.prefix, question.strip(), context, self.generator.length, settings.max_source_length)
+        )
+
+    def _place_and_score(self, outputs: list[Output]) -> None:
+        answered, refused = (np.exp(self.generator.log_probabilities(outputs, text)) for text in (None, NO_ANSWER))
+        for output, score in zip(outputs, (answered / (answered + refused + _DOUBT)).tolist(), strict=True):
             spans = output.report.pop("spans_of")(output.ids)
             # The model's refusal is one even where the context has that word.
             if spans and output.text.casefold() != NO_ANSWER:
-                start, end = spans[0] if len(spans) == 1 else self._looked_at(output, prompt, spans)
-                shift = prompt.window[0]
-                output.report["answer"] = _Answer(score, (start + shift, end + shift), prompt.window)
-        return written
+                output.report["answer"] = score, spans[0] if len(spans) == 1 else self._pointed_at(output, spans)
 
-    def _scores(self, outputs: Sequence[Output]) -> list[float]:
-        with any_target_language(self.tokenizer):
-            refusal = self.tokenizer(text_target=NO_ANSWER, verbose=False)["input_ids"]
-        answered = log_probabilities(self.model, outputs, [output.ids for output in outputs])
-        refused = log_probabilities(self.model, outputs, [[output.ids[0], *refusal] for output in outputs])
-        return (np.exp(answered) / (np.exp(answered) + np.exp(refused) + _DOUBT)).tolist()
-
-    def _looked_at(self, output: Output, prompt: Prompt, spans: Sequence[Span]) -> Span:
+    def _pointed_at(self, output: Output, spans: Sequence[Span]) -> Span:
         """Which of several equal spans the output came from."""
-        (alignment,) = align_outputs(self.model, self.tokenizer, [output], "")
-        in_prompt = [(prompt.place + start, prompt.place + end) for start, end in spans]
-        return spans[int(np.argmax(alignment.shares((0, len(output.text)), in_prompt)))]
+        (alignment,) = self.generator.align_outputs([output])
+        return spans[int(np.argmax(alignment.shares((0, len(output.text)), spans)))]
 
 
-def _rule(tokenizer: Any, prompt: str, oovs: list[str]) -> SourceSpan:
-    passage = cast(Prompt, prompt).passage
+def _rule(tokenizer: Any, passage: str, oovs: list[str]) -> SourceSpan:
     return SourceSpan(tokenizer, passage, oovs, word_spans(passage), NO_ANSWER)
 
 
-def _result(context: str, outputs: Sequence[Output], threshold: float) -> Result:
+def _result(context: str, row: Sequence[Window], outputs: Sequence[Output], threshold: float) -> Result:
     """From the outputs of a context's windows."""
-    found = [(output.report["answer"], output) for output in outputs if "answer" in output.report]
+    found = []
+    for window, output in zip(row, outputs, strict=True):
+        if "answer" in output.report:
+            score, span = output.report["answer"]
+            found.append((_Answer(score, shifted([span], window.span[0])[0], window.span), output))
     score = max((answer.score for answer, _ in found), default=0.0)
     if not found or score < threshold:
         # Without any answer, the length limit may be what kept a model from one.

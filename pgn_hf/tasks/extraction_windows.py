@@ -4,9 +4,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import NamedTuple, Self
 
-from .sentences import Span, parts_that_fit, sentence_spans, stripped
+from ..text.prompt import Prompt
+from ..text.sentences import parts_that_fit, sentence_spans
+from ..text.words import Span, stripped
 
 _OVERLAP = 1 / 5
 """The least share of a window that the next one reads again."""
@@ -14,10 +16,11 @@ _LEAST_ROOM = 1 / 4
 """The share of a prompt's tokens that a question must leave to the windows."""
 
 
-class Prompt(str):
-    """What the model reads. Its `passage` stands at `place` in it, and at `window` in the context."""
+class Window(NamedTuple):
+    """A prompt, whose source stands at `span` in the context."""
 
-    passage, place, window = "", 0, (0, 0)
+    prompt: Prompt
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,15 @@ class Layout:
         before, _, after = template.partition("{context}")
         return cls(before.replace("{question}", question), after.replace("{question}", question))
 
-    def prompt(self, context: str, window: Span) -> Prompt:
-        passage = context[window[0] : window[1]]
-        prompt = Prompt(self.before + passage + self.after)
-        prompt.passage, prompt.place, prompt.window = passage, len(self.before), window
-        return prompt
+    def window(self, context: str, span: Span) -> Window:
+        return Window(Prompt(context[slice(*span)], self.before, self.after), span)
 
 
-def prompts(prefix: str, question: str, context: str, length: Callable[[str], int], limit: int) -> Iterator[Prompt]:
+def windows(prefix: str, question: str, context: str, length: Callable[[str], int], limit: int) -> Iterator[Window]:
     """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can."""
     layout = Layout.of(prefix, question)
-    if length(whole := layout.prompt(context, stripped(context, (0, len(context))))) <= limit:
+    whole = layout.window(context, stripped(context, (0, len(context))))
+    if length(whole.prompt.text) <= limit:
         yield whole
         return
     room, frame = limit - length(layout.before + layout.after), length("")
@@ -64,9 +65,10 @@ def prompts(prefix: str, question: str, context: str, length: Callable[[str], in
     while True:
         # Parts can take more tokens together than apart, so their sum is only a first guess.
         for last in range(max(bisect_right(before, before[first] + room) - 1, first + 1), first, -1):
-            if length(prompt := layout.prompt(context, (parts[first][0], parts[last - 1][1]))) <= limit:
+            window = layout.window(context, (parts[first][0], parts[last - 1][1]))
+            if length(window.prompt.text) <= limit:
                 break
-        yield prompt
+        yield window
         if last == len(parts):
             return
         first = max(bisect_right(before, before[last] - overlap) - 1, first + 1)

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
-from transformers import PreTrainedTokenizerBase
-
 from ..alignment.explanation import Example
-from ..alignment.words import word_spans
 from ..constraints.names import unsupported_names
 from ..constraints.options import FAITHFUL
-from ..constraints.protocol import Constraint, Rule
-from ..inference.pipeline import OnBatch, Result
+from ..inference.generator import OnBatch
 from ..inference.settings import Settings
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..notes import Note, is_loss, note
 from ..output import Output
-from .base import TaskPipeline
+from ..text.prompt import Prompt
+from ..text.words import word_spans
+from .base import Result, TaskPipeline
 from .prompts import is_trained_here, prompt_for, stored_for
 from .summarization_parts import Passage, Splitter
 
@@ -53,18 +50,18 @@ class SummarizationPipeline(TaskPipeline):
         for summary, notes in self._summaries(texts, settings, on_batch):
             yield {"summary_text": str(summary), "support": summary.support(), "notes": notes}
 
-    def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Example]:
+    def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
         for summary, notes in self._summaries(texts, settings, on_batch):
-            yield Example(summary.alignment(), notes=notes, by_sentence=True)
+            yield [Example(summary.alignment(), notes=notes, by_sentence=True)]
 
     def _summaries(
         self, texts: Iterator[str], settings: Settings, on_batch: OnBatch
     ) -> Iterator[tuple[Passage, list[Note]]]:
         splitter = self._splitter(settings)
-        last = replace(settings, align=True, rules=tuple(partial(_of_original, rule) for rule in settings.rules))
+        last = replace(settings, align=True)
         earlier = replace(last, generation=self._of_a_part(settings.generation, splitter.room))
-        while window := list(islice(texts, settings.window)):
-            jobs = [_job(text, splitter, settings.generation) for text in window]
+        for window in self.generator.windows(texts, settings):
+            jobs = [self._job(text, splitter, settings) for text in window]
             while long := [job for job in jobs if job.summary is None and len(job.parts) > 1]:
                 written = iter(self._outputs([part for job in long for part in job.parts], earlier))
                 for job in long:
@@ -79,6 +76,14 @@ class SummarizationPipeline(TaskPipeline):
             for job in jobs:
                 assert job.summary is not None
                 yield job.summary, job.notes
+
+    def _job(self, text: str, splitter: Splitter, settings: Settings) -> _Job:
+        if notes := self.generator.unreadable(text):
+            return _Job([], Passage.of("", text, (0, len(text)), {}), notes)
+        return _job(text, splitter, settings.generation)
+
+    def _write(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> Iterator[list[Output]]:
+        return self.generator.write([_prompt(passage, settings) for passage in passages], settings, on_batch)
 
     def _outputs(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> list[Output]:
         generation = settings.generation
@@ -98,7 +103,7 @@ class SummarizationPipeline(TaskPipeline):
         return outputs
 
     def _obeys(self, text: str, passage: Passage, settings: Settings) -> bool:
-        constraints = (rule(self.tokenizer, passage, []) for rule in settings.rules)
+        constraints = self.generator.constraints(_prompt(passage, settings), settings)
         return all(each.finish(text)[0] == text and not each.report(text).notes for each in constraints)
 
     def _shorten(self, job: _Job, outputs: Sequence[Output], splitter: Splitter, settings: Settings) -> None:
@@ -122,16 +127,15 @@ class SummarizationPipeline(TaskPipeline):
             job.parts = splitter.packed(summaries, fewest=2)
 
     def _splitter(self, settings: Settings) -> Splitter:
-        def length(text: str, special: bool = False) -> int:
-            return len(self.tokenizer(str(text), add_special_tokens=special, verbose=False)["input_ids"])
-
-        taken = length(settings.prefix, special=True)
+        taken = self.generator.length(settings.prefix)
         if settings.max_source_length - taken < 2 * _SHRINKING:
             raise ValueError(
                 f"`max_source_length` is {settings.max_source_length} tokens and the prefix takes {taken}, "
                 "which leaves too few for a text. Raise it, or shorten `prefix`."
             )
-        return Splitter(length, settings.max_source_length - taken)
+        return Splitter(
+            lambda text: self.generator.length(str(text), special=False), settings.max_source_length - taken
+        )
 
     def _of_a_part(self, asked: GenerationSettings, room: int) -> GenerationSettings:
         """The lengths asked for are those of the last summary. A part's gets the checkpoint's own."""
@@ -157,9 +161,9 @@ def _invents_a_name(text: str, source: str) -> bool:
     return any(all(word not in source for word in name.split()) for name in unsupported_names(text, source))
 
 
-def _of_original(rule: Rule, tokenizer: PreTrainedTokenizerBase, passage: Any, oovs: list[str]) -> Constraint[Any]:
-    """Only the stretch that the passage stands for, so a round's constraints read the source once between them."""
-    return rule(tokenizer, passage.original, oovs)
+def _prompt(passage: Passage, settings: Settings) -> Prompt:
+    """Constraints get only the stretch that the passage stands for, so a round's read the source once between them."""
+    return Prompt(str(passage), settings.prefix, original=passage.original)
 
 
 def _shortest(generation: GenerationSettings) -> int:

@@ -10,9 +10,9 @@ import numpy as np
 import regex
 
 from ..alignment.words import Alignment
-from ..modeling.spacing import CJK
 from ..output import Output
-from .sentences import Span, parts_that_fit, sentence_spans
+from ..text.sentences import parts_that_fit, sentence_spans
+from ..text.words import CJK, Span
 
 _LEAST_SHARE = 0.25
 """A source sentence supports an output sentence if it gave this much of what the one that gave most did."""

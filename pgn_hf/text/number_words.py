@@ -16,8 +16,8 @@ from babel.units import format_unit
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
-from ..modeling.spacing import WORD_CHARACTER
 from .times import WORD_EDGE, locales
+from .words import WORD_CHARACTER
 
 _WORD = regex.compile(rf"(?V1)[{WORD_CHARACTER}--\d]+|[^\s\d]")
 _INFLECTED = rf"(?:(?<=\p{{Ll}}{{4}})\p{{Ll}}{{1,2}})?{WORD_EDGE}"  # CLDR has `Meter`, and not `Metern`.

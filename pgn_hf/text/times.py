@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 
-from ..modeling.spacing import UNSPACED, WORD_CHARACTER
 from .languages import parse_language
+from .words import UNSPACED, WORD_CHARACTER
 
 if TYPE_CHECKING:
     from babel import Locale

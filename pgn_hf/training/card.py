@@ -9,8 +9,8 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from yaml import YAMLError
 
 from ..data.pairs import Pairs
-from ..inference.pipeline import PointerGeneratorPipeline
 from ..modeling.backbones import backbone_config
+from ..tasks.generation import PointerGeneratorPipeline
 from .arguments import flag
 from .hub import Destination
 from .output_dir import card_flags

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..data.pairs import Pairs
 from ..data.places import WriteError, writing
-from ..inference.pipeline import PointerGeneratorPipeline
 from ..modeling.generation_settings import keep_savable
+from ..tasks.generation import PointerGeneratorPipeline
 from . import output_dir
 from .card import CARD_NAME, CardArguments, build_card
 from .plot import PLOT_NAME

@@ -24,9 +24,9 @@ from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.pairs import Pairs
 from ..data.places import replacing
-from ..inference.pipeline import PointerGeneratorPipeline
 from ..loading.models import has_head, load
 from ..modeling.backbones import architecture_of, backbone_config
+from ..tasks.generation import PointerGeneratorPipeline
 from . import arguments, in_place, output_dir
 from . import facts as run_facts
 from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad

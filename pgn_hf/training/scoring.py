@@ -6,7 +6,7 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedTokenizerBase
 
 from ..data.pairs import Pairs
-from ..inference.pipeline import PointerGeneratorPipeline
+from ..tasks.generation import PointerGeneratorPipeline
 from . import metrics
 
 

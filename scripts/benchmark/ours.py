@@ -11,13 +11,13 @@ from torch import Tensor
 
 import pgn_hf
 from pgn_hf.engine.engine import Engine
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
 from pgn_hf.modeling.backbones import architecture_of
 from pgn_hf.modeling.chunked_loss import chunked_loss
 from pgn_hf.modeling.configuration_pointer_generator import PointerGeneratorConfig
 from pgn_hf.modeling.copy_math import Routes
 from pgn_hf.modeling.generation_settings import settings_of
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 from pgn_hf.tasks.translation.pipeline import TranslationPipeline
 
 

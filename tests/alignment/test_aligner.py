@@ -8,7 +8,8 @@ from transformers import AutoModelForSeq2SeqLM
 
 import pgn_hf
 from pgn_hf.alignment import aligner, heads
-from pgn_hf.alignment.attention import Row
+from pgn_hf.output import Output
+from pgn_hf.text.prompt import Prompt
 
 SOURCES, TARGETS = tiny.SOURCES, tiny.TARGETS
 
@@ -65,9 +66,10 @@ def test_the_encoders_states_are_reused():
     read, written = (tokenizer(text, return_offsets_mapping=True) for text in ("a cat", "dog"))
     states = model.get_encoder()(torch.tensor([read.input_ids])).last_hidden_state[0]
     model.backbone.get_encoder().register_forward_hook(lambda *_: pytest.fail("The encoder ran."))
-    output = [0, *written.input_ids], [(0, 0), *written.offset_mapping]
-    row = Row("a cat", "dog", read.input_ids, read.offset_mapping, *output, states)
-    assert same(aligner.align_tokens(model, tokenizer, [row]), expected)
+    row = Output(
+        Prompt("a cat"), "dog", [0, *written.input_ids], read.input_ids, read.offset_mapping, encoder_states=states
+    )
+    assert same(aligner.align_outputs(model, tokenizer, [row]), expected)
 
 
 def test_batches_keep_to_their_budget_and_rows_to_their_order(monkeypatch):

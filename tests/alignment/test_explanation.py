@@ -13,11 +13,12 @@ from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 
 from pgn_hf.alignment.explanation import Example, render
-from pgn_hf.alignment.words import Alignment, word_spans
+from pgn_hf.alignment.words import Alignment
 from pgn_hf.inference.explanation import explain
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import without_copy_head
 from pgn_hf.notes import note
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
+from pgn_hf.text.words import word_spans
 
 END = 1
 MARKUP = '</script><b>{{x}}</b> {{ x }} --- &amp; "><img src=x onerror=alert(1)> <!--'

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 import pgn_hf
-from pgn_hf.alignment import outputs, restoration
+from pgn_hf.alignment import aligner, restoration
 from pgn_hf.cli import main
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ outputs")
@@ -35,10 +35,10 @@ def looks_at(monkeypatch):
         def token_attention(model, tokenizer, rows):
             for row in rows:
                 at = row.source.index(word)
-                chosen = [start < end and (not word or at < end <= at + len(word)) for start, end in row.source_offsets]
-                yield np.tile(np.array(chosen, dtype=np.float32) / sum(chosen), (len(row.output_ids), 1))
+                chosen = [start < end and (not word or at < end <= at + len(word)) for start, end in row.offsets]
+                yield np.tile(np.array(chosen, dtype=np.float32) / sum(chosen), (len(row.ids), 1))
 
-        monkeypatch.setattr(outputs, "token_attention", token_attention)
+        monkeypatch.setattr(aligner, "token_attention", token_attention)
 
     set_attention()
     return set_attention
@@ -151,7 +151,7 @@ def test_a_loop_on_unk_is_one_copy_and_one_note(fresh, looks_at):
 
 def test_a_row_with_nothing_to_restore_gets_no_pass_and_no_word_list(fresh, monkeypatch):
     monkeypatch.setattr(restoration, "spell", lambda *_: pytest.fail("A word list was read."))
-    monkeypatch.setattr(outputs, "token_spans", lambda *_: pytest.fail("A row was aligned."))
+    monkeypatch.setattr(aligner, "token_spans", lambda *_: pytest.fail("A row was aligned."))
     for source, written in ("a café", "the café"), ("in Łódź, 王", "王 sat in Łódź"), ("５ cats", "a dog"):
         assert restored(fresh, source, written) == (written, [])
 
@@ -193,12 +193,12 @@ def test_a_task_gets_the_alignment_of_the_final_text_from_the_same_pass(fresh, m
     pipe, passes = pipeline("pointer-generator", model=model, tokenizer=tokenizer, tuned=False), []
     pgn_hf.align(model, tokenizer, ["a"], ["a"])  # The heads are chosen once.
     ids = ids_of(tokenizer, "Łódź", "ód cat")
-    chosen = pipe._settings({"prefix_allowed_tokens_fn": lambda _, done: [ids[len(done) - 1]]})
+    chosen = pipe.settings(prefix_allowed_tokens_fn=lambda _, done: [ids[len(done) - 1]])
     with (
         model.backbone.get_encoder().register_forward_hook(lambda *_: passes.append("encoder")),
         model.get_decoder().register_forward_hook(lambda *call: passes.append(call[2].last_hidden_state.shape[1])),
     ):
-        (output,), (empty,) = pipe._write(["Łódź", ""], replace(chosen, align=True))
+        (output,), (empty,) = pipe.generator.write(map(chosen.prompt, ["Łódź", ""]), replace(chosen, align=True))
     assert [each for each in passes if each != 1] == ["encoder", len(output.ids)]
     assert output.alignment.output == output.text == "Łódź cat"
     assert output.alignment.output_words == [(0, 4), (5, 8)] and empty.alignment.project((0, 0)) is None

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from pgn_hf import PointerGeneratorTokenizer, add_copy_head, build_word_tokenizer
-from pgn_hf.alignment.trace_text import output_spans
+from pgn_hf.alignment.tokens import output_spans
 from pgn_hf.cli import main
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import without_copy_head
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cut at the length limit")
 

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgn_hf.alignment.words import Alignment, word_spans
+from pgn_hf.alignment.words import Alignment
+from pgn_hf.text.words import word_spans
 
 
 def linked(source, output, links):

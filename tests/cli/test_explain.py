@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from pgn_hf.cli import main
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from copy_task import facts, train, train_flags, weights, write_rows
 
 from pgn_hf import PointerGeneratorForConditionalGeneration
 from pgn_hf.cli import main
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
+from pgn_hf.tasks import generation
 from pgn_hf.training import run
 
 quick = copy_task.quick
@@ -192,15 +192,15 @@ def test_two_processes_give_the_result_of_one(tmp_path, out, warm_command):
 def test_an_interrupted_generate_keeps_what_it_had(backbone, file, tmp_path, monkeypatch):
     flags = ["generate", "--model", str(backbone), "--input", str(file), "--batch-size", "1", "--max-new-tokens", "2"]
     assert main([*flags, "--output", str(tmp_path / "whole.jsonl")]) == 0
-    output, on_disk, postprocess = tmp_path / "part.jsonl", [], PointerGeneratorPipeline.postprocess
+    output, on_disk, result = tmp_path / "part.jsonl", [], generation._result
 
     def interrupt_row_40(*arguments, **options):
         on_disk.append(output.read_bytes().splitlines())
         if len(on_disk) == 40:
             raise KeyboardInterrupt
-        return postprocess(*arguments, **options)
+        return result(*arguments, **options)
 
-    monkeypatch.setattr(PointerGeneratorPipeline, "postprocess", interrupt_row_40)
+    monkeypatch.setattr(generation, "_result", interrupt_row_40)
     assert main([*flags, "--output", str(output)]) == 130
     # Read before the interruption, so a killed run would have them too.
     assert on_disk[-1] == (tmp_path / "whole.jsonl").read_bytes().splitlines()[:39] == output.read_bytes().splitlines()

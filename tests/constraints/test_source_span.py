@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from tokenizers import ByteLevelBPETokenizer
 
 from pgn_hf import PointerGeneratorTokenizer, build_word_tokenizer
-from pgn_hf.alignment.words import word_spans
 from pgn_hf.constraints.source_span import SourceSpan
 from pgn_hf.modeling.oov_maps import read_map
+from pgn_hf.text.words import word_spans
 
 SOURCE = "The cat (Jiří Dvořák) met a dog-cat in 北京, to ﬁnd Łódź and café 6½."
 KINDS = ["unigram", "uncased", "words", "bytes", "byte pairs"]

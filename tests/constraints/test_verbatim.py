@@ -14,7 +14,7 @@ from transformers import GPT2Config, GPT2LMHeadModel, LogitsProcessor, pipeline
 from pgn_hf import VerbatimLogitsProcessor, add_copy_head, cli
 from pgn_hf.constraints.verbatim import missing
 from pgn_hf.constraints.verbatim_values import invented_numbers
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 from pgn_hf.training import metrics
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ outputs")

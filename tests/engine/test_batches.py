@@ -12,9 +12,9 @@ from pgn_hf.engine import batches, onednn
 from pgn_hf.engine.batches import expected_length, in_batches
 from pgn_hf.engine.engine import DRAFT_TOKENS
 from pgn_hf.engine.lean_cache import LeanCache
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load, without_copy_head
 from pgn_hf.modeling.generation_settings import GenerationSettings
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outputs were cut")
 needs_x86 = pytest.mark.skipif(not onednn.works(), reason="needs oneDNN on x86")

@@ -43,7 +43,8 @@ def test_languages_come_from_the_call_then_the_tokenizer_then_the_checkpoint(cla
     pipe = pipeline("pointer-generator", model, tokenizer=tokenizer, max_new_tokens=3)
 
     def codes(**options):
-        (output,) = pipe.forward(pipe.preprocess(["a"], **options))["outputs"]
+        settings = pipe.settings(**options)
+        ((output,),) = pipe.generator.write([settings.prompt("a")], settings)
         sides = map(tokenizer.convert_ids_to_tokens, (output.source_ids, output.ids))
         return [next(token for token in side if "_" in token) for side in sides]
 

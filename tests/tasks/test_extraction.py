@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 from pgn_hf import add_copy_head, build_word_tokenizer
-from pgn_hf.alignment.words import word_spans
 from pgn_hf.loading.models import without_copy_head
 from pgn_hf.output import Output
-from pgn_hf.tasks.extraction import _Answer, _result
-from pgn_hf.tasks.extraction_windows import prompts
+from pgn_hf.tasks.extraction import _result
+from pgn_hf.tasks.extraction_windows import Window, windows
+from pgn_hf.text.prompt import Prompt
+from pgn_hf.text.words import word_spans
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cut at the length limit")
 
@@ -66,6 +67,9 @@ def test_whatever_a_model_writes_the_answer_is_a_span_of_whole_words(kind, conte
     results = extractor(kind)(question="a 李?", context=contexts, num_beams=beams, max_new_tokens=limit)
     for context, result in zip(contexts, results, strict=True):
         assert 0 <= result["score"] <= 1
+        if [note["kind"] for note in result["notes"]] == ["unreadable"]:
+            assert kind in ("bare", "uncased") and not context.isascii() and result["answer"] is None
+            continue
         if result["answer"] is None:  # Only a limit that comes before the first letter can keep it from an answer.
             assert limit < 9
             assert [note["kind"] for note in result["notes"]] == ["output_cut"]
@@ -114,16 +118,18 @@ def test_windows_fit_and_hold_any_two_neighbouring_words(context, limit):
     def length(text):
         return len(word_spans(text)) + 1
 
-    found = list(prompts("{context} ask {question}", "a cat", context, length, limit))
-    assert all(prompt == f"{context[slice(*prompt.window)]} ask a cat" and length(prompt) <= limit for prompt in found)
+    found = list(windows("{context} ask {question}", "a cat", context, length, limit))
+    assert all(
+        prompt.text == f"{context[slice(*span)]} ask a cat" and length(prompt.text) <= limit for prompt, span in found
+    )
     for first, second in pairwise(word_spans(context)):
-        assert any(prompt.window[0] <= first[0] and second[1] <= prompt.window[1] for prompt in found)
+        assert any(start <= first[0] and second[1] <= end for _, (start, end) in found)
 
 
 def test_the_text_read_grows_in_line_with_the_context():
     def characters_read(sentences):
         lengths = []
-        list(prompts("", "a", "The cat sat on a mat. " * sentences, lambda t: lengths.append(len(t)) or len(t), 400))
+        list(windows("", "a", "The cat sat on a mat. " * sentences, lambda t: lengths.append(len(t)) or len(t), 400))
         return sum(lengths)
 
     assert characters_read(2000) < 10.5 * characters_read(200)
@@ -138,15 +144,15 @@ def test_the_text_read_grows_in_line_with_the_context():
     ],
 )
 def test_a_prefix_lays_the_prompt_out_and_braces_in_texts_stay_text(prefix, expected):
-    assert list(prompts(prefix, "q {context}", " c {question} ", len, 99)) == [expected]
+    assert [prompt.text for prompt, _ in windows(prefix, "q {context}", " c {question} ", len, 99)] == [expected]
 
 
 @pytest.mark.parametrize(("window", "expected"), [((0, 7), "Ada Lind"), ((0, 17), "Ada")])
 def test_an_answer_that_ends_with_its_window_gives_way_to_all_of_it(window, expected):
-    answers = [_Answer(0.9, (4, 7), window), _Answer(0.5, (4, 12), (4, 17))]
-    outputs = [Output("", report={"answer": answer}) for answer in answers]
-    assert _result("Ask Ada Lind now.", outputs, threshold=0.9)["answer"] == expected
-    assert _result("Ask Ada Lind now.", outputs, threshold=0.91) == NONE | {"score": 0.9}
+    row = [Window(Prompt(""), span) for span in (window, (4, 17))]
+    outputs = [Output(Prompt(""), report={"answer": answer}) for answer in ((0.9, (4, 7)), (0.5, (0, 8)))]
+    assert _result("Ask Ada Lind now.", row, outputs, threshold=0.9)["answer"] == expected
+    assert _result("Ask Ada Lind now.", row, outputs, threshold=0.91) == NONE | {"score": 0.9}
 
 
 @pytest.mark.parametrize("kind", ["t5", "bart", "bare", "lstm"])

@@ -9,9 +9,8 @@ from transformers import pipeline
 
 from pgn_hf.constraints.names import unsupported_names
 from pgn_hf.constraints.verbatim_values import invented_numbers
-from pgn_hf.inference import pipeline as inference
-from pgn_hf.tasks.sentences import sentence_spans
 from pgn_hf.tasks.summarization_parts import Passage, Splitter
+from pgn_hf.text.sentences import sentence_spans
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 PEOPLE = ["Anna Berg", "Tom Lund", "Ida Moe", "Per Dahl"]
@@ -54,11 +53,11 @@ def test_a_paragraph_that_fits_stays_whole():
 
 @pytest.mark.parametrize("options", [{}, {"num_beams": 2}, {"do_sample": True}])
 def test_every_round_is_held_to_the_original(summarize, options, monkeypatch):
-    read, write = [], inference.write
-    monkeypatch.setattr(inference, "write", lambda *parts: read.extend(parts[3]["sources"]) or write(*parts))
+    read, write = [], summarize.generator.write
+    monkeypatch.setattr(summarize.generator, "write", lambda *parts: read.extend(parts[0]) or write(*parts))
     (result,) = summarize(LONG, max_new_tokens=12, **options)
-    assert all(any(LONG[start:end] in part for part in read) for start, end in sentence_spans(LONG))
-    assert read[-1].original == LONG != read[-1]
+    assert all(any(LONG[start:end] in part.source for part in read) for start, end in sentence_spans(LONG))
+    assert read[-1].original == LONG != read[-1].source
     text = result["summary_text"]
     assert text
     assert unsupported_names(text, LONG) == invented_numbers(text, LONG) == []
@@ -77,8 +76,10 @@ def test_the_guards_can_be_switched_off(summarize):
 @pytest.mark.parametrize("beams", [1, 2])
 @pytest.mark.parametrize(("written", "searches"), [("the", 1), ("Q", 2), ("7", 2)])
 def test_a_search_is_guarded_only_once_it_breaks_a_rule(summarize, written, searches, beams, monkeypatch):
-    rules, write = [], inference.write
-    monkeypatch.setattr(inference, "write", lambda *parts: rules.append(parts[4].rules) or write(*parts))
+    rules, write = [], summarize.generator.write
+    monkeypatch.setattr(
+        summarize.generator, "write", lambda *parts: rules.extend(parts[1].rules for _ in parts[0]) or write(*parts)
+    )
     bias = [[summarize.tokenizer(written, add_special_tokens=False)["input_ids"][-1:], 50.0]]
     (result,) = summarize(LONG[:60], num_beams=beams, max_new_tokens=3, sequence_bias=bias)
     assert list(map(bool, rules)) == [False, True][:searches]

@@ -196,7 +196,7 @@ def test_a_term_that_is_lacking_is_put_in():
 
 
 def languages_of(pipe, **options):
-    found = pipe._settings(options)
+    found = pipe.settings(**options)
     forced = found.generation["forced_bos_token_id"]
     return found.prefix, found.src_lang, forced and pipe.tokenizer.convert_ids_to_tokens(forced)
 

@@ -5,8 +5,8 @@ import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from pgn_hf.inference.pipeline import PointerGeneratorPipeline
 from pgn_hf.loading.models import load
+from pgn_hf.tasks.generation import PointerGeneratorPipeline
 from pgn_hf.training.card import CardArguments, build_card
 
 MARKUP = "</script> <b>x</b> {{ x }} {% x %}\n---\n``` `y` | *z* [a](b) &amp;\n# h"

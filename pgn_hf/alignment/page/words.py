@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...notes import Note
+from ...text.words import Span
 from ..trace import Step
-from ..words import Alignment, Span
+from ..words import Alignment
 
 COPIED_FROM = 0.5
 """The mean `copy_share` of its tokens from which a word counts as copied."""

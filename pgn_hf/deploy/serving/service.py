@@ -1,31 +1,29 @@
 """A pipeline as a server uses it: rows and a request's options in, results or pages out."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 
 from ...alignment.attention import sizes_of
-from ...alignment.explanation import Explanation
 from ...inference.explanation import explain
-from ...inference.pipeline import PointerGeneratorPipeline
+from ...tasks.base import TaskPipeline
 from ...tasks.extraction import ExtractionPipeline
+from ...tasks.generation import PointerGeneratorPipeline
 from ...tasks.summarization import SummarizationPipeline
 from ...tasks.translation.pipeline import TranslationPipeline
 from ...text.languages import language_of
 from . import protocol
-from .explaining import explain_answer, explain_translation
 
 _TRIAL = "This is a short text, to see that the model runs."
 
 
 class Task(NamedTuple):
-    pipeline: type[PointerGeneratorPipeline]
+    pipeline: type[TaskPipeline]
     request: Any
     reply: Any
-    explain: Callable[..., Explanation] = explain
     trial: Any = _TRIAL
 
 
@@ -35,15 +33,12 @@ TASKS = {
         protocol.GenerationRequest,
         list[protocol.GenerationResult] | list[list[protocol.GenerationResult]],
     ),
-    "translate": Task(
-        TranslationPipeline, protocol.TranslationRequest, list[protocol.TranslationResult], explain_translation
-    ),
+    "translate": Task(TranslationPipeline, protocol.TranslationRequest, list[protocol.TranslationResult]),
     "summarize": Task(SummarizationPipeline, protocol.SummarizationRequest, list[protocol.SummarizationResult]),
     "extract": Task(
         ExtractionPipeline,
         protocol.ExtractionRequest,
         protocol.ExtractionResult | list[protocol.ExtractionResult],
-        explain_answer,
         {"question": "What runs?", "context": _TRIAL},
     ),
 }
@@ -52,7 +47,7 @@ TASKS = {
 class Service:
     """`options` are the server's arguments for each call, which a request's own override."""
 
-    def __init__(self, name: str, pipeline: PointerGeneratorPipeline, options: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, pipeline: TaskPipeline, options: Mapping[str, Any]) -> None:
         self.name, self.task, self.pipeline = name, TASKS[name], pipeline
         self.options = {**options, "notes": True}
 
@@ -71,7 +66,7 @@ class Service:
 
     def pages(self, asked: Mapping[str, Any], rows: list[Any]) -> list[str]:
         with self._call(asked) as options:
-            return [self.task.explain(self.pipeline, row, **options).html for row in rows]
+            return [explain(self.pipeline, row, **options).html for row in rows]
 
     @contextmanager
     def _call(self, asked: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -7,11 +7,11 @@ from functools import cache
 
 import regex
 
-from ...alignment.words import word_spans
 from ...notes import Note, note
 from ...output import Output
 from ...text.languages import language_of
 from ...text.number_changes import changes
+from ...text.words import word_spans
 from .kept import STAND_IN
 from .stand_ins import astray
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ...alignment.words import Alignment, word_spans
+from ...alignment.words import Alignment
 from ...documents.units import Span
 from ...notes import Note
+from ...text.words import word_spans
 from .cells import edges
 from .kept import STAND_IN
 from .sentence import Cell, Sentence

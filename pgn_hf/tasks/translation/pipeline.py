@@ -4,19 +4,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from scipy.linalg import block_diag
+
+from ...alignment.explanation import Example
+from ...alignment.words import Alignment
 from ...documents.messages import message
 from ...documents.reader import parse
 from ...documents.units import Document, Unit
-from ...inference.pipeline import OnBatch, Result
+from ...inference.generator import OnBatch
 from ...inference.settings import Settings
 from ...notes import Note, note
-from ..base import TaskPipeline
+from ...text.sentences import sentence_spans
+from ...text.words import shifted
+from ..base import Result, TaskPipeline
 from .direction import directed
 from .packing import packed, unpacked, with_keys
 from .translator import Translator
 
 MARKUPS = ("html", "markdown")
 _UNITS_TOGETHER = 512
+_LONGEST_EXPLAINED = 5_000
+"""In characters. An alignment holds a weight for each pair of words."""
 
 
 class TranslationPipeline(TaskPipeline):
@@ -27,21 +35,21 @@ class TranslationPipeline(TaskPipeline):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self._forward_params.get("tgt_lang") is not None:
-            self._settings({})  # Refuse a language now, and not at the first call.
+            self.settings()  # Refuse a language now, and not at the first call.
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
         # A summariser's least length is no sentence's.
         return [{"min_length": 0}, *super()._layers(call)]
 
-    def _settings(self, call: Mapping[str, Any]) -> Settings:
-        settings = super()._settings(call)
+    def settings(self, **call: Any) -> Settings:
+        settings = super().settings(**call)
         if settings.task.get("markup") not in (None, *MARKUPS):
             raise ValueError(f"`markup` is {settings.task['markup']!r}, but must be html, markdown or left out.")
         has_prefix = any(layer.get("prefix") is not None for layer in self._layers(call))
         return directed(self.model, self.tokenizer, settings, has_prefix)
 
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
-        translator = Translator(self.model, self.tokenizer, self._write, settings)
+        translator = Translator(self.generator, settings)
         markup, language = settings.task.get("markup"), settings.task["tgt_lang"]
         # Without markup, a text may still hold tags, as an interface's strings do.
         documents = (
@@ -55,9 +63,34 @@ class TranslationPipeline(TaskPipeline):
                 if on_batch:
                     on_batch(1)
 
+    def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
+        for source in texts:
+            if len(source) > _LONGEST_EXPLAINED:
+                raise ValueError(
+                    f"The text has {len(source):,} characters, and a page shows at most {_LONGEST_EXPLAINED:,}. "
+                    "Shorten it."
+                )
+            (result,) = self._results(iter([source]), settings, on_batch)
+            yield [Example(self._alignment(source, result["translation_text"], settings), notes=result["notes"])]
+
+    def _alignment(self, source: str, output: str, settings: Settings) -> Alignment:
+        """Of a finished translation: by sentences, as it was written, wherever both texts have as many."""
+        read, written = sentence_spans(source, settings.task["src_lang"]), sentence_spans(output, settings.language)
+        if len(read) != len(written) or not read:
+            read, written = [(0, len(source))], [(0, len(output))]
+        prompts = [settings.prompt(source[start:end]) for start, end in read]
+        parts = self.generator.align(prompts, [output[start:end] for start, end in written], settings)
+        return Alignment(
+            source,
+            output,
+            [word for part, (start, _) in zip(parts, read, strict=True) for word in shifted(part.source_words, start)],
+            [word for part, (at, _) in zip(parts, written, strict=True) for word in shifted(part.output_words, at)],
+            block_diag(*(part.weights for part in parts)),
+        )
+
     def _units(self, units: Iterable[Mapping[str, Any]], on_batch: OnBatch = None, **kwargs: Any) -> Iterator[Result]:
         """Translate a file's packed units. `assembled` makes the file of the results."""
-        translator = Translator(self.model, self.tokenizer, self._write, self._settings(kwargs))
+        translator = Translator(self.generator, self.settings(**kwargs))
         for unit, notes in _translated(translator, map(unpacked, units)):
             if on_batch:
                 on_batch(1)

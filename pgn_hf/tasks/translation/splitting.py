@@ -7,7 +7,7 @@ from itertools import pairwise
 import regex
 
 from ...documents.units import OBJECT, Mark, Span, Unit
-from ..sentences import parts_that_fit, sentence_spans
+from ...text.sentences import parts_that_fit, sentence_spans
 from .cells import Edge, to_cells
 from .kept import CHOICE, EMOJI, Keeper
 from .sentence import Cell, Kept, Sentence

@@ -2,22 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from transformers import PreTrainedModel
-
-from ...alignment.aligner import align
-from ...alignment.outputs import rewrite
 from ...alignment.words import Alignment
 from ...constraints.options import rules_for
 from ...documents.units import Unit
+from ...inference.generator import Generator
 from ...inference.settings import Settings
-from ...loading.languages import languages
-from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ...notes import Note, is_loss, note
-from ...output import Output
 from ...text.languages import language_of, script_of
+from ...text.prompt import Prompt
 from .cells import Edge, edges, from_cells
 from .checks import Attempt, judged
 from .draft import Draft
@@ -34,14 +29,10 @@ _RETRY_BEAMS = 4
 _QUOTES_AT_ENDS = re.compile(r"""^["„“«]\s*|\s*["“”»](?=[.!?]?$)""")
 _SENTENCES_REMEMBERED = 100_000
 
-Write = Callable[[Iterable[str], Settings], Iterator[list[Output]]]
-
 
 class Translator:
-    def __init__(
-        self, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, write: Write, settings: Settings
-    ) -> None:
-        self.model, self.tokenizer, self.write, self.settings = model, tokenizer, write, settings
+    def __init__(self, generator: Generator, settings: Settings) -> None:
+        self.generator, self.settings = generator, settings
         self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
         terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
         self.keeper = Keeper(terms, patterns, other_scripts=set(map(script_of, self.languages)) == {"Latn"})
@@ -50,7 +41,7 @@ class Translator:
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
-        self.room = min(_LONGEST_SENTENCE, written, settings.max_source_length - len(tokenizer.encode(settings.prefix)))
+        self.room = min(_LONGEST_SENTENCE, written, settings.max_source_length - generator.length(settings.prefix))
 
     def __call__(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
         """The sentences of all these units share their batches."""
@@ -73,13 +64,14 @@ class Translator:
 
     def _fits(self, text: str) -> bool:
         # No token is shorter than a byte, but for the mark of a word's start.
-        return 2 * len(text.encode()) <= self.room or len(self.tokenizer.tokenize(text, verbose=False)) <= self.room
+        return 2 * len(text.encode()) <= self.room or self.generator.length(text, special=False) <= self.room
 
     def _attempt(self, texts: Iterable[str]) -> None:
         if len(self.attempts) > _SENTENCES_REMEMBERED:
             self.attempts.clear()
         new = [text for text in dict.fromkeys(texts) if text not in self.attempts]
-        for text, (output,) in zip(new, self.write(new, self.settings), strict=True):
+        written = self.generator.write(map(self.settings.prompt, new), self.settings)
+        for text, (output,) in zip(new, written, strict=True):
             self.attempts[text] = judged(output, *self.languages)
 
         beams = max(_RETRY_BEAMS, self.settings.generation["num_beams"] or 1)
@@ -91,12 +83,12 @@ class Translator:
         self._again([text for text in new if self.attempts[text].text is None and '"' not in text], careful, quote='"')
 
     def _again(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
-        for text, beams in zip(texts, self.write([quote + text + quote for text in texts], settings), strict=True):
+        prompts = [Prompt(text, settings.prefix + quote, quote) for text in texts]
+        for text, beams in zip(texts, self.generator.write(prompts, settings), strict=True):
             before = self.attempts[text]
             for output in beams:
                 if quote:
-                    output.source = text
-                    rewrite(output, _QUOTES_AT_ENDS.sub("", output.text))
+                    output.rewrite(_QUOTES_AT_ENDS.sub("", output.text))
                 attempt = judged(output, *self.languages, in_doubt=before.text is None)
                 if attempt.faults < self.attempts[text].faults:
                     self.attempts[text] = attempt
@@ -112,8 +104,7 @@ class Translator:
             if (text := self._new_text(sentence)) is not None
             and (sentence.pairs or astray(sentence.text, text) or any(self.glossary.terms(sentence.text)))
         }
-        with languages(self.tokenizer, self.settings.src_lang, None):
-            found = align(self.model, self.tokenizer, list(wanted), list(wanted.values()), self.settings.prefix)
+        found = self.generator.align(list(map(self.settings.prompt, wanted)), list(wanted.values()), self.settings)
         return dict(zip(wanted, found, strict=True))
 
     def _new_text(self, sentence: Sentence) -> str | None:

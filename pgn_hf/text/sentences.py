@@ -6,7 +6,7 @@ from itertools import pairwise
 import regex
 import sentencex
 
-Span = tuple[int, int]
+from .words import Span, stripped
 
 _QUOTE_OR_BRACKET = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}"”»]|(?<!\w)['’]|['’](?!\w)""")
 _CLOSING = regex.compile(r"""(?:[\p{Pe}\p{Pf}]|["'“](?!\w))*""")
@@ -51,9 +51,3 @@ def parts_that_fit(text: str, span: Span, fits: Callable[[str], bool]) -> Iterat
                 yield from parts_that_fit(text, stripped(text, half), fits)
             return
     yield span
-
-
-def stripped(text: str, span: Span) -> Span:
-    part = text[span[0] : span[1]]
-    start = span[1] - len(part.lstrip())
-    return start, start + len(part.strip())

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgn_hf.alignment.edits import Edit, edited, edits_between, moved
+from pgn_hf.text.edits import Edit, edited, edits_between, moved
 
 TEXTS = st.text("ab ř", max_size=10)
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgn_hf.tasks.sentences import parts_that_fit, sentence_spans, stripped
+from pgn_hf.text.sentences import parts_that_fit, sentence_spans, stripped
 
 TEXTS = st.text() | st.lists(st.sampled_from([*"aB1.!?,。 \n\"'(“”)王👨", "Dr.", "e.g. ", "\r\n", "\xa0"])).map("".join)
 

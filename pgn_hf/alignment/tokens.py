@@ -1,26 +1,32 @@
-"""Where tokens stand in a source and in an output, and what to call them. Spans count code points, as `str` does."""
+"""Where the tokens of an output stand in its text, and what to call them."""
 
 from collections.abc import Sequence
 from os.path import commonprefix
 
 from ..constraints.token_text import part_of_character
+from ..modeling.oov_maps import read_map, write_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-
-Span = list[int]
-"""A start and an end. It is a list so that a trace equals its own JSON."""
+from ..output import Output
+from ..text.edits import moved
+from ..text.words import GAP, Span
 
 _PART_OF_A_CHARACTER = "\N{REPLACEMENT CHARACTER}"
 
 
-def source_spans(source: str, offsets: Sequence[Sequence[int]], prefix_length: int) -> list[Span | None]:
-    """Each source token's span without white space, or None for padding, special tokens, spaces and the prefix."""
-    spans: list[Span | None] = []
-    for offset in offsets:
-        start, end = (max(edge - prefix_length, 0) for edge in offset)
-        text = source[start:end]
-        start = end - len(text.lstrip())
-        spans.append([start, start + len(text.strip())] if text.strip() else None)
-    return spans
+def draft(tokenizer: PointerGeneratorTokenizer, output: Output) -> str:
+    """The text that the model wrote, with a `GAP` for each `<unk>`."""
+    ids, oov_map = _with_gaps(tokenizer, output)
+    return tokenizer.decode(ids, skip_special_tokens=True, source_oovs=oov_map)
+
+
+def token_spans(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[list[Span], list[str]]:
+    """For each of its ids, where it stands in the text as that is now, and what it wrote."""
+    text = draft(tokenizer, output)
+    spans = output_spans(tokenizer, *_with_gaps(tokenizer, output), text)
+    written = [text[start:end] for start, end in spans]
+    for edits in output.edits:
+        spans = [moved(span, edits) for span in spans]
+    return spans, written
 
 
 def output_spans(tokenizer: PointerGeneratorTokenizer, ids: list[int], oov_map: str, output: str) -> list[Span]:
@@ -40,9 +46,9 @@ def output_spans(tokenizer: PointerGeneratorTokenizer, ids: list[int], oov_map: 
         is_silent = text == before and id_ in tokenizer.all_special_ids
         end = min(reached + (is_midway and not is_silent), len(whole))
         if end > done:
-            spans.append([positions[done], positions[end - 1] + 1])
+            spans.append((positions[done], positions[end - 1] + 1))
         else:
-            spans.append([positions[done - 1] + 1 if done else 0] * 2)
+            spans.append((at := positions[done - 1] + 1 if done else 0, at))
         done, before = reached, text
     return spans
 
@@ -60,3 +66,10 @@ def token_names(tokenizer: PointerGeneratorTokenizer, ids: list[int], oovs: Sequ
             raw = part_of_character(name, text)
             names[id_] = raw.decode(errors="backslashreplace") if raw else text or name
     return names | {id_: names[id_].strip() for id_ in tokenizer.all_special_ids if id_ in names}
+
+
+def _with_gaps(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[list[int], str]:
+    """Its ids and their map, with `<unk>` as one more slot."""
+    oovs = read_map(output.oov_map)
+    slot = tokenizer.first_oov_id + len(oovs)
+    return [slot if id_ == tokenizer.unk_token_id else id_ for id_ in output.ids], write_map([*oovs, GAP])

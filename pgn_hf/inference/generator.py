@@ -1,0 +1,233 @@
+"""The `Generator`: prompts in, outputs out. A batch goes one way: tokenize, search, decode, repair, align, report."""
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from ..alignment.aligner import align_outputs, align_texts
+from ..alignment.heads import alignment_heads
+from ..alignment.restoration import restore_outputs
+from ..alignment.sight import is_mostly_unknown
+from ..alignment.trace import trace
+from ..alignment.words import Alignment
+from ..constraints.processor import ConstraintProcessor
+from ..constraints.protocol import Constraint
+from ..engine.batches import in_batches
+from ..engine.engine import Engine, Found, stock_search
+from ..engine.families import FAMILIES
+from ..engine.scores import log_probabilities
+from ..loading.languages import any_target_language, languages
+from ..modeling.backbones import backbone_config, sizes_of
+from ..modeling.oov_maps import read_map
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..notes import Note, Tally, note
+from ..output import Output
+from ..text.prompt import Prompt
+from .settings import Settings, resolve
+
+OnBatch = Callable[[int], object] | None
+"""Gets the number of inputs that each batch has finished."""
+Inspect = Callable[[list[Output]], object] | None
+"""Gets each batch's outputs while they still have the encoder's states, which make aligning and scoring cheap."""
+Item = TypeVar("Item")
+
+_WINDOW, _WINDOW_CHARACTERS = 512, 2**16
+_BATCHES_A_WINDOW = 16
+_LONGEST_NAME = 4
+"""In words. An untrained head can copy so many unknown ones without understanding them."""
+
+
+class Generator:
+    """The only caller of the engine. Tasks, `explain`, `evaluate` and the server all have a model write through it."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, device: torch.device) -> None:
+        self.model, self.tokenizer, self.device = model, tokenizer, device
+        self._engine = Engine()
+
+    def settings(self, layers: Sequence[Mapping[str, Any]], task_arguments: Collection[str] = ()) -> Settings:
+        """A later layer of arguments wins."""
+        return resolve(self.model, self.tokenizer, layers, task_arguments)
+
+    def tally(self, settings: Settings) -> Tally:
+        return Tally(max_source_length=settings.max_source_length, max_oovs=self.tokenizer.max_oovs)
+
+    def length(self, text: str, special: bool = True) -> int:
+        """In tokens, with or without those that the tokenizer adds."""
+        return len(self.tokenizer(text, add_special_tokens=special, verbose=False)["input_ids"])
+
+    def unreadable(self, text: str, name: str = "source", least_words: int = 0) -> list[Note]:
+        """A note if most of the text is unknown to the model, and no training has taught it to copy such text."""
+        is_trained = self.model.config.max_target_length is not None or not getattr(self.model, "head_is_untrained", 1)
+        if is_trained or not is_mostly_unknown(self.tokenizer, text, least_words):
+            return []
+        fix = "Use a model that knows its language, or train this one on such texts."
+        return [note("unreadable", f"The model can't read the {name}: its vocabulary lacks most of it. {fix}")]
+
+    def windows(
+        self, items: Iterable[Item], settings: Settings, characters: Callable[[Any], int] = len
+    ) -> Iterator[list[Item]]:
+        """Read ahead enough to sort a few batches by length, and no more, so that results keep coming."""
+        most = settings.batch_size * _BATCHES_A_WINDOW if settings.batch_size else _WINDOW
+        budget = _WINDOW_CHARACTERS * (1 if self.device.type == "cpu" else _BATCHES_A_WINDOW)
+        window, size = list[Item](), 0
+        for item in items:
+            window.append(item)
+            size += characters(item)
+            if len(window) == most or (size >= budget and len(window) % (settings.batch_size or 1) == 0):
+                yield window
+                window, size = [], 0
+        if window:
+            yield window
+
+    def write(
+        self, prompts: Iterable[Prompt], settings: Settings, on_batch: OnBatch = None, inspect: Inspect = None
+    ) -> Iterator[list[Output]]:
+        """Each prompt's outputs, in order. Prompts of a like length share a batch."""
+        for window in self.windows(prompts, settings, lambda prompt: len(prompt.text)):
+            filled = [prompt for prompt in window if prompt.source.strip()]
+            if on_batch:
+                on_batch(len(window) - len(filled))
+            written = iter(self._write_window(filled, settings, on_batch, inspect))
+            for prompt in window:
+                yield next(written) if prompt.source.strip() else self._unwritten(prompt, settings)
+
+    def align(self, prompts: Sequence[Prompt], texts: Sequence[str], settings: Settings) -> list[Alignment]:
+        """Align texts from anywhere with the prompts' sources."""
+        with languages(self.tokenizer, settings.src_lang, None):
+            return align_texts(self.model, self.tokenizer, prompts, texts)
+
+    def align_outputs(self, outputs: Sequence[Output]) -> list[Alignment]:
+        """Align the model's own outputs, as their texts are now."""
+        return align_outputs(self.model, self.tokenizer, outputs)
+
+    def log_probabilities(self, outputs: Sequence[Output], instead: str | None = None) -> list[float]:
+        """Of each output, whatever constraint it was written under, or of a text in its place. Call it in `inspect`."""
+        if instead is None:
+            return log_probabilities(self.model, outputs, [output.ids for output in outputs])
+        with any_target_language(self.tokenizer):
+            ids = self.tokenizer(text_target=instead, verbose=False)["input_ids"]
+        return log_probabilities(self.model, outputs, [[output.ids[0], *ids] for output in outputs])
+
+    def constraints(self, prompt: Prompt, settings: Settings, oov_map: str = "[]") -> list[Constraint[Any]]:
+        return [rule(self.tokenizer, prompt.evidence, read_map(oov_map)) for rule in settings.rules]
+
+    def _write_window(
+        self, prompts: list[Prompt], settings: Settings, on_batch: OnBatch, inspect: Inspect
+    ) -> list[list[Output]]:
+        def run(rows: list[int]) -> list[Output]:
+            done = self._write_batch([prompts[row] for row in rows], settings)
+            if inspect:
+                inspect(done)
+            return [replace(output, encoder_states=None, attention=None) for output in done]
+
+        outputs: list[list[Output]] = [[] for _ in prompts]
+        is_few = len(prompts) < 2
+        lengths = [1] * len(prompts) if is_few else list(map(len, self._tokenize(prompts, settings)["input_ids"]))
+        sizes = sizes_of(backbone_config(self.model))
+        limits = self.device, settings.batch_size, sizes.layers * sizes.state_width
+        for rows, written in in_batches(run, lengths, settings.generation, *limits):
+            for number, output in enumerate(written):
+                outputs[rows[number // settings.sequences]].append(output)
+            if on_batch:
+                on_batch(len(rows))
+        return outputs
+
+    @torch.no_grad()
+    def _write_batch(self, prompts: list[Prompt], settings: Settings) -> list[Output]:
+        """Each prompt's outputs, in a run."""
+        batch = self._tokenize(
+            prompts, settings, padding=True, return_tensors="pt", return_truncated=True, return_offsets_mapping=True
+        )
+        maps = zip(prompts, batch["source_oovs"], strict=True)
+        constraints = [self.constraints(prompt, settings, oov_map) for prompt, oov_map in maps]
+        outputs = list(self._decode(prompts, batch, self._search(batch, constraints, settings), settings))
+        # The constraints have the last word, so no repair can break what they promise.
+        restore_outputs(self.model, self.tokenizer, outputs, settings.language, settings.restore)
+
+        held = [(output, each) for at, output in enumerate(outputs) for each in constraints[at // settings.sequences]]
+        for output, constraint in held:
+            text, notes = constraint.finish(output.text)
+            output.rewrite(text)
+            output.notes += notes
+        for output in outputs:
+            output.rewrite(output.text.strip())
+            if settings.trace:
+                output.trace = trace(self.model, self.tokenizer, output, settings.generation)
+        if settings.align:
+            for output, alignment in zip(outputs, self.align_outputs(outputs), strict=True):
+                output.alignment = alignment
+        for output, constraint in held:
+            notes, fields = constraint.report(output.text)
+            output.notes += notes
+            output.report |= fields
+        return outputs
+
+    def _tokenize(self, prompts: Sequence[Prompt], settings: Settings, **options: Any) -> Any:
+        with languages(self.tokenizer, settings.src_lang, None):
+            texts, limit = [prompt.text for prompt in prompts], settings.max_source_length
+            return self.tokenizer(texts, truncation=True, max_length=limit, verbose=False, **options)
+
+    def _search(self, batch: Mapping[str, Any], constraints: list[list[Constraint[Any]]], settings: Settings) -> Found:
+        model, generation = self.model, settings.generation
+        ngram_size = generation["no_repeat_ngram_size"]
+        processor = ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None
+        job = model, batch["input_ids"].to(self.device), batch["attention_mask"].to(self.device), generation, processor
+        if not settings.tuned:
+            return stock_search(*job)
+        keeps_attention = settings.align and backbone_config(model).model_type in FAMILIES
+        heads = alignment_heads(model, self.tokenizer) if keeps_attention else ()
+        return self._engine.search(*job, settings.int8, heads)
+
+    def _decode(
+        self, prompts: list[Prompt], batch: Mapping[str, Any], found: Found, settings: Settings
+    ) -> Iterator[Output]:
+        tokenizer, (sequences, states, attention) = self.tokenizer, found
+        texts = tokenizer.batch_decode(sequences, source_oovs=batch["source_oovs"], skip_special_tokens=True)
+        for number, (text, sequence) in enumerate(zip(texts, sequences, strict=True)):
+            row = number // settings.sequences
+            prompt, present = prompts[row], batch["attention_mask"][row].bool()
+            source_ids, offsets = (batch[key][row][present].tolist() for key in ("input_ids", "offset_mapping"))
+            ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
+            output = Output(prompt, text, ids, source_ids, prompt.offsets(offsets), batch["source_oovs"][row])
+            output.encoder_states = states[row, present.to(states.device)]
+            if attention is not None and ids[-1] in tokenizer.all_special_ids:  # Any other has yet to be read.
+                output.attention = attention[number][: len(ids), present.numpy()]
+            output.notes += self._losses(output, batch["source_truncated"][row], settings)
+            yield output
+
+    def _losses(self, output: Output, is_truncated: bool, settings: Settings) -> Iterator[Note]:
+        generation, written, slots = settings.generation, output.ids[1:], self.tokenizer.max_oovs
+        if is_truncated:
+            start, end = output.read
+            yield note(
+                "source_cut",
+                f"Only the {'last' if start else 'first'} {end - start:,} of the source's {len(output.source):,} "
+                f"characters were read: max_source_length is {settings.max_source_length} tokens.",
+            )
+        yield from self.unreadable(output.source, least_words=_LONGEST_NAME)
+        if slots and self.tokenizer.unk_token_id in output.source_ids:
+            yield note("too_many_oovs", f"The source has more than {slots} OOVs. The rest can't be copied.")
+        # An end token that the limit has forced doesn't show that the model was done.
+        has_ended = output.ids[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
+        if len(written) >= (generation.longest_output or 0) and not has_ended:
+            yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")
+
+    def _unwritten(self, prompt: Prompt, settings: Settings) -> list[Output]:
+        """The outputs for an empty source, with the fields of any other."""
+        reports = [constraint.report("").fields for constraint in self.constraints(prompt, settings)]
+        unaligned = Alignment(prompt.source, "", [], [], np.zeros((0, 0)))
+        return [Output(prompt, report=dict(ChainMap(*reports)), alignment=unaligned) for _ in range(settings.sequences)]
+
+
+def _unpadded(sequence: list[int], end_ids: list[int], pad_id: int) -> list[int]:
+    for position, id_ in enumerate(sequence):
+        if position and id_ in end_ids:
+            return sequence[: position + 1]
+    while len(sequence) > 2 and sequence[-1] == pad_id:
+        sequence = sequence[:-1]
+    return sequence

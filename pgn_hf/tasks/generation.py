@@ -1,0 +1,40 @@
+"""The `pointer-generator` pipeline."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..alignment.explanation import Example
+from ..inference.generator import OnBatch
+from ..inference.settings import Settings
+from ..loading.models import has_head
+from ..output import Output
+from .base import Result, TaskPipeline
+
+
+class PointerGeneratorPipeline(TaskPipeline):
+    """Texts in, `{"generated_text": ...}` out. With several sequences per text, each text gets a list."""
+
+    has_one_output = False
+
+    def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Any]:
+        for outputs in self.generator.write(map(settings.prompt, texts), settings, on_batch):
+            results = [_result(output, settings) for output in outputs]
+            yield results if settings.sequences > 1 else results[0]
+
+    def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
+        settings = replace(settings, trace=has_head(self.model.config), align=True)
+        for outputs in self.generator.write(map(settings.prompt, texts), settings, on_batch):
+            yield [
+                Example(each.alignment, each.trace, each.notes, each.read if each.has_note("source_cut") else None)
+                for each in outputs
+            ]
+
+
+def _result(output: Output, settings: Settings) -> Result:
+    result: Result = {"generated_text": output.text}
+    if settings.trace:
+        result["trace"] = output.trace
+        if output.has_note("source_cut"):
+            result["source_truncated"] = True
+    return result | (output.report if settings.notes else {}) | {"notes": output.notes}

@@ -1,0 +1,32 @@
+"""What a model reads, and where the user's source stands in it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .words import Span
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A source between a model's instructions. Spans that leave the Generator count characters of the source."""
+
+    source: str
+    before: str = ""
+    after: str = ""
+    original: str | None = None
+    """Where the source is itself a model's output: the user's text that it stands for."""
+
+    @property
+    def text(self) -> str:
+        return self.before + self.source + self.after
+
+    @property
+    def evidence(self) -> str:
+        """What constraints hold an output to."""
+        return self.source if self.original is None else self.original
+
+    def offsets(self, tokens: Iterable[Sequence[int]]) -> list[Span]:
+        """From the tokens' spans in `text` to their spans in `source`. A token outside it gets (0, 0)."""
+        shift, length = len(self.before), len(self.source)
+        spans = ((max(start - shift, 0), min(end - shift, length)) for start, end in tokens)
+        return [span if span[0] < span[1] else (0, 0) for span in spans]
