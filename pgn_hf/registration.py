@@ -3,6 +3,7 @@
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .engine.engine import search_for_generate
 from .modeling.configuration_lstm import LstmSeq2SeqConfig
 from .modeling.configuration_pointer_generator import PointerGeneratorConfig
 from .modeling.configuration_pointer_network import PointerNetworkConfig
@@ -27,6 +28,7 @@ for config, model in (
     # These make save_pretrained put the code beside the weights.
     config.register_for_auto_class()
     model.register_for_auto_class()
+PointerGeneratorForConditionalGeneration.faster_search = search_for_generate
 AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
 PointerGeneratorTokenizer.register_for_auto_class()
 AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)

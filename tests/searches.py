@@ -12,7 +12,8 @@ def searched(model, rows, engine=None, constraints=None, int8=False, **options):
 
 
 def assert_as_stock(model, rows, engine=None, constraints=None, **options):
-    settings = settings_of(model, options | {"num_draft_tokens": None})
+    # Asking for a dict keeps `generate` in its stock loops.
+    settings = settings_of(model, options | {"return_dict_in_generate": True})
     torch.manual_seed(0)
     expected = stock_search(model, rows["input_ids"], rows["attention_mask"], settings, constraints).sequences
     torch.manual_seed(0)

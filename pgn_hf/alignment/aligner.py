@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.languages import any_target_language
-from ..loading.models import check_pair, has_head
+from ..loading.models import check_pair
 from ..loading.wrap import source_limit
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
@@ -120,8 +120,7 @@ def check_texts(texts: Sequence[object], name: str) -> None:
 
 def extended_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> PointerGeneratorTokenizer:
     """Ours gives offsets where a stock tokenizer may not. Unlike the pipeline, this changes nothing of the model."""
-    if has_head(model.config):
-        check_pair(model.config, tokenizer)
+    check_pair(model.config, tokenizer)
     if hasattr(tokenizer, "first_oov_id"):
         return tokenizer
     return PointerGeneratorTokenizer(tokenizer, max(sizes_of(model).vocab, len(tokenizer)), max_oovs=0)

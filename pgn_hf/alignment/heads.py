@@ -11,7 +11,6 @@ import torch
 from transformers import PreTrainedModel
 
 from ..loading.languages import any_target_language
-from ..loading.models import has_head
 from ..modeling.placement import values_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
@@ -39,7 +38,7 @@ def alignment_heads(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer
         return stored
     if weights not in _chosen:
         _chosen[weights] = _choose(model, tokenizer)
-    if has_head(config):
+    if hasattr(config, "alignment_heads"):
         config.alignment_heads, config.alignment_weights_hash = _chosen[weights], weights
     return _chosen[weights]
 

@@ -9,7 +9,6 @@ import regex
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import to_py_obj
 
-from ..loading.models import has_head
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import note
@@ -79,7 +78,7 @@ def restore_outputs(
     doubtful = [each for each in doubtful if GAP not in each.text]
     decoded = [output.text for output in doubtful]
     # A head that was trained could have copied any word, so what it left out it meant to.
-    skips = getattr(model, "head_is_untrained", not has_head(model.config))
+    skips = getattr(model, "head_is_untrained", True)
     copies: list[list[Copy]] = []
     for output in doubtful:
         output.text = draft(tokenizer, output)

@@ -3,41 +3,50 @@
 The stock `generate` checks the settings and makes their processors, and then calls our search in place of its own.
 """
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig, LogitsProcessorList, PreTrainedModel
 from transformers.generation import GenerationMode
+from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
 
 from ..constraints.processor import ConstraintProcessor, MovingConstraints
-from ..loading.models import has_head
-from ..modeling.backbones import backbone_config
-from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
-from ..modeling.drafting import Drafter, drafters_for, drafting_options
-from ..modeling.generation_settings import GenerationSettings
-from ..modeling.own_loops import is_plain_search
-from ..modeling.source_encoder import SourceEncoder
+from ..modeling.generation_settings import HEAD_SETTINGS, GenerationSettings
+from ..modeling.source_encoder import SourceEncoder, SourceEncoding
+from .drafts import DRAFT_TOKENS, Drafter, drafters_for
 from .families import FAMILIES
-from .lean_stacks import LeanEncoder
-from .lean_steps import LeanSteps, can_be_lean
-from .looks import Looks
-from .products import Copies, Products
-from .rows import Rows, Steps
-from .search import beam_search, greedy
-from .stock_steps import StockSteps
+from .packing import Copies, Matmuls
+from .rows import AttentionRecord, Follower, Rows, Steps
+from .search import search
+from .stacks import FastEncoder
+from .steps import FastSteps, StockSteps, fits_fast_stacks
 
-DRAFT_TOKENS = 11
-"""With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
-_FOR_ALL_ROWS = (
-    *("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "decoder_input_ids", "max_time"),
+_STOCK_SETTINGS = vars(GenerationConfig()).keys()
+_KNOWN = {
+    *HEAD_SETTINGS,
+    *("generation_config", "input_ids", "attention_mask", "encoder_outputs", "use_cache", "return_dict_in_generate"),
+    *("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id"),
+    *("num_beams", "num_return_sequences", "length_penalty", "early_stopping"),
+    # `generate` turns these into the processors that it hands to the search.
+    *("max_length", "max_new_tokens", "min_length", "min_new_tokens", "exponential_decay_length_penalty"),
+    *("repetition_penalty", "no_repeat_ngram_size", "forced_bos_token_id", "forced_eos_token_id", "renormalize_logits"),
+    *("bad_words_ids", "sequence_bias", "suppress_tokens", "begin_suppress_tokens", "remove_invalid_values"),
+    # These act only in other modes, and stored configs are full of them.
+    *("temperature", "top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "num_beam_groups"),
+    *("diversity_penalty", "num_assistant_tokens", "num_assistant_tokens_schedule", "assistant_lookbehind"),
+    *("assistant_confidence_threshold", "target_lookbehind", "transformers_version", "_from_model_config"),
+}
+_FOR_ONE_SOURCE = (
+    *("logits_processor", "prefix_allowed_tokens_fn", "streamer"),
     *("encoder_repetition_penalty", "encoder_no_repeat_ngram_size"),
 )
-"""What `is_plain_search` allows, but may count on a batch's rows staying where they are."""
+"""These count on a batch's sources staying where they are, and the search drops those that have finished."""
 
 
 class Found(NamedTuple):
@@ -45,7 +54,7 @@ class Found(NamedTuple):
 
     sequences: list[list[int]]
     encoder_states: Tensor
-    looks: list[np.ndarray] | None = None
+    attention: list[np.ndarray] | None = None
     """The mean cross-attention of the heads that were asked for, where the search has it for nothing."""
 
 
@@ -72,47 +81,46 @@ class Engine:
     ) -> Found:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
-        products = Products(model, self.copies, int8)
+        matmuls = Matmuls(model, self.copies, int8)
         if not takes(model, settings):
-            with products.for_stock_layers():
+            with matmuls.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)
 
-        is_lean = can_be_lean(model, beams)
-        if settings["num_draft_tokens"] is None and (is_lean or products.redirects):  # Elsewhere it may not pay.
+        is_fast = fits_fast_stacks(model, beams)
+        if settings["num_draft_tokens"] is None and (is_fast or matmuls.redirects):  # Elsewhere it may not pay.
             settings = settings.overridden({"num_draft_tokens": DRAFT_TOKENS})
-        drafters = drafters_for(model, source_ids, settings)
-        moving = None if constraints is None else MovingConstraints(constraints)
-        options = _options(model, settings.overridden({"num_draft_tokens": 0}), moving)
-        options |= {"input_ids": source_ids, "attention_mask": mask}
-        loop = partial(_loop, settings.end_ids, drafters, moving)
+        moving = [] if constraints is None else [MovingConstraints(constraints)]
+        options = _options(settings, moving) | {"input_ids": source_ids, "attention_mask": mask}
+        run = partial(_run, settings.end_ids, drafters_for(model, source_ids, settings))
 
-        if not is_lean:
-            with products.for_one_pass().for_stock_layers():
-                encoded = model.get_encoder()(input_ids=source_ids, attention_mask=mask)
-            options["encoder_outputs"] = copy.copy(encoded)
-            own_layers = partial(loop, lambda inner, inputs: StockSteps(inner, products, inputs), None)
-            return Found(model.generate(**options, custom_generate=own_layers), encoded.last_hidden_state)
+        if not is_fast:
+            with matmuls.for_one_pass().for_stock_layers():
+                encoded = model.get_encoder()(source_ids, mask)
+            options["custom_generate"] = partial(run, partial(StockSteps, matmuls.for_stock_layers), moving)
+            return Found(model.generate(**options, encoder_outputs=encoded), encoded.last_hidden_state)
         with torch.inference_mode():
-            encoded = _lean_encoder(model, products.for_one_pass())(source_ids, mask)
-
-            def lean(inner: PreTrainedModel, inputs: dict[str, Any]) -> Steps:
-                return LeanSteps(inner, products, encoded, mask, beams, inputs.get("decoding_state"))
-
+            family = FAMILIES[model.backbone.config.model_type]
+            encoder = FastEncoder(model.backbone.get_encoder(), family, matmuls.for_one_pass())
+            encoded = SourceEncoder(model, encoder)(source_ids, mask)
+            records = [AttentionRecord(heads, beams)] if heads else []
+            steps = partial(FastSteps, matmuls, encoded, mask, beams)
             # `generate` would repeat the states for each beam, and copy the config three times to make a cache.
-            options["encoder_outputs"] = type(encoded)(**{**encoded, "last_hidden_state": mask[..., None]})
+            options["encoder_outputs"] = SourceEncoding(mask[..., None], source_ids=encoded.source_ids)
             options["cache"] = EncoderDecoderCache(DynamicCache(), DynamicCache())
-            looks = Looks(heads, beams) if heads else None
-            sequences = model.generate(**options, custom_generate=partial(loop, lean, looks))
-        return Found(sequences, encoded.last_hidden_state, None if looks is None else looks.of(sequences, len(mask)))
+            sequences = model.generate(**options, custom_generate=partial(run, steps, [*moving, *records]))
+        return Found(sequences, encoded.last_hidden_state, records[0].of(sequences, len(mask)) if records else None)
 
 
-def takes(model: PreTrainedModel, settings: GenerationSettings) -> bool:
-    """Whether our search knows all that is asked of it. A checkpoint's own copy of the code may be any release's."""
+def takes(model: PreTrainedModel, settings: GenerationSettings, also_known: Collection[str] = ()) -> bool:
+    """Whether our search knows all that is asked of it. All else is for the stock loops."""
+    unknown = (settings[name] for name in {*_STOCK_SETTINGS, *settings.given} - _KNOWN - set(also_known))
     return (
-        (isinstance(model.config, PointerGeneratorConfig) or not has_head(model.config))
+        all(value is None or value is False for value in unknown)
+        and settings["use_cache"] is not False
         and settings.mode in (GenerationMode.GREEDY_SEARCH, GenerationMode.BEAM_SEARCH)
-        and is_plain_search(model, settings, settings.mode)
-        and all(settings[name] is None for name in _FOR_ALL_ROWS)
+        and not model.training
+        # Sharded models keep their processes in step through the stock loop.
+        and not (is_fsdp_managed_module(model) or is_deepspeed_zero3_enabled())
     )
 
 
@@ -125,36 +133,64 @@ def stock_search(
     constraints: ConstraintProcessor | None = None,
 ) -> Found:
     """The same through the model's own `generate`."""
-    options = _options(model, settings, constraints) | {"return_dict_in_generate": True}
-    if not has_head(model.config):
-        options |= drafting_options(model, source_ids, settings)
-    inputs = {"input_ids": source_ids, "attention_mask": mask}
-    encoded = model.get_encoder()(**inputs)
-    states = encoded.last_hidden_state  # `generate` puts a copy for each beam in their place.
-    return Found(model.generate(**inputs, encoder_outputs=encoded, **options).sequences.tolist(), states)
+    encoded = model.get_encoder()(source_ids, mask)
+    options = _options(settings, [] if constraints is None else [constraints])
+    output = model.generate(input_ids=source_ids, attention_mask=mask, encoder_outputs=encoded, **options)
+    return Found(getattr(output, "sequences", output).tolist(), encoded.last_hidden_state)
 
 
-def _options(model: PreTrainedModel, settings: GenerationSettings, constraints: Any) -> dict[str, Any]:
-    options = dict(settings.given)
-    if constraints is not None:
-        options |= {"logits_processor": [*(settings["logits_processor"] or []), constraints], "no_repeat_ngram_size": 0}
-    if not has_head(model.config):
-        options.pop("num_draft_tokens", None)
-    return options
+def search_for_generate(
+    model: PreTrainedModel, source_ids: Tensor, settings: GenerationSettings
+) -> Callable[..., Tensor] | None:
+    """Our search as the `custom_generate` of a user's own call, where it is much faster than the stock one.
+
+    That is with drafts, and with the LSTM's beams: copying a step's scores, as the stock loop does about six times,
+    takes longer than the LSTM does to compute them.
+    """
+    drafters, streamer = drafters_for(model, source_ids, settings), settings["streamer"]
+    has_beams = settings.mode == GenerationMode.BEAM_SEARCH
+    is_faster = drafters or (has_beams and model.architecture.has_cheap_steps and source_ids.is_cpu)
+    if not is_faster or settings["return_dict_in_generate"] or source_ids.device != model.device:
+        return None
+    if not takes(model, settings, _FOR_ONE_SOURCE if len(source_ids) == 1 else ()):
+        return None
+    # Like the stock beam search, this takes a padding id of 0 for none.
+    fillers = [settings["pad_token_id"] or None if has_beams else settings["pad_token_id"], *settings.end_ids, 0]
+    filler = next(id_ for id_ in fillers if id_ is not None)
+
+    def run(*args: Any, **inputs: Any) -> Tensor:
+        followers = [] if streamer is None else [_Streaming(streamer)]
+        found = _run(settings.end_ids, drafters, partial(StockSteps, nullcontext), followers, *args, **inputs)
+        if streamer is not None:  # No row goes on with the last token.
+            streamer.put(torch.tensor(found[0][-1:]))
+            streamer.end()
+        return pad_sequence([source_ids.new_tensor(ids) for ids in found], batch_first=True, padding_value=filler)
+
+    return run
 
 
-def _lean_encoder(model: PreTrainedModel, products: Products) -> Callable[[Tensor, Tensor], Any]:
-    backbone = model.backbone if has_head(model.config) else model
-    encoder = LeanEncoder(backbone.get_encoder(), FAMILIES[backbone_config(model).model_type], products)
-    return SourceEncoder(model, encoder) if has_head(model.config) else encoder
+class _Streaming:
+    def __init__(self, streamer: Any) -> None:
+        self.streamer = streamer
+
+    def start(self, ids: list[list[int]]) -> None:
+        """`generate` has handed these over."""
+
+    def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None:
+        self.streamer.put(torch.tensor([id_ for _, id_ in parents_and_ids]))
 
 
-def _loop(
+def _options(settings: GenerationSettings, constraints: Sequence[Any]) -> dict[str, Any]:
+    """Constraints do the n-gram blocking themselves."""
+    ours = {"logits_processor": [*(settings["logits_processor"] or []), *constraints], "no_repeat_ngram_size": 0}
+    return {**settings.given, **(ours if constraints else {})}
+
+
+def _run(
     ends: list[int],
-    drafters: list[Drafter] | None,
-    constraints: MovingConstraints | None,
+    drafters: list[Drafter],
     steps_of: Callable[[PreTrainedModel, dict[str, Any]], Steps],
-    looks: Looks | None,
+    followers: Sequence[Follower],
     model: PreTrainedModel,
     input_ids: Tensor,
     logits_processor: LogitsProcessorList,
@@ -162,6 +198,6 @@ def _loop(
     generation_config: GenerationConfig,
     **inputs: Any,
 ) -> list[list[int]]:
-    config, state = generation_config, inputs.get("decoding_state")
-    rows = Rows(steps_of(model, inputs), input_ids, config.num_beams, logits_processor, state, constraints, looks)
-    return beam_search(rows, ends, config) if config.num_beams > 1 else greedy(rows, ends, config.max_length, drafters)
+    """From `model` on, the arguments are `generate`'s."""
+    rows = Rows(steps_of(model, inputs), input_ids, logits_processor, inputs["decoding_state"], followers)
+    return search(rows, ends, generation_config, drafters)

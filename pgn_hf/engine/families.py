@@ -1,4 +1,4 @@
-"""The backbones that have a lean stack, and where each keeps its parts."""
+"""The backbones that have a fast stack, and where each keeps its parts."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""oneDNN's products of matrices, for x86 CPUs.
+"""oneDNN's matrix multiplications, for x86 CPUs.
 
 These operators are those that `torch.compile` emits when it freezes weights. They are private, so no other module names
 them, and `works` says no where they are missing.
@@ -27,7 +27,7 @@ def works() -> bool:
 
 
 def pack(weight: Tensor) -> Tensor:
-    """A copy, laid out as the product reads it."""
+    """A copy, laid out as the operator reads it."""
     if weight.dtype == torch.int8:
         return torch.ops.onednn.qlinear_prepack(weight, None)
     return torch.ops.mkldnn._reorder_linear_weight(weight, None)

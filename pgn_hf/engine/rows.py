@@ -1,16 +1,23 @@
 """The hypotheses that a search is still writing, with all that follows them around."""
 
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
-from transformers import LogitsProcessorList
+from transformers import (
+    LogitsProcessorList,
+    MinLengthLogitsProcessor,
+    MinNewTokensLengthLogitsProcessor,
+    SuppressTokensLogitsProcessor,
+)
 
-from ..constraints.processor import MovingConstraints
 from ..modeling.decoding import DecodingState
-from ..modeling.own_loops import process_in_place
-from .looks import Looks
+
+Choices = list[list[tuple[int, int]]]
+"""For each live source, the parent row and the next token of each of its rows. One with none has finished."""
 
 
 class Steps(Protocol):
@@ -26,6 +33,14 @@ class Steps(Protocol):
     def forget(self, steps: int) -> None: ...
 
 
+class Follower(Protocol):
+    """What keeps a state for each row, and so is told how the rows go on."""
+
+    def start(self, ids: list[list[int]]) -> None: ...
+
+    def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None: ...
+
+
 class Rows:
     """Each live source has `beams` rows, in a run. `ids` (rows, length) is what they have, from the decoder's start."""
 
@@ -33,37 +48,36 @@ class Rows:
         self,
         steps: Steps,
         ids: Tensor,
-        beams: int,
         processors: LogitsProcessorList,
-        state: DecodingState | None,
-        constraints: MovingConstraints | None,
-        looks: Looks | None,
+        state: DecodingState,
+        followers: Sequence[Follower],
     ) -> None:
-        self.steps, self.ids, self.beams = steps, ids, beams
-        self.processors, self.state, self.looks = processors, state, looks
-        self.followers = [each for each in (constraints, looks) if each is not None]
-        self.sources = list(range(len(ids) // beams))
+        self.steps, self.ids, self.processors, self.state, self.followers = steps, ids, processors, state, followers
+        self.beams = len(ids) // state.sources
+        self.written: list[list[int]] = ids.tolist()
+        """The same ids, on the host."""
+        self.sources = list(range(state.sources))
         """Each live source's number in the batch."""
-        for follower in self.followers:
-            follower.start(ids.tolist())
+        for follower in followers:
+            follower.start(self.written)
 
     def read(self, draft: Sequence[int] = ()) -> Tensor:
         """Score what may follow the last ids, and each token of a lone row's draft."""
         fed = self.ids[:, -1:]
         scores = self.steps(torch.cat([fed, fed.new_tensor([draft])], dim=1) if draft else fed)
-        self.pointers = None if self.state is None else self.state.pointer
+        self.pointers = self.state.pointer
         return scores
 
     def process(self, scores: Tensor, step: int = 0) -> Tensor:
         """Apply the settings to the scores (rows, width) of that pass's step. The rows must have come that far."""
-        if self.state is not None and self.pointers is not None:
-            self.state.pointer = self.pointers[:, step : step + 1]
-        if self.looks is not None:
-            self.looks.read(self.steps.attentions, step)
-        return process_in_place(self.processors, self.ids, scores)
+        self.state.pointer = self.pointers[:, step : step + 1]
+        for follower in self.followers:
+            if isinstance(follower, AttentionRecord):
+                follower.read(self.steps.attentions, step)
+        return _process_in_place(self.processors, self.ids, scores)
 
-    def advance(self, choices: list[list[tuple[int, int]]]) -> None:
-        """Take each live source's parent rows and next tokens. One with none leaves, and the last fills its gap."""
+    def advance(self, choices: Choices) -> None:
+        """A source that has finished leaves, and the last fills its gap."""
         places = list(range(len(choices)))
         for place in reversed(range(len(choices))):
             if not choices[place]:
@@ -76,9 +90,65 @@ class Rows:
         pairs = [pair for place in places for pair in choices[place]]
         parents, tokens = self.ids.new_tensor(pairs).T
         self.ids = torch.cat([self.ids[parents], tokens[:, None]], dim=1)
+        self.written = [[*self.written[parent], token] for parent, token in pairs]
         for follower in self.followers:
             follower.advance(pairs)
         if left or self.beams > 1:
             self.steps.keep(parents, left)
-        if left and self.state is not None:
+        if left:
             self.state.keep(parents, left)
+
+
+class AttentionRecord:
+    """Some heads' mean attention weights for each token that a search reads, which spares alignment a pass.
+
+    It is a tree. A node is a row of the weights, and is found by its parent and its token.
+    """
+
+    def __init__(self, heads: Sequence[Sequence[int]], beams: int) -> None:
+        self.heads, self.beams = heads, beams
+        self.weights: list[Tensor] = []
+        self.nodes: dict[tuple[int, int], int] = {}
+        self.count = 0
+
+    def start(self, ids: list[list[int]]) -> None:
+        self.next = [(~(row // self.beams), start) for row, (start,) in enumerate(ids)]
+
+    def read(self, attentions: Sequence[Tensor], step: int) -> None:
+        """Keep one step of each layer's cross-attention (rows, steps, heads, source)."""
+        self.weights.append(torch.stack([attentions[layer][:, step, head] for layer, head in self.heads]).mean(0))
+        self.current = [self.nodes.setdefault(key, self.count + row) for row, key in enumerate(self.next)]
+        self.count += len(self.current)
+
+    def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None:
+        self.next = [(self.current[parent], id_) for parent, id_ in parents_and_ids]
+
+    def of(self, outputs: Sequence[Sequence[int]], sources: int) -> list[np.ndarray]:
+        """For each source's outputs, in a run: (target - 1, source), since no step reads the last token."""
+        weights, found = torch.cat(self.weights).cpu().numpy(), []
+        for number, ids in enumerate(outputs):
+            path = [~(number * sources // len(outputs))]
+            for id_ in ids[:-1]:
+                path.append(self.nodes[path[-1], id_])
+            found.append(weights[path[1:]])
+        return found
+
+
+def _process_in_place(processors: LogitsProcessorList, input_ids: Tensor, scores: Tensor) -> Tensor:
+    """The stock processors that only ban a few ids do so here in place."""
+    for processor in processors:
+        if type(processor) is SuppressTokensLogitsProcessor:
+            banned, until = processor.suppress_tokens, math.inf
+        elif type(processor) is MinLengthLogitsProcessor:
+            banned, until = processor.eos_token_id, processor.min_length
+        elif type(processor) is MinNewTokensLengthLogitsProcessor:
+            banned, until = processor.eos_token_id, processor.prompt_length_to_skip + processor.min_new_tokens
+        else:
+            scores = processor(input_ids, scores)
+            continue
+        if input_ids.shape[1] < until:
+            # An id outside the vocabulary bans nothing, and a mask of the others would be read from the device.
+            ids = banned.to(scores.device).long()
+            inside = ids.clamp(0, scores.shape[1] - 1)
+            scores.index_add_(1, inside, torch.where(ids == inside, -math.inf, 0.0).to(scores).expand(len(scores), -1))
+    return scores

@@ -23,13 +23,13 @@ def log_probabilities(
 
     source_ids, present = padded([output.source_ids for output in outputs])
     ids, written = padded(targets)
-    unpointable = source_ids.new_tensor(getattr(model.config, "unpointable_ids", []))
+    unpointable = source_ids.new_tensor(model.config.unpointable_ids)
     encoding = SourceEncoding(
         last_hidden_state=pad_sequence([output.encoder_states for output in outputs], batch_first=True),
         source_ids=source_ids,
         pointer_mask=present & ~torch.isin(source_ids, unpointable),
     )
     inputs = {"encoder_outputs": encoding, "attention_mask": present.long(), "decoder_input_ids": ids[:, :-1]}
-    logits = model(**inputs, use_cache=False).logits.float()
-    steps = logits.gather(-1, ids[:, 1:, None])[..., 0] - logits.logsumexp(-1)
+    logits = model(**inputs, use_cache=False).logits
+    steps = logits.gather(-1, ids[:, 1:, None])[..., 0]
     return steps.where(written[:, 1:], 0).sum(1).tolist()

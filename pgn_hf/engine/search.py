@@ -1,83 +1,140 @@
-"""Greedy and beam search, with stock `generate`'s results. Each reads from the device once a step."""
+"""The one search loop: greedy decoding, its drafts and beams, with stock `generate`'s results.
 
+A step reads from the device once. An export's runner has a loop of its own, since it runs without torch.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from ..modeling.beams import Beams
-from ..modeling.drafting import Drafter
-from .best import best
-from .rows import Rows
+from .drafts import Drafter
+from .rows import Choices, Rows
+
+_BLOCK = 128
+_DEAD = -1e9
 
 
-def greedy(rows: Rows, ends: list[int], max_length: int, drafters: list[Drafter] | None) -> list[list[int]]:
-    """Each source's ids. A row that is alone, from the start or as the last of its batch, drafts."""
-    written = rows.ids.tolist()
-    pointer: list[float] | None = None
+def search(rows: Rows, ends: list[int], config: GenerationConfig, drafters: Sequence[Drafter]) -> list[list[int]]:
+    """Each source's outputs, in a run. A row that is alone, from the start or as the last of its batch, drafts."""
+    strategy = BeamStrategy(rows, ends, config) if rows.beams > 1 else GreedyStrategy(rows, ends, config)
     while rows.sources:
         drafter = drafters[rows.sources[0]] if drafters and len(rows.sources) == 1 else None
-        draft = []
-        if drafter:
-            so_far = written[rows.sources[0]]
-            draft = drafter(so_far, pointer, first=len(so_far) == 1)[: drafter.room(len(so_far), max_length)]
-        logits = rows.read(draft)
-
+        draft = drafter.draft(rows.written[0], config.max_length) if drafter else []
+        scores = rows.read(draft)
         for step, guess in enumerate([*draft, None]):
-            _, tokens = best(rows.process(logits[:, step], step), 1)
-            if drafter and rows.pointers is not None:
-                ((token, *pointer),) = torch.cat([tokens.float(), rows.pointers[:, step].to(tokens.device)], 1).tolist()
-                chosen = [int(token)]
-            else:
-                chosen = tokens[:, 0].tolist()
-            choices = []
-            for row, (source, token) in enumerate(zip(rows.sources, chosen, strict=True)):
-                written[source].append(token)
-                choices.append([] if token in ends or len(written[source]) >= max_length else [(row, token)])
+            choices = strategy.choose(rows.process(scores[:, step], step), drafter)
             rows.advance(choices)
-            if not rows.sources or chosen[0] != guess:
+            if choices[0] != [(0, guess)]:
                 break
         if drafter:
             drafter.misses = 0 if step else drafter.misses + 1
             rows.steps.forget(len(draft) - step)
-        del logits
-    return written
+        del scores  # Or the next pass would hold two tensors as wide as the vocabulary.
+    return strategy.results()
 
 
-def beam_search(rows: Rows, ends: list[int], config: GenerationConfig) -> list[list[int]]:
-    """Each source's best `num_return_sequences`, in a run."""
-    beams, written = rows.beams, rows.ids.tolist()
-    searches = [Beams(config, len(ends), 1, [*start, *ends[:1]]) for start in written[::beams]]
-    while rows.sources:
-        live = [searches[source] for source in rows.sources]
-        scores = rows.read()[:, 0]
-        if rows.state is None:  # A copy head's are log-probabilities already.
-            scores = scores.log_softmax(-1)
-        scores, tokens = best(rows.process(scores), live[0].candidates)
-        totals = scores.new_tensor([search.totals for search in live])
-        sums, places = (scores + totals.view(-1, 1)).view(len(live), -1).topk(live[0].candidates)
-        found = _read(sums, places // scores.shape[1], tokens.view(len(live), -1).gather(1, places))
+class GreedyStrategy:
+    def __init__(self, rows: Rows, ends: list[int], config: GenerationConfig) -> None:
+        self.rows, self.ends, self.max_length = rows, ends, config.max_length
+        self.finished: dict[int, list[int]] = {}
 
-        length, choices, extended = rows.ids.shape[1], [], {}
-        for place, (search, (of_sums, of_beams, of_tokens)) in enumerate(zip(live, found, strict=True)):
-            pairs = [(place * beams + beam, token) for beam, token in zip(of_beams, of_tokens, strict=True)]
-            stops = [token in ends or length + 1 >= config.max_length for token in of_tokens]
-            ids = partial(_extended, written, pairs)
-            ranks = search.advance(of_sums, stops, length, ids)
-            choices.append([pairs[rank] for rank in ranks] if search.is_open else [])
-            extended[rows.sources[place]] = [ids(rank) for rank in ranks]
-        rows.advance(choices)
-        written = [ids for source in rows.sources for ids in extended[source]]
-    return [ids for search in searches for ids in search.results()]
+    def choose(self, scores: Tensor, drafter: Drafter | None) -> Choices:
+        """A drafter is told where the pointer was, in the same read from the device."""
+        rows, (_, tokens) = self.rows, best(scores, 1)
+        if drafter:
+            tokens = torch.cat([tokens.float(), rows.state.pointer[:, 0].to(tokens.device)], dim=1)
+        choices: Choices = []
+        for row, (source, (token, *pointer)) in enumerate(zip(rows.sources, tokens.tolist(), strict=True)):
+            if drafter:
+                token, drafter.pointer = int(token), pointer
+            if token in self.ends or len(rows.written[row]) + 1 >= self.max_length:
+                self.finished[source] = [*rows.written[row], token]
+            choices.append([] if source in self.finished else [(row, token)])
+        return choices
+
+    def results(self) -> list[list[int]]:
+        return [ids for _, ids in sorted(self.finished.items())]
 
 
-def _extended(written: list[list[int]], pairs: list[tuple[int, int]], rank: int) -> list[int]:
-    row, token = pairs[rank]
-    return [*written[row], token]
+class BeamStrategy:
+    def __init__(self, rows: Rows, ends: list[int], config: GenerationConfig) -> None:
+        self.rows, self.ends, self.max_length = rows, ends, config.max_length
+        self.of_source = [_Beams(config, [*start, *ends[:1]]) for start in rows.written[:: rows.beams]]
+        self.candidates = max(2, 1 + len(ends)) * rows.beams
+        """Enough that a full beam goes on, even if every row's best tokens are the end tokens."""
+
+    def choose(self, scores: Tensor, drafter: Drafter | None) -> Choices:
+        rows, live = self.rows, [self.of_source[source] for source in self.rows.sources]
+        scores, tokens = best(scores, self.candidates)
+        totals = scores.new_tensor([beams.totals for beams in live])
+        sums, places = (scores + totals.view(-1, 1)).view(len(live), -1).topk(self.candidates)
+        tokens = tokens.view(len(live), -1).gather(1, places)
+        # One copy from the device, with the bits of the floats among the integers.
+        read = torch.stack([sums.view(torch.int32), (places // scores.shape[1]).int(), tokens.int()]).cpu().numpy()
+        found = zip(live, read[0].view("float32").tolist(), read[1].tolist(), read[2].tolist(), strict=True)
+
+        length, choices = rows.ids.shape[1], []
+        for place, (beams, of_sums, of_beams, of_tokens) in enumerate(found):
+            pairs = [(place * rows.beams + beam, token) for beam, token in zip(of_beams, of_tokens, strict=True)]
+            stops = [token in self.ends or length + 1 >= self.max_length for token in of_tokens]
+            ranks = beams.advance(of_sums, stops, length, partial(self._extended, pairs))
+            choices.append([pairs[rank] for rank in ranks])
+        return choices
+
+    def results(self) -> list[list[int]]:
+        return [ids for beams in self.of_source for ids in beams.results()]
+
+    def _extended(self, pairs: list[tuple[int, int]], rank: int) -> list[int]:
+        row, token = pairs[rank]
+        return [*self.rows.written[row], token]
 
 
-def _read(sums: Tensor, beams: Tensor, tokens: Tensor) -> list[tuple[list[float], list[int], list[int]]]:
-    """One copy from the device, with the bits of the floats among the integers."""
-    read = torch.stack([sums.view(torch.int32), beams.int(), tokens.int()]).cpu().numpy()
-    return list(zip(read[0].view("float32").tolist(), read[1].tolist(), read[2].tolist(), strict=True))
+class _Beams:
+    """The bookkeeping of one source's beams, as the stock search does it. `empty` stands for no result."""
+
+    def __init__(self, config: GenerationConfig, empty: list[int]) -> None:
+        self.config, self.empty = config, empty
+        self.totals = [0.0] + [_DEAD] * (config.num_beams - 1)
+        self.finished: list[tuple[float, list[int]]] = []
+
+    def advance(self, sums: list[float], stops: list[bool], length: int, ids: Callable[[int], list[int]]) -> list[int]:
+        """Take the candidates of `length` written tokens, best first, and return the ranks of any that go on."""
+        config, beams = self.config, self.config.num_beams
+        for rank in range(beams):
+            if stops[rank] and (score := sums[rank] / length**config.length_penalty) > _DEAD:
+                self.finished = sorted([*self.finished, (score, ids(rank))], key=lambda each: -each[0])[:beams]
+
+        totals = [total + _DEAD * stop for total, stop in zip(sums, stops, strict=True)]
+        ranks = sorted(range(len(totals)), key=totals.__getitem__, reverse=True)[:beams]
+        self.totals = [totals[rank] for rank in ranks]
+
+        if config.early_stopping == "never" and config.length_penalty > 0:
+            length = config.max_length - 1
+        is_full = len(self.finished) == beams
+        has_hope = self.totals[0] / length**config.length_penalty > (self.finished[-1][0] if is_full else _DEAD)
+        return ranks if has_hope and not all(stops) and not (is_full and config.early_stopping is True) else []
+
+    def results(self) -> list[list[int]]:
+        found = [ids for _, ids in self.finished] + [self.empty] * self.config.num_beams
+        return found[: self.config.num_return_sequences]
+
+
+def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` over (rows, width). A CPU finds a maximum ten times as fast as its place, so blocks come first."""
+    rows, width = scores.shape
+    blocks = width // _BLOCK
+    if not scores.is_cpu or blocks < 4 * count:
+        return _top(scores, min(count, width))
+    _, chosen = _top(scores[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(2), count)
+    inside = torch.arange(_BLOCK, device="cpu").add(chosen[..., None], alpha=_BLOCK).flatten(1)
+    ids = torch.cat([inside, torch.arange(blocks * _BLOCK, width, device="cpu").expand(rows, -1)], dim=1)
+    values, places = _top(scores.gather(1, ids), count)
+    return values, ids.gather(1, places)
+
+
+def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    # Of equal scores `max` takes the first, as stock greedy decoding does.
+    return scores.max(1, keepdim=True) if count == 1 else scores.topk(count)

@@ -22,7 +22,6 @@ from ..engine.engine import Engine, Found, stock_search
 from ..engine.families import FAMILIES
 from ..engine.scores import log_probabilities
 from ..loading.languages import any_target_language, languages
-from ..modeling.backbones import backbone_config, sizes_of
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note, Tally, note
@@ -62,7 +61,7 @@ class Generator:
 
     def unreadable(self, text: str, name: str = "source", least_words: int = 0) -> list[Note]:
         """A note if most of the text is unknown to the model, and no training has taught it to copy such text."""
-        is_trained = self.model.config.max_target_length is not None or not getattr(self.model, "head_is_untrained", 1)
+        is_trained = self.model.config.max_target_length is not None or not self.model.head_is_untrained
         if is_trained or not is_mostly_unknown(self.tokenizer, text, least_words):
             return []
         fix = "Use a model that knows its language, or train this one on such texts."
@@ -128,7 +127,7 @@ class Generator:
         outputs: list[list[Output]] = [[] for _ in prompts]
         is_few = len(prompts) < 2
         lengths = [1] * len(prompts) if is_few else list(map(len, self._tokenize(prompts, settings)["input_ids"]))
-        sizes = sizes_of(backbone_config(self.model))
+        sizes = self.model.sizes
         limits = self.device, settings.batch_size, sizes.layers * sizes.state_width
         for rows, written in in_batches(run, lengths, settings.generation, *limits):
             for number, output in enumerate(written):
@@ -179,7 +178,7 @@ class Generator:
         job = model, batch["input_ids"].to(self.device), batch["attention_mask"].to(self.device), generation, processor
         if not settings.tuned:
             return stock_search(*job)
-        keeps_attention = settings.align and backbone_config(model).model_type in FAMILIES
+        keeps_attention = settings.align and model.config.backbone_config.model_type in FAMILIES
         heads = alignment_heads(model, self.tokenizer) if keeps_attention else ()
         return self._engine.search(*job, settings.int8, heads)
 

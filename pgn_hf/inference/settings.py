@@ -10,14 +10,11 @@ from transformers import PreTrainedModel
 from ..alignment.letters import check_language
 from ..constraints import options as constraints
 from ..constraints.protocol import Rule
-from ..engine.products import check_int8
+from ..engine.packing import check_int8
 from ..loading.languages import forced_language, languages, tagged_prefix
-from ..loading.models import has_head
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.prompt import Prompt
-
-_OF_THE_HEAD = ("force_p_gen", "coverage_penalty", "limit_slot_repeats", "trace")
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ def resolve(
 ) -> Settings:
     """A later layer of arguments wins. Those that neither we nor a task know are `generate`'s."""
     own = {"prefix": model.config.prefix, "max_source_length": model.config.max_source_length}
-    own["restore"] = has_head(model.config)  # A bare backbone is the baseline, which copies in no way unless asked.
+    own["restore"] = not model.config.no_copy  # A bare backbone is the baseline, which copies in no way unless asked.
     others: dict[str, Any] = {}
     generation = _tokenizers_language(settings_of(model, {}), tokenizer)
     for layer in map(dict, layers):
@@ -81,10 +78,6 @@ def resolve(
             language = forced_language(tokenizer) if "tgt_lang" in given else {}
         generation = generation.overridden(language | layer)
 
-    if not has_head(model.config):
-        asked = {**generation.given, "trace": own.get("trace") or None}
-        if name := next((name for name in _OF_THE_HEAD if asked.get(name) is not None), None):
-            raise ValueError(f"This model has no copy head. Leave out `{name}`.")
     if not (isinstance(beams := generation.given.get("num_beams", 1), Integral) and int(beams) > 0):
         raise ValueError(f"num_beams is {beams!r}, but must be a whole number, 1 or more.")
     if generation["stop_strings"]:

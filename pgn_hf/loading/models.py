@@ -6,17 +6,22 @@ from typing import Any
 
 from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
+from ..modeling.configuration_pointer_generator import BARE_SETTINGS, PointerGeneratorConfig
+from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
+from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
-from .wrap import add_copy_head, load_backbone, load_config, set_default_length, source_limit
+from .wrap import add_copy_head, load_backbone, load_config
 
 Pair = tuple[PreTrainedModel, PointerGeneratorTokenizer]
-_TEXT_SETTINGS = ("prefix", "max_source_length", "max_target_length")
+_CLASSES: dict[str, Any] = {
+    "pointer-generator": PointerGeneratorForConditionalGeneration,
+    "lstm-seq2seq": LstmSeq2SeqForConditionalGeneration,
+}
 
 
 def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any) -> Pair:
-    """`settings` override the config's. With `no_copy`, the model is the bare backbone."""
+    """`settings` override the config's. With `no_copy`, the model's gate is fixed at 1."""
     if not has_head(load_config(name)):
         backbone = load_backbone(name)
         tokenizer = load_tokenizer(name, trust_remote_code=False)
@@ -40,25 +45,30 @@ def _warn_if_decoding_is_missing(name: str | os.PathLike[str]) -> None:
 
 
 def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy: bool = False, **settings: Any) -> Pair:
-    """Wrap a stock model, unless it is to stay bare, and check any other against its tokenizer."""
+    """Give a model without a head one, and check any other against its tokenizer."""
     check_generation_config(model.name_or_path)
-    if has_head(model.config):
-        check_pair(model.config, tokenizer)
-        return model, tokenizer
-    stays_bare = no_copy or getattr(model.config, "no_copy", False)
-    return (without_copy_head if stays_bare else add_copy_head)(model, tokenizer, **settings)
+    model = _with_our_classes(model)
+    if not has_head(model.config):
+        stays_bare = no_copy or getattr(model.config, "no_copy", False)
+        return (without_copy_head if stays_bare else add_copy_head)(model, tokenizer, **settings)
+    check_pair(model.config, tokenizer)
+    return model, tokenizer
 
 
 def without_copy_head(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> Pair:
-    """Mark a backbone as one to leave bare, and give it a tokenizer with no slots."""
-    model.config.no_copy = True
-    plain = getattr(tokenizer, "backbone_tokenizer", tokenizer)
-    defaults = {"prefix": "", "max_source_length": source_limit(model, plain)}
-    for key in _TEXT_SETTINGS:
-        setattr(model.config, key, settings.get(key, getattr(model.config, key, None) or defaults.get(key)))
-    set_default_length(model)
-    width = max(model.config.get_text_config(decoder=True).vocab_size, len(plain))
-    return model, PointerGeneratorTokenizer(plain, width, max_oovs=0, split_oovs=settings.get("split_oovs", False))
+    """Wrap a backbone so that it writes just what it would by itself: no slots, and a gate that is fixed at 1."""
+    stored = {name: value for name in BARE_SETTINGS if (value := getattr(model.config, name, None))}
+    return add_copy_head(model, tokenizer, **stored | settings | {"no_copy": True, "max_oovs": 0, "share_unk": False})
+
+
+def _with_our_classes(model: PreTrainedModel) -> PreTrainedModel:
+    """A model that was loaded before pgn_hf was imported runs its checkpoint's code, which may be any release's."""
+    ours = _CLASSES.get(model.config.model_type)
+    if ours is None or isinstance(model.config, ours.config_class):
+        return model
+    config, weights = ours.config_class.from_dict(model.config.to_dict()), model.state_dict()
+    rebuilt = ours.from_pretrained(None, config=config, state_dict=weights, generation_config=model.generation_config)
+    return rebuilt.to(model.device, model.dtype)
 
 
 def has_head(config: Any) -> bool:
@@ -66,7 +76,10 @@ def has_head(config: Any) -> bool:
     return config.model_type == PointerGeneratorConfig.model_type
 
 
-def check_pair(config: PointerGeneratorConfig, tokenizer: PreTrainedTokenizerBase) -> None:
+def check_pair(config: Any, tokenizer: PreTrainedTokenizerBase) -> None:
+    """A stock model records nothing of its tokenizer."""
+    if not has_head(config):
+        return
     fix = "Use the tokenizer that was saved with this model."
     if not hasattr(tokenizer, "first_oov_id"):
         raise ValueError(f"This model needs a PointerGeneratorTokenizer, and got a {type(tokenizer).__name__}. {fix}")

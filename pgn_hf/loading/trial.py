@@ -30,7 +30,7 @@ def check_reading(backbone: PreTrainedModel, token_id: int) -> None:
     parts = [
         ("encoder's states", encoded, (1, _SOURCE, sizes.encoder_width)),
         ("decoder's states", decoded.states, (1, _TARGET, sizes.state_width)),
-        ("logits", architecture.log_vocab(backbone, decoded), (1, _TARGET, sizes.vocab)),
+        ("logits", architecture.logits(backbone, decoded), (1, _TARGET, sizes.vocab)),
         *(
             (f"cross-attention weights of layer {layer}", weights, (1, sizes.heads, _TARGET, _SOURCE))
             for layer, weights in enumerate(decoded.attentions)

@@ -90,7 +90,7 @@ class Architecture:
     beams_share_source = False
     can_take_steps_back = False
     can_recompute_layers = True
-    has_own_beams = False
+    has_cheap_steps = False
     head_defaults = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
 
     def set_attention(self, backbone: PreTrainedModel) -> None:
@@ -141,9 +141,9 @@ class Architecture:
         shifted = F.pad(labels[:, :-1], (1, 0), value=backbone.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == -100, backbone.config.pad_token_id)
 
-    def log_vocab(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
+    def logits(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
         assert decoded.logits is not None
-        return decoded.logits.log_softmax(-1, dtype=torch.float32)
+        return decoded.logits
 
 
 def _router_loss(backbone: PreTrainedModel, output: Any) -> Tensor | None:
@@ -192,7 +192,7 @@ class TappedArchitecture(Architecture):
     can_take_steps_back: bool = True
     positions_skip_padding: bool = False
     can_recompute_layers: bool = True
-    has_own_beams: bool = False
+    has_cheap_steps: bool = False
     head_defaults: Any = Architecture.head_defaults
 
     attention = ATTENTION_NAME
@@ -204,18 +204,11 @@ class TappedArchitecture(Architecture):
     def decode(self, backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
         return self.run(backbone, layers, **inputs)
 
-    def log_vocab(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
+    def logits(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
         if decoded.logits is not None:
-            return super().log_vocab(backbone, decoded)
-        layer = backbone.get_output_embeddings()
-        logits = layer(decoded.states * self.state_scale(backbone.config))
-        if (bias := self.logit_bias(backbone)) is not None:
-            logits = logits + bias.to(logits.device)[0]
-        if torch.is_grad_enabled() or torch.compiler.is_compiling() or layer._forward_hooks:
-            return logits.log_softmax(-1, dtype=torch.float32)
-        # Nobody else holds the logits, and the fresh pages of a second tensor this wide cost more than the softmax.
-        logits = logits.float()
-        return torch.log_softmax(logits, -1, out=logits)
+            return decoded.logits
+        logits = backbone.get_output_embeddings()(decoded.states * self.state_scale(backbone.config))
+        return logits if (bias := self.logit_bias(backbone)) is None else logits + bias.to(logits.device)[0]
 
     def output_terms(self, backbone: PreTrainedModel, states: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """The input, weight and bias that give the logits, where the output layer is a plain `Linear`."""

@@ -98,7 +98,7 @@ ARCHITECTURES: dict[str, Architecture] = {
         reads_extended_ids=True,
         can_take_steps_back=False,
         can_recompute_layers=False,
-        has_own_beams=True,
+        has_cheap_steps=True,
         learning_rate=1e-3,
         head_defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
     ),

@@ -9,6 +9,8 @@ from .backbones import REGISTERED, architecture_of, read_backbone_config, sizes_
 from .copy_math import P_GEN_MARGIN
 from .format_version import FORMAT_VERSION, check_format_version
 
+BARE_SETTINGS = ("no_copy", "prefix", "max_source_length", "max_target_length")
+"""What a checkpoint without a head keeps in its backbone's config."""
 _UNSET: Any = None
 
 
@@ -32,6 +34,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
         gate_gain, mix_gain: Constant factors on the gate's and the heads' logits.
         prefix: What the pipeline and the command put before each source.
         max_source_length, max_target_length: Where the pipeline and the command cut text, in tokens.
+        no_copy: Fix the gate at 1, so that the model is its bare backbone, and is saved as that.
     """
 
     model_type = "pointer-generator"
@@ -63,6 +66,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
     prefix: str = ""
     max_source_length: int | None = None
     max_target_length: int | None = None
+    no_copy: bool = False
     format_version: int = FORMAT_VERSION
     is_encoder_decoder: bool = True
 
@@ -109,6 +113,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
             "first_oov_id": (self.first_oov_id >= sizes.vocab, f"at least the backbone's {sizes.vocab} tokens"),
             "prefix": (isinstance(self.prefix, str), "a string"),
             "max_oovs": (self.max_oovs >= 0, "0 or more"),
+            "no_copy": (not (self.no_copy and self.max_oovs), "False, unless max_oovs is 0"),
             "unk_token_id": (self.unk_token_id in range(sizes.vocab), "the id of the tokenizer's unknown token"),
             "share_threshold": (0 <= self.share_threshold <= 1, "from 0 to 1"),
             "coverage_weight": (self.coverage_weight >= 0, "0 or more"),

@@ -22,6 +22,8 @@ class DecodingState:
     sources: int
     force_p_gen: float | None = None
     bans: Bans | None = None
+    keeps_logits: bool = False
+    """Whether the backbone's logits pass unnormalised, which only a gate that is fixed at 1 allows."""
     memo: dict[str, Tensor] = field(default_factory=dict)
     source_ids: Tensor = field(init=False)
     pointer: Tensor = field(init=False)

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin, LogitNormalization, LogitsProcessorList, PreTrainedConfig
@@ -10,9 +11,7 @@ from transformers.masking_utils import create_masks_for_generate
 
 from .bans import bans_of
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
-from .drafting import drafting_options
 from .generation_settings import HEAD_SETTINGS, GenerationSettings, keep_savable, settings_of
-from .lstm_beams import beam_options
 from .placement import values_of
 
 _POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[4:-1]
@@ -20,6 +19,9 @@ _POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[4:-1]
 
 
 class PointerGenerationMixin(GenerationMixin):
+    faster_search: ClassVar[Callable[..., Any] | None] = None
+    """From the model, the source's ids and the settings to a `custom_generate`, or None. pgn_hf registers its own."""
+
     def generate(
         self,
         inputs: Tensor | None = None,
@@ -36,7 +38,7 @@ class PointerGenerationMixin(GenerationMixin):
             limit_slot_repeats: Write a slot at most once more than the source has it. By default, until the gate's
                 weights have been trained.
             num_draft_tokens: In greedy decoding, guess up to this many tokens from the source and check them in one
-                pass. The output is the same. Where that can't be done, the setting is ignored.
+                pass. The output is the same. Where that can't be done, as without pgn_hf, the setting is ignored.
         """
         kwargs |= dict(zip(_POSITIONAL, args, strict=False))
         for unread in ("source_oovs", "token_type_ids", "labels"):
@@ -45,6 +47,9 @@ class PointerGenerationMixin(GenerationMixin):
         for name in "assistant_model", "assistant_early_exit":
             if settings[name] is not None:
                 raise ValueError(f"A copy head can't take {name}. To draft from the source, pass num_draft_tokens.")
+        for name in ("force_p_gen", "coverage_penalty", "limit_slot_repeats") if self.config.no_copy else ():
+            if settings[name] is not None:
+                raise ValueError(f"This model has no copy head. Leave out `{name}`.")
         # The caller's config speaks for itself, but can't switch a stored length off.
         passed = (name for name, value in settings.given.items() if name in kwargs or value is None)
         kwargs = {name: settings[name] for name in passed if name not in ("generation_config", *HEAD_SETTINGS)}
@@ -57,8 +62,11 @@ class PointerGenerationMixin(GenerationMixin):
         if source_ids is None:
             raise ValueError("Copying needs the source's ids. Pass input_ids, or the output of model.get_encoder().")
 
-        bans = bans_of(settings, self.sizes.vocab, self.config.unk_token_id)
-        state = DecodingState(len(source_ids), settings["force_p_gen"], bans)
+        if self.config.no_copy:  # Outside beam search, a bare backbone's `repetition_penalty` scales its raw logits.
+            state = DecodingState(len(source_ids), keeps_logits=(settings["num_beams"] or 1) == 1)
+        else:
+            bans = bans_of(settings, self.sizes.vocab, self.config.unk_token_id)
+            state = DecodingState(len(source_ids), settings["force_p_gen"], bans)
         processors = LogitsProcessorList([DeadSlotLogitsProcessor(state, self.sizes.vocab)])
         if (source_ids >= self.config.first_oov_id).any() and self._limits_slot_repeats(settings):
             processors.append(SlotLoopLogitsProcessor(state, self.config.first_oov_id))
@@ -68,7 +76,8 @@ class PointerGenerationMixin(GenerationMixin):
                 processors.append(LogitNormalization())
                 kwargs["renormalize_logits"] = False
             processors.append(CoveragePenaltyLogitsProcessor(state, penalty))
-        kwargs |= drafting_options(self, source_ids, settings) or beam_options(self, settings)
+        if settings["custom_generate"] is None and (search_for := type(self).faster_search):
+            kwargs["custom_generate"] = search_for(self, source_ids, settings)
         return super().generate(inputs, generation_config, processors, decoding_state=state, **kwargs)
 
     def create_masks_for_generate(self, config: PreTrainedConfig, **inputs: Any) -> Any:

@@ -9,10 +9,10 @@ from transformers import Cache, PreTrainedModel
 from transformers.modeling_outputs import Seq2SeqLMOutput
 from transformers.utils import can_return_tuple
 
-from .architecture import Architecture, TappedArchitecture
+from .architecture import Architecture, Decoded, TappedArchitecture
 from .backbones import architecture_of, build_backbone, embeddable
 from .chunked_loss import can_chunk, chunked_loss
-from .configuration_pointer_generator import PointerGeneratorConfig
+from .configuration_pointer_generator import BARE_SETTINGS, PointerGeneratorConfig
 from .copy_head import CopyHead
 from .copy_math import Sharing, coverage_loss, forced_gate, gold_log_probs, gold_routes, log_mixture
 from .decoding import DecodingState, check_target_length
@@ -95,6 +95,18 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             finish_placement(model)
         return (model, info) if output_loading_info else model
 
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.config.no_copy:
+            return super().save_pretrained(*args, **kwargs)
+        return self.bare_backbone().save_pretrained(*args, **kwargs | {"state_dict": None})
+
+    def bare_backbone(self) -> PreTrainedModel:
+        """The backbone of a `no_copy` model, with the settings that its checkpoint keeps."""
+        backbone = self.backbone
+        backbone.config.update({name: getattr(self.config, name) for name in BARE_SETTINGS})
+        backbone.generation_config, backbone._keys_to_ignore_on_save = self.generation_config, set()
+        return backbone
+
     def get_encoder(self, modality: str | None = None) -> SourceEncoder:
         return SourceEncoder(self)
 
@@ -173,11 +185,9 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
                 "output_router_logits": True,
                 "labels": self.backbone_ids(labels),
             }
-        beams = 1
-        if decoding_state is not None:
-            force_p_gen = decoding_state.force_p_gen
-            if self.architecture.beams_share_source and (cache is None or not cache.is_compileable):
-                beams = source_ids.shape[0] // decoding_state.sources
+        state = decoding_state or DecodingState(len(source_ids), force_p_gen)
+        shares_source = self.architecture.beams_share_source and (cache is None or not cache.is_compileable)
+        beams = len(source_ids) // state.sources if shares_source and decoding_state else 1
         decoded = self.architecture.decode(
             self.backbone,
             config.pointer_layers,
@@ -190,27 +200,25 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             use_cache=labels is None and not self.training if use_cache is None else use_cache,
             **extras,
         )
-        memo = None if decoding_state is None else decoding_state.memo
         p_gen, pointer = self.copy_head(
-            decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"], memo
+            decoded.states, decoded.attentions, encoder_states[::beams], encoder_outputs["pointer_mask"], state.memo
         )
         # Under a device map, each part leaves its result where it ran.
-        p_gen, pointer = p_gen.to(source_ids.device), pointer.to(source_ids.device)
-        p_gen = forced_gate(p_gen, force_p_gen)
-        if decoding_state is not None:
-            decoding_state.source_ids, decoding_state.pointer = source_ids, pointer
+        p_gen, pointer = forced_gate(p_gen.to(source_ids.device), self._gate(state)), pointer.to(source_ids.device)
+        state.source_ids, state.pointer = source_ids, pointer
 
         wants_logits = labels is None or return_logits or not self.training
         log_vocab = None
         if wants_logits or decoded.logits is not None or not can_chunk(self.get_output_embeddings()):
-            log_vocab = self.architecture.log_vocab(self.backbone, decoded).to(source_ids.device)
-        sharing = self.sharing
+            log_vocab = self._log_vocab(decoded, state).to(source_ids.device)
         loss = coverage = mixture = None
         if labels is not None:
             labels = labels.to(source_ids.device)
             scored = labels != -100
             share = scored / (scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch)
-            routes = gold_routes(p_gen, pointer, source_ids, labels, self.sizes.vocab, config.unk_token_id, sharing)
+            routes = gold_routes(
+                p_gen, pointer, source_ids, labels, self.sizes.vocab, config.unk_token_id, self.sharing
+            )
             if log_vocab is None:
                 assert isinstance(self.architecture, TappedArchitecture)  # Any other has given its logits.
                 loss = chunked_loss(*self.architecture.output_terms(self.backbone, decoded.states), routes, share)
@@ -222,11 +230,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             if decoded.router_loss is not None:
                 loss = loss + decoded.router_loss.to(loss.device) * share.sum()
         if wants_logits and log_vocab is not None:
-            exact = force_p_gen is not None
-            log_kept = None
-            if decoding_state is not None and decoding_state.bans is not None:
-                log_kept = decoding_state.bans.log_kept(log_vocab, lengths)
-            mixture = log_mixture(log_vocab, p_gen, pointer, source_ids, config.vocab_size, sharing, exact, log_kept)
+            mixture = self.mix(log_vocab, p_gen, pointer, source_ids, lengths, state)
 
         return PointerGeneratorOutput(
             loss=loss,
@@ -242,6 +246,36 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
             pointer=pointer,
             coverage_loss=coverage,
         )
+
+    def mix(
+        self,
+        log_vocab: Tensor,
+        p_gen: Tensor,
+        pointer: Tensor,
+        source_ids: Tensor,
+        lengths: Tensor,
+        state: DecodingState,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """`log_mixture`, under the model's and the call's settings. `lengths` (target,) counts each step's ids."""
+        gate, width = self._gate(state), self.config.vocab_size
+        log_kept = None if state.bans is None else state.bans.log_kept(log_vocab, lengths)
+        p_gen, exact = forced_gate(p_gen, gate), gate is not None
+        return log_mixture(log_vocab, p_gen, pointer, source_ids, width, self.sharing, exact, log_kept, out)
+
+    def _gate(self, state: DecodingState) -> float | None:
+        return 1.0 if self.config.no_copy else state.force_p_gen
+
+    def _log_vocab(self, decoded: Decoded, state: DecodingState) -> Tensor:
+        logits = self.architecture.logits(self.backbone, decoded)
+        if state.keeps_logits:
+            return logits.float()
+        is_shared = decoded.logits is not None or self.get_output_embeddings()._forward_hooks
+        if torch.is_grad_enabled() or torch.compiler.is_compiling() or is_shared:
+            return logits.log_softmax(-1, dtype=torch.float32)
+        # Nobody else holds the logits, and the fresh pages of a second tensor this wide cost more than the softmax.
+        logits = logits.float()
+        return torch.log_softmax(logits, -1, out=logits)
 
     def _check_target(self, decoder_input_ids: Tensor, cache: Cache | None, labels: Tensor | None) -> None:
         if (limit := self.sizes.target_positions) is not None:

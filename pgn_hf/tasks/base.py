@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..alignment.explanation import Example
-from ..engine.products import check_int8
+from ..engine.packing import check_int8
 from ..inference.generator import Generator, OnBatch
 from ..inference.settings import Settings
-from ..loading.models import has_head, prepare
+from ..loading.models import prepare
 from ..notes import Tally
 
 MAX_CHARACTERS = 1_000_000
@@ -79,7 +79,7 @@ class TaskPipeline(Pipeline):
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
         """Save the parts alone. A recorded custom pipeline would make `pipeline` ask everyone to trust remote code."""
         self.model.save_pretrained(save_directory, **kwargs)
-        tokenizer = self.tokenizer if has_head(self.model.config) else self.tokenizer.backbone_tokenizer
+        tokenizer = self.tokenizer.backbone_tokenizer if self.model.config.no_copy else self.tokenizer
         tokenizer.save_pretrained(save_directory)
 
     def _results(self, texts: Iterator[Any], settings: Settings, on_batch: OnBatch) -> Iterator[Any]:

@@ -7,7 +7,6 @@ from typing import Any
 from ..alignment.explanation import Example
 from ..inference.generator import OnBatch
 from ..inference.settings import Settings
-from ..loading.models import has_head
 from ..output import Output
 from .base import Result, TaskPipeline
 
@@ -23,7 +22,7 @@ class PointerGeneratorPipeline(TaskPipeline):
             yield results if settings.sequences > 1 else results[0]
 
     def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
-        settings = replace(settings, trace=has_head(self.model.config), align=True)
+        settings = replace(settings, trace=not self.model.config.no_copy, align=True)
         for outputs in self.generator.write(map(settings.prompt, texts), settings, on_batch):
             yield [
                 Example(each.alignment, each.trace, each.notes, each.read if each.has_note("source_cut") else None)

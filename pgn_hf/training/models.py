@@ -27,14 +27,14 @@ def starting_model(
         model, tokenizer = prepare(model, tokenizer, no_copy=run.no_copy, **settings)
     else:
         model, tokenizer = load(run.model, no_copy=run.no_copy, **settings)
-    if not has_head(model.config):
+    if model.config.no_copy:
         if run.coverage_weight or run.split_oovs:
             raise ValueError(f"{run.model} was trained with `no_copy`. Drop `coverage_weight` and `split_oovs`.")
         if run.swap_share:
             raise ValueError("`swap_share` needs the copy head, which a `no_copy` model lacks. Drop it.")
+        model = model.bare_backbone()
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
         model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
-        model._keys_to_ignore_on_save = set()  # Marian's positions, which train.
     elif run.coverage_weight:
         set_coverage(model.config, run.coverage_weight)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)

@@ -202,10 +202,9 @@ def test_each_sequence_of_each_text_has_its_own_trace():
             assert not step["text"] or source[slice(*step["source_span"])] == step["text"]
 
 
-def test_a_model_with_no_head_has_nothing_to_trace():
+def test_a_model_with_no_head_copies_nothing():
     pipe = pipeline(*without_copy_head(tiny.backbone(), tiny.unigram_tokenizer()))
-    with pytest.raises(ValueError, match=r"no copy head\. Leave out `trace`"):
-        pipe("a cat", trace=True)
+    assert {(step["p_gen"], step["copy_share"]) for step in pipe("a cat", trace=True)[0]["trace"]} == {(1, 0)}
 
 
 @pytest.mark.parametrize("flags", [["--json", "--trace"], ["--trace"]])

@@ -1,14 +1,14 @@
 import pytest
 
-from pgn_hf.engine import best, lean_cache, lean_stacks, products
+from pgn_hf.engine import cache, packing, search, stacks
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _tiny_counts():
     """So that tiny models take the ways of large ones."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(products, "MIN_ELEMENTS", 1)
-        patch.setattr(best, "_BLOCK", 3)
-        patch.setattr(lean_cache, "_SPARE_POSITIONS", 1)
-        patch.setattr(lean_stacks, "_TOKENS_AT_ONCE", 12)
+        patch.setattr(packing, "MIN_ELEMENTS", 1)
+        patch.setattr(search, "_BLOCK", 3)
+        patch.setattr(cache, "_SPARE_POSITIONS", 1)
+        patch.setattr(stacks, "_TOKENS_AT_ONCE", 12)
         yield

@@ -10,8 +10,8 @@ from transformers import GenerationConfig
 from pgn_hf.cli import main
 from pgn_hf.engine import batches, onednn
 from pgn_hf.engine.batches import expected_length, in_batches
-from pgn_hf.engine.engine import DRAFT_TOKENS
-from pgn_hf.engine.lean_cache import LeanCache
+from pgn_hf.engine.cache import KeyValueCache
+from pgn_hf.engine.drafts import DRAFT_TOKENS
 from pgn_hf.loading.models import load, without_copy_head
 from pgn_hf.modeling.generation_settings import GenerationSettings
 from pgn_hf.tasks.generation import PointerGeneratorPipeline
@@ -69,14 +69,14 @@ def test_another_error_is_not_tried_again():
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The sources and the steps of each pass of a lean decoder."""
-    seen, extend = [], LeanCache.extend
+    """The sources and the steps of each pass of a fast decoder."""
+    seen, extend = [], KeyValueCache.extend
 
     def record(self, steps, bias):
         seen.append((self.sources, steps))
         return extend(self, steps, bias)
 
-    monkeypatch.setattr(LeanCache, "extend", record)
+    monkeypatch.setattr(KeyValueCache, "extend", record)
     return seen
 
 

@@ -13,12 +13,12 @@ from torch.overrides import TorchFunctionMode
 
 from pgn_hf import add_copy_head
 from pgn_hf.constraints.verbatim import VerbatimLogitsProcessor
-from pgn_hf.engine import engine, lean_steps
-from pgn_hf.engine.best import best
+from pgn_hf.engine import engine
+from pgn_hf.engine.cache import KeyValueCache, Tables
 from pgn_hf.engine.families import FAMILIES
-from pgn_hf.engine.lean_cache import LeanCache, Tables
-from pgn_hf.engine.lean_steps import LeanSteps, can_be_lean
-from pgn_hf.engine.stock_steps import StockSteps
+from pgn_hf.engine.search import best
+from pgn_hf.engine.steps import MAX_BEAMS, FastSteps, StockSteps, fits_fast_stacks
+from pgn_hf.loading.models import without_copy_head
 from pgn_hf.modeling.generation_settings import settings_of
 
 KINDS = [*tiny.MODEL_TYPES, "lstm"]
@@ -65,6 +65,8 @@ def pair(kind, head=True):
         model.copy_head.mix.data.normal_(std=0.003)
         model.copy_head.gate_weight.data.normal_(std=0.02)
         model.copy_head.gate_bias.data.fill_(0.1)
+    else:
+        model, tokenizer = without_copy_head(model, tokenizer)
     model.generation_config.encoder_no_repeat_ngram_size = None
     return model.eval(), tokenizer
 
@@ -89,6 +91,18 @@ def test_any_search_is_the_stock_one(kind, data, sources, head, beams):
     assert_as_stock(model, rows, **options)
 
 
+@pytest.mark.parametrize("kind", [*KINDS, "led"])
+@pytest.mark.parametrize("options", [{}, {"num_beams": 3}, {"do_sample": True}], ids=str)
+def test_without_copying_the_output_is_the_bare_backbones(kind, options):
+    model, tokenizer = pair(kind, head=False)
+    rows = tokenizer.backbone_tokenizer(tiny.SOURCES, padding=True, return_tensors="pt", return_token_type_ids=False)
+    options = options | {"max_new_tokens": 8, "min_new_tokens": 2, "repetition_penalty": 3.0, "suppress_tokens": [0]}
+    torch.manual_seed(0)
+    expected = model.bare_backbone().generate(**rows, **options).tolist()
+    found = assert_as_stock(model, rows, **options)
+    assert found == [padded[: len(ids)] for ids, padded in zip(found, expected, strict=True)]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_step_has_the_stock_scores_while_sources_leave(kind, monkeypatch):
     model, tokenizer = pair(kind)
@@ -106,7 +120,7 @@ def test_each_step_has_the_stock_scores_while_sources_leave(kind, monkeypatch):
     for beams in 1, 2:
         searched(model, rows, num_beams=beams, max_new_tokens=9, **{"early_stopping": True} if beams > 1 else {})
     assert len({len(sources) for sources, _, _ in steps}) >= 3
-    assert can_be_lean(model, 1) == (kind in FAMILIES)
+    assert fits_fast_stacks(model, 1) == (kind in FAMILIES)
     monkeypatch.undo()
     for sources, ids, scores in steps[1::2]:
         inputs = {name: rows[name][sources] for name in ("input_ids", "attention_mask")}
@@ -181,11 +195,11 @@ def test_what_the_search_does_not_know_goes_to_generate(options):
 
 def test_many_beams_and_half_precision_use_the_stock_layers():
     model, tokenizer = tiny.wrapped()
-    assert not can_be_lean(model, lean_steps.MAX_BEAMS + 1)
-    assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_beams=lean_steps.MAX_BEAMS + 1)
+    assert not fits_fast_stacks(model, MAX_BEAMS + 1)
+    assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_beams=MAX_BEAMS + 1)
     with torch.autocast("cpu"):
-        assert not can_be_lean(model, 1)
-    assert not can_be_lean(model.bfloat16(), 1)
+        assert not fits_fast_stacks(model, 1)
+    assert not fits_fast_stacks(model.bfloat16(), 1)
     assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_draft_tokens=0)
 
 
@@ -193,10 +207,8 @@ def test_a_target_past_the_backbones_positions_is_refused():
     model, tokenizer = pair("bart")
     with pytest.raises(ValueError, match="writes at most 64"):
         searched(model, tiny.batch(tokenizer, ["a dog"]), max_new_tokens=70, suppress_tokens=[1])
-    with pytest.raises(ValueError, match="reached 71 tokens, and this backbone has 64 positions"):
-        searched(pair("bart", False)[0], tiny.batch(tokenizer, ["a " * 70]))
-    # This one's table grows.
-    assert_as_stock(pair("m2m_100", False)[0], tiny.batch(tokenizer, ["a dog"]), max_new_tokens=70, min_new_tokens=70)
+    with pytest.raises(ValueError, match="has 71 tokens, and this backbone reads at most 64"):
+        searched(model, tiny.batch(tokenizer, ["a " * 70]))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
@@ -215,7 +227,7 @@ def test_torchs_default_dtype_changes_nothing(dtype):
 def test_a_finished_row_leaves_at_once(kind, monkeypatch):
     model, tokenizer = pair(kind)
     rows, fed = tiny.batch(tokenizer), []
-    ends, steps = uneven_ends(model, rows), LeanSteps if kind == "t5" else StockSteps
+    ends, steps = uneven_ends(model, rows), FastSteps if kind == "t5" else StockSteps
     call = steps.__call__
     monkeypatch.setattr(steps, "__call__", lambda self, ids: fed.append(ids.numel()) or call(self, ids))
     found = searched(model, rows, max_new_tokens=9, eos_token_id=ends, no_repeat_ngram_size=1, num_draft_tokens=0)
@@ -230,15 +242,15 @@ def test_the_search_keeps_the_attention_that_a_pass_over_its_output_gives(kind, 
     rows, heads = tiny.batch(tokenizer), [[0, 1], [2, 0]]
     asked = settings_of(model, {"max_new_tokens": 9, "eos_token_id": uneven_ends(model, rows)} | options)
     found = engine.Engine().search(model, rows["input_ids"], rows["attention_mask"], asked, heads=heads)
-    for number, (ids, looks) in enumerate(zip(found.sequences, found.looks, strict=True)):
-        inputs = {name: rows[name][[number * 3 // len(found.looks)]] for name in ("input_ids", "attention_mask")}
+    for number, (ids, weights) in enumerate(zip(found.sequences, found.attention, strict=True)):
+        inputs = {name: rows[name][[number * 3 // len(found.attention)]] for name in ("input_ids", "attention_mask")}
         layers = model(**inputs, decoder_input_ids=torch.tensor([ids[:-1]]), output_attentions=True).cross_attentions
         expected = sum(layers[layer][0, head] for layer, head in heads) / 2
-        torch.testing.assert_close(torch.from_numpy(looks), expected, atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(torch.from_numpy(weights), expected, atol=1e-4, rtol=1e-3)
 
 
 def test_reordering_beams_copies_no_keys():
-    cache = LeanCache(Tables.within(torch.zeros(2, 1, 12), 1, 1, 4, 3), torch.ones(1, 3), beams=2, scale=1)
+    cache = KeyValueCache(Tables.within(torch.zeros(2, 1, 12), 1, 1, 4, 3), torch.ones(1, 3), beams=2, scale=1)
     cache.extend(1, None)
     cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[10.0], [20.0]]).repeat(1, 4))
     before = [(table, table._version) for table in cache.own]

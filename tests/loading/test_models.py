@@ -131,8 +131,13 @@ def test_bad_arguments_are_named(folder, tmp_path):
 def test_a_no_copy_checkpoint_stays_bare(tmp_path):
     save(tmp_path / "stock", tiny.backbone(), tiny.unigram_tokenizer())
     model, tokenizer = load(tmp_path / "stock", no_copy=True, prefix="copy: ")
-    model, tokenizer = load(save(tmp_path / "bare", model, tokenizer.backbone_tokenizer))
-    assert type(model) is transformers.T5ForConditionalGeneration
+    pipeline("pointer-generator", model, tokenizer=tokenizer).save_pretrained(tmp_path / "bare")
+    assert type(AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "bare")) is transformers.T5ForConditionalGeneration
+    assert not isinstance(AutoTokenizer.from_pretrained(tmp_path / "bare"), PointerGeneratorTokenizer)
+    model, tokenizer = load(tmp_path / "bare")
+    assert (model(**tiny.batch(tokenizer, targets=tiny.TARGETS)).p_gen == 1).all()
+    with pytest.raises(ValueError, match=r"no copy head\. Leave out `force_p_gen`"):
+        model.generate(**tiny.batch(tokenizer), force_p_gen=0.5)
     assert model.config.prefix == "copy: "
     assert tokenizer("李")["source_oovs"] == "[]"
     assert tokenizer.find_oovs("a 李") == ["李"]

@@ -16,7 +16,6 @@ from transformers import PreTrainedModel
 
 from ...data.places import put_in_place, writing
 from ...inference.settings import resolve
-from ...loading.models import has_head
 from ...modeling.architecture import TappedArchitecture
 from ...modeling.backbones import ARCHITECTURES
 from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
@@ -95,7 +94,7 @@ def export(
 
 
 def _check_model(model: PreTrainedModel) -> None:
-    if not has_head(model.config):
+    if model.config.no_copy:
         raise ValueError("This model was trained without a copy head. Export one that has a head, or use pgn-hf serve.")
     if not isinstance(model.architecture, TappedArchitecture):
         kinds = ", ".join(name for name, each in ARCHITECTURES.items() if isinstance(each, TappedArchitecture))

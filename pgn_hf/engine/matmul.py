@@ -1,17 +1,15 @@
-"""Linear layers in 8 bits, with a scale for each row of the weights and for each row of the inputs.
-
-A row's result doesn't depend on the other rows, so it needs no calibration, and batching doesn't change it.
-"""
+"""Linear layers as plain functions of (rows, inputs): in float32, with packed weights, or in 8 bits."""
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from . import onednn
-from .best import best
-from .product import Product, Weights, joined, joined_bias
+from .search import best
 
 _MIDDLE = 128
 """The unsigned byte that stands for an input of 0."""
@@ -20,7 +18,44 @@ _ROWS_AT_ONCE = 1024
 _RESCORED = 4
 
 
-class Int8Product(Product):
+class Weights(NamedTuple):
+    weight: Tensor
+    bias: Tensor | None
+
+
+class Matmul:
+    """`inputs @ weight.T + bias`, for one layer or for several side by side. It works on any device."""
+
+    def __init__(self, layers: Sequence[Weights]) -> None:
+        self.layers = layers
+
+    def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
+        """The result may have `add` added to it, or go through a ReLU."""
+        outputs = joined([self._apply(inputs, *layer, relu) for layer in self.layers], dim=1)
+        return outputs if add is None else outputs.add_(add)
+
+    def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+        outputs = F.linear(inputs, weight, bias)
+        return outputs.relu_() if relu else outputs
+
+
+class OneDnnMatmul(Matmul):
+    """Reads the model's own weights. On AMD's CPUs, and for a few rows on Intel's, it takes half of `linear`'s time."""
+
+    def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+        return onednn.linear(inputs, weight, bias, relu)
+
+
+class PackedMatmul(OneDnnMatmul):
+    """Keeps a copy that is laid out in advance. For a few rows, laying it out costs as much as multiplying."""
+
+    def __init__(self, layers: Sequence[Weights]) -> None:
+        super().__init__([Weights(onednn.pack(joined([layer.weight for layer in layers])), joined_bias(layers))])
+
+
+class Int8Matmul(Matmul):
+    """Each row of the weights and of the inputs has its own scale: no calibration, and batching changes nothing."""
+
     def __init__(self, layers: Sequence[Weights]) -> None:
         super().__init__(layers)
         parts = [_quantised(rows) for weight, _ in layers for rows in weight.split(_ROWS_AT_ONCE)]
@@ -41,7 +76,7 @@ class Int8Product(Product):
         return outputs.relu_() if relu else outputs if add is None else outputs.add_(add)
 
 
-class Int8Logits(Int8Product):
+class Int8Logits(Int8Matmul):
     """The output layer. Rounding decides between close tokens, so the best few are scored again in float32."""
 
     def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
@@ -60,8 +95,18 @@ def _quantised(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 @cache
 def largest_weight() -> int:
-    """Without VNNI, pairs of products are summed in 16 bits, and only weights of 7 bits never overflow those."""
+    """Without VNNI, pairs of terms are summed in 16 bits, and only weights of 7 bits never overflow those."""
     inputs = torch.full((4, 64), 255, dtype=torch.uint8, device="cpu")
     weight = torch.full((64, 64), 127, dtype=torch.int8, device="cpu")
     sums = onednn.int8_linear(inputs, onednn.pack(weight), torch.ones(64, dtype=torch.float32, device="cpu"), None)
     return 127 if (sums == 64 * 255 * 127).all() else 63
+
+
+def joined(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
+
+
+def joined_bias(layers: Sequence[Weights]) -> Tensor | None:
+    if all(bias is None for _, bias in layers):
+        return None
+    return joined([weight.new_zeros(len(weight)) if bias is None else bias for weight, bias in layers])

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutput
 
+from .cache import KeyValueCache, Tables
 from .families import Attention, Dense, Family
-from .lean_cache import LeanCache, Tables
-from .products import Products
+from .packing import Matmuls
 
 Function = Callable[[Tensor], Tensor]
 _TOKENS_AT_ONCE = 768
@@ -36,9 +36,9 @@ def _norm(module: Any) -> Function:
 class _Residual:
     """A layer's way from the states, and back to them."""
 
-    def __init__(self, parts: Attention | Dense, first: Sequence[Any], family: Family, products: Products) -> None:
+    def __init__(self, parts: Attention | Dense, first: Sequence[Any], family: Family, matmuls: Matmuls) -> None:
         self.norm, self.norms_first = _norm(parts.norm), family.norms_first
-        self.first, self.out = products(*first), products(parts.out)
+        self.first, self.out = matmuls(*first), matmuls(parts.out)
 
     def enter(self, states: Tensor, relu: bool = False) -> Tensor:
         return self.first(self.norm(states) if self.norms_first else states, relu=relu)
@@ -49,8 +49,8 @@ class _Residual:
 
 
 class _FeedForward(_Residual):
-    def __init__(self, parts: Dense, family: Family, products: Products) -> None:
-        super().__init__(parts, parts.first, family, products)
+    def __init__(self, parts: Dense, family: Family, matmuls: Matmuls) -> None:
+        super().__init__(parts, parts.first, family, matmuls)
         self.activation, self.is_gated = parts.activation, len(parts.first) > 1
 
     def __call__(self, states: Tensor) -> Tensor:
@@ -63,11 +63,11 @@ class _FeedForward(_Residual):
 
 
 class _Stack:
-    def __init__(self, stock: Any, family: Family, products: Products) -> None:
+    def __init__(self, stock: Any, family: Family, matmuls: Matmuls) -> None:
         self.stock, self.family, self.blocks = stock, family, list(family.blocks(stock))
         own = [block.attentions[0] for block in self.blocks]
-        self.own = [_Residual(each, (each.query, each.key, each.value), family, products) for each in own]
-        self.dense = [_FeedForward(block.dense, family, products) for block in self.blocks]
+        self.own = [_Residual(each, (each.query, each.key, each.value), family, matmuls) for each in own]
+        self.dense = [_FeedForward(block.dense, family, matmuls) for block in self.blocks]
         self.heads, self.scale = own[0].heads, own[0].scale
         self.first_norm, self.last_norm = (
             _norm(getattr(stock, name)) if name else lambda states: states
@@ -84,7 +84,7 @@ class _Stack:
         return self.family.position_bias(self.stock, steps, past).contiguous() if self.family.position_bias else None
 
 
-class LeanEncoder(_Stack):
+class FastEncoder(_Stack):
     """It spends nothing on padding, whose states are zero. A source's tokens are to stand in one run."""
 
     def __call__(self, input_ids: Tensor, attention_mask: Tensor, **_options: Any) -> BaseModelOutput:
@@ -112,17 +112,17 @@ class LeanEncoder(_Stack):
         return self.last_norm(states)
 
 
-class LeanDecoder(_Stack):
-    def __init__(self, stock: Any, family: Family, products: Products) -> None:
-        super().__init__(stock, family, products)
+class FastDecoder(_Stack):
+    def __init__(self, stock: Any, family: Family, matmuls: Matmuls) -> None:
+        super().__init__(stock, family, matmuls)
         cross = [block.attentions[1] for block in self.blocks]
-        self.cross = [_Residual(each, (each.query,), family, products) for each in cross]
-        once = products.for_one_pass()
+        self.cross = [_Residual(each, (each.query,), family, matmuls) for each in cross]
+        once = matmuls.for_one_pass()
         self.readers = [(once(each.key), once(each.value)) for each in cross]
         self.width = cross[0].key.out_features // self.heads
-        self.cache_dtype = torch.float16 if products.int8 else torch.float32
+        self.cache_dtype = torch.float16 if matmuls.int8 else torch.float32
 
-    def start(self, memory: Tensor, mask: Tensor, beams: int) -> LeanCache:
+    def start(self, memory: Tensor, mask: Tensor, beams: int) -> KeyValueCache:
         """`memory` (sources, source, width) is the encoder's states."""
         present = mask.nonzero(as_tuple=True)
         tokens = memory[present]
@@ -131,9 +131,9 @@ class LeanDecoder(_Stack):
         for readers, keys, values in zip(self.readers, *cross, strict=True):
             for reader, table in zip(readers, (keys.mT, values), strict=True):
                 table.transpose(1, 2)[present] = reader(tokens).to(table.dtype).view(-1, self.heads, self.width)
-        return LeanCache(cross, mask, beams, self.scale)
+        return KeyValueCache(cross, mask, beams, self.scale)
 
-    def __call__(self, ids: Tensor, cache: LeanCache) -> tuple[Tensor, list[Tensor]]:
+    def __call__(self, ids: Tensor, cache: KeyValueCache) -> tuple[Tensor, list[Tensor]]:
         """The states after `ids` (rows, steps), and each layer's cross-attention (rows, steps, heads, source)."""
         states, attentions = self._embed(ids, cache.length).flatten(0, 1), []
         bias = self._bias(ids.shape[1], cache.length)

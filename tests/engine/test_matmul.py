@@ -1,4 +1,4 @@
-"""The products follow the model's weights, and leave the model as it was."""
+"""The matrix multiplications follow the model's weights, and leave the model as it was."""
 
 import copy
 import os
@@ -16,9 +16,8 @@ from torch.testing import assert_close
 
 from pgn_hf.engine import engine, onednn
 from pgn_hf.engine.engine import Engine
-from pgn_hf.engine.int8 import Int8Logits, Int8Product
-from pgn_hf.engine.product import OneDnnProduct, PackedProduct, Product, Weights
-from pgn_hf.engine.products import check_int8
+from pgn_hf.engine.matmul import Int8Logits, Int8Matmul, Matmul, OneDnnMatmul, PackedMatmul, Weights
+from pgn_hf.engine.packing import check_int8
 
 pytestmark = pytest.mark.skipif(not onednn.works(), reason="needs oneDNN on x86")
 
@@ -37,14 +36,14 @@ def stock_scores(model, rows):
     return model(**rows, decoder_input_ids=start).logits[:, 0].exp()
 
 
-@pytest.mark.parametrize("kind", [Product, OneDnnProduct, PackedProduct, Int8Product])
+@pytest.mark.parametrize("kind", [Matmul, OneDnnMatmul, PackedMatmul, Int8Matmul])
 @settings(max_examples=12)
 @given(
     rows=st.integers(1, 40),
     biases=st.lists(st.booleans(), min_size=1, max_size=3),
     after=st.sampled_from(["", "add", "relu"]),
 )
-def test_a_product_is_its_layers_side_by_side(kind, rows, biases, after):
+def test_a_matmul_is_its_layers_side_by_side(kind, rows, biases, after):
     torch.manual_seed(rows)
     layers = [Weights(torch.randn(9, 70) / 8, torch.randn(9) if bias else None) for bias in biases]
     inputs, add = torch.randn(rows, 70) * torch.rand(rows, 1), torch.randn(rows, 9)
@@ -53,12 +52,12 @@ def test_a_product_is_its_layers_side_by_side(kind, rows, biases, after):
     options = {}
     if len(layers) == 1 and after:
         options, expected = ({"add": add}, expected + add) if after == "add" else ({"relu": True}, expected.relu())
-    assert_close(kind(layers)(inputs, **options), expected, atol=0.06 if kind is Int8Product else 1e-5, rtol=1e-5)
+    assert_close(kind(layers)(inputs, **options), expected, atol=0.06 if kind is Int8Matmul else 1e-5, rtol=1e-5)
 
 
 def test_a_row_in_int8_does_not_depend_on_its_batch():
-    product, inputs = Int8Product([Weights(torch.randn(9, 70), None)]), torch.randn(5, 70) * torch.arange(5)[:, None]
-    assert_close(product(inputs), torch.cat([product(row[None]) for row in inputs]), atol=1e-5, rtol=1e-5)
+    matmul, inputs = Int8Matmul([Weights(torch.randn(9, 70), None)]), torch.randn(5, 70) * torch.arange(5)[:, None]
+    assert_close(matmul(inputs), torch.cat([matmul(row[None]) for row in inputs]), atol=1e-5, rtol=1e-5)
 
 
 def test_the_best_tokens_in_int8_have_their_exact_scores():
@@ -68,9 +67,9 @@ def test_the_best_tokens_in_int8_have_their_exact_scores():
 
 def test_int8_is_right_without_vnni():
     code = (
-        "import torch; from pgn_hf.engine import int8, product\n"
-        "assert int8.largest_weight() == 63\n"
-        "sums = int8.Int8Product([product.Weights(torch.ones(64, 64), None)])(torch.ones(8, 64))\n"
+        "import torch; from pgn_hf.engine import matmul\n"
+        "assert matmul.largest_weight() == 63\n"
+        "sums = matmul.Int8Matmul([matmul.Weights(torch.ones(64, 64), None)])(torch.ones(8, 64))\n"
         "assert (sums - 64).abs().max() < 0.01, sums"
     )
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)

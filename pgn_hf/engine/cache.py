@@ -1,8 +1,8 @@
 """A decoder's keys and values, and the attention over them.
 
-Both of attention's products are weighted sums of a table's rows: of the keys' rows by the query, where a key is a
-column, and of the values' rows by the softmax. For one query at a time, `embedding_bag` does that faster than a product
-of matrices, reads half precision as it is, and takes its rows from anywhere.
+Attention is two weighted sums of a table's rows: of the keys' rows by the query, where a key is a column, and of the
+values' rows by the softmax. For one query at a time, `embedding_bag` does that faster than a matrix multiplication,
+reads half precision as it is, and takes its rows from anywhere.
 """
 
 import math
@@ -48,7 +48,7 @@ class Tables(NamedTuple):
         )
 
 
-class LeanCache:
+class KeyValueCache:
     """A source's beams write their keys side by side, and each attends to its own ancestors among them.
 
     So a reordering moves only `columns`, which has the column of each of a row's positions.

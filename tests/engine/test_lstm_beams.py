@@ -1,4 +1,4 @@
-"""The LSTM's own beam search against the stock one, which `output_scores` selects."""
+"""The LSTM's `generate` searches beams in the engine. `return_dict_in_generate` selects the stock search."""
 
 import pytest
 import tiny
@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pgn_hf
-from pgn_hf.modeling import lstm_beams
+from pgn_hf.engine import engine
 
 OPTIONS = {
     "length_penalty": st.sampled_from([-0.5, 0.0, 0.5, 2.0]),
@@ -20,7 +20,6 @@ OPTIONS = {
     "coverage_penalty": st.just(0.5),
     "eos_token_id": st.just([1, 4]),
     "pad_token_id": st.just(2),
-    "decoder_input_ids": st.just(torch.tensor([[3, 4, 6]] * 3)),
 }
 
 
@@ -34,19 +33,23 @@ def lstm(seed):
 @given(st.integers(0, 99), st.integers(2, 4), st.integers(5, 10), st.fixed_dictionaries({}, optional=OPTIONS))
 def test_it_finds_what_the_stock_search_finds(seed, beams, limit, options):
     model, tokenizer = lstm(seed)
-    options |= {"num_beams": beams, "max_new_tokens": limit, "return_dict_in_generate": True}
-    ours, stock = (model.generate(**tiny.batch(tokenizer), **options, output_scores=scored) for scored in (False, True))
-    assert ours.sequences.tolist() == stock.sequences.tolist()
-    assert ours.beam_indices.tolist() == stock.beam_indices.tolist()
+    options |= {"num_beams": beams, "max_new_tokens": limit}
+    stock = model.generate(**tiny.batch(tokenizer), **options, return_dict_in_generate=True)
+    assert model.generate(**tiny.batch(tokenizer), **options).tolist() == stock.sequences.tolist()
 
 
 @pytest.mark.parametrize(
     ("options", "is_ours"),
-    [({}, True), ({"output_scores": True}, False), ({"do_sample": True}, False), ({"use_cache": False}, False)],
+    [
+        ({}, True),
+        ({"return_dict_in_generate": True}, False),
+        ({"do_sample": True}, False),
+        ({"use_cache": False}, False),
+    ],
 )
 def test_only_a_plain_search_leaves_the_stock_loop(monkeypatch, options, is_ours):
-    calls, process = [], lstm_beams.process_in_place
-    monkeypatch.setattr(lstm_beams, "process_in_place", lambda *arguments: calls.append(1) or process(*arguments))
+    calls, search = [], engine.search
+    monkeypatch.setattr(engine, "search", lambda *arguments: calls.append(1) or search(*arguments))
     model, tokenizer = lstm(0)
     model.generate(**tiny.batch(tokenizer), num_beams=2, max_new_tokens=3, **options)
     assert bool(calls) == is_ours
