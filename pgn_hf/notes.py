@@ -1,4 +1,4 @@
-"""Notes: what a row lost, or what was repaired in it. docs/notes.md describes each kind."""
+"""Notes: what a row lost, or what was repaired in it. docs/usage.md describes each kind."""
 
 import warnings
 from collections import Counter, defaultdict

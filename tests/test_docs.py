@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), ROOT / "model_cards/t5-small-wrapped.md"])
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "model_cards/t5-small-wrapped.md"])
 ALL_PAGES = sorted({*PAGES, *ROOT.glob("model_cards/*.md")})
 
 

@@ -49,7 +49,7 @@ def align_texts(
     model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, prompts: Sequence[Prompt], texts: Sequence[str]
 ) -> list[Alignment]:
     """Each text is tokenized as if the model had written it."""
-    rows, spans, cut = [], [], []
+    rows, spans, cut = [], [], set()
     for number, (prompt, text) in enumerate(zip(prompts, texts, strict=True)):
         row, is_truncated = read_prompt(model, tokenizer, prompt)
         with any_target_language(tokenizer):
@@ -59,14 +59,14 @@ def align_texts(
         rows.append(row)
         spans.append([(0, 0), *written["offset_mapping"]])
         if is_truncated or any(end for _, end in spans[-1][_output_limit(model) :]):
-            cut.append(number)
+            cut.add(number)
     if cut:
         warnings.warn(
             f"{len(cut)} of {len(rows)} sources or their outputs are longer than the model reads, first that of row "
-            f"{cut[0]}. Their last words are not aligned. Split long texts up.",
+            f"{min(cut)}. Their last words are not aligned. Split long texts up.",
             stacklevel=2,
         )
-    return _alignments(model, tokenizer, rows, spans)
+    return [replace(each, is_partial=at in cut) for at, each in enumerate(_alignments(model, tokenizer, rows, spans))]
 
 
 def align_outputs(

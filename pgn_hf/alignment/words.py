@@ -34,6 +34,8 @@ class Alignment:
     source_words: list[Span] = field(repr=False)
     output_words: list[Span] = field(repr=False)
     weights: np.ndarray = field(repr=False)
+    is_partial: bool = False
+    """Whether a text is longer than the model reads, so that nothing is known of the rest."""
 
     @classmethod
     def from_tokens(
@@ -95,10 +97,29 @@ class Alignment:
         return self.shares(output_span, [source_span])[0]
 
     def _in_source(self, span: Sequence[int]) -> slice:
-        return _touched(self.source_words, span, len(self.source), "source")
+        return self._touched(span, self.source, self.source_words, "source")
 
     def _in_output(self, span: Sequence[int]) -> slice:
-        return _touched(self.output_words, span, len(self.output), "output")
+        return self._touched(span, self.output, self.output_words, "output")
+
+    def _touched(self, span: Sequence[int], text: str, words: list[Span], side: str) -> slice:
+        is_pair = (
+            isinstance(span, Sequence | np.ndarray) and [isinstance(edge, Integral) for edge in span] == [True] * 2
+        )
+        if not (is_pair and 0 <= span[0] <= span[1] <= len(text)):
+            raise ValueError(
+                f"{span!r} is not a span of the {side}. Pass (start, end), with 0 <= start <= end <= {len(text)}."
+            )
+        start, end = span
+        if self.is_partial:
+            first, last = extent(words)
+            if (text[start : min(end, first)] + text[max(start, last) : end]).strip():
+                raise ValueError(
+                    f"The model read only characters {first} to {last} of the {side}, so it can't align {span!r}. "
+                    "Split the text up."
+                )
+        at = bisect_right(words, start, key=itemgetter(1))
+        return slice(at, bisect_left(words, end, key=itemgetter(0)) if start < end else at)
 
 
 def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
@@ -106,18 +127,6 @@ def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
     copied = np.pad(twins, 1).astype(weights.dtype)
     favoured = weights * (1 + _RUN_GAIN * (copied[:-2, :-2] + copied[2:, 2:]))
     return favoured * weights.sum(1, keepdims=True) / favoured.sum(1, keepdims=True).clip(min=1e-9)
-
-
-def _touched(words: list[Span], span: Sequence[int], length: int, side: str) -> slice:
-    is_pair = (
-        isinstance(span, Sequence | np.ndarray) and len(span) == 2 and all(isinstance(edge, Integral) for edge in span)
-    )
-    if not (is_pair and 0 <= span[0] <= span[1] <= length):
-        raise ValueError(
-            f"{span!r} is not a span of the {side}. Pass (start, end), with 0 <= start <= end <= {length}."
-        )
-    first = bisect_right(words, span[0], key=itemgetter(1))
-    return slice(first, bisect_left(words, span[1], key=itemgetter(0)) if span[0] < span[1] else first)
 
 
 def _words_of_tokens(text: str, tokens: Sequence[Span]) -> tuple[list[Span], np.ndarray]:

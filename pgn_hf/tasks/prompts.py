@@ -1,4 +1,4 @@
-"""What a model is told before a task's text: the checkpoint's own words, or else the table's. See docs/prompts.md."""
+"""What a model is told before a task's text: the checkpoint's own words, or else the table's. See docs/usage.md."""
 
 from typing import Any
 

@@ -110,7 +110,10 @@ def test_empty_and_overlong_texts():
     with pytest.warns(UserWarning, match="2 of 3 .* row 1"):
         _, cut_source, cut_output = pgn_hf.align(model, tokenizer, ["cat", long, "cat"], ["cat", "cat", long])
     assert len(cut_source.source_words) == len(cut_output.output_words) == 62
-    assert cut_source.project((396, 399)) is None and cut_output.sources((396, 399)) == []
+    assert len(cut_source.shares((0, 3), [(0, 3), (4, 248)])) == 2
+    for ask in cut_source.project, cut_output.sources:
+        with pytest.raises(ValueError, match=r"only characters 0 to 247 .* \(396, 399\)"):
+            ask((396, 399))
 
 
 @pytest.mark.parametrize(

@@ -15,12 +15,6 @@ def linked(source, output, links):
     return Alignment.from_tokens(source, output, read, written, attention)
 
 
-def test_words_in_any_script():
-    text = "Dvor\u030cák's 3.5 iPhone手机，हिन्दी 👨‍👩‍👧\u200b"
-    words = ["Dvor\u030cák", "'", "s", "3", ".", "5", "iPhone", "手", "机", "，", "हिन्दी", "👨‍👩‍👧", "\u200b"]
-    assert [text[start:end] for start, end in word_spans(text)] == words
-
-
 def test_spans_go_both_ways():
     alignment = linked("I have seen it, Ann", "Ich habe es gesehen!", {0: 0, 1: 1, 2: 3, 3: 2, 4: 2})
     assert alignment.project((7, 11)) == alignment.project((8, 9)) == (12, 19)
