@@ -2,7 +2,7 @@
 
     python scripts/lstm_picture.py MODEL TEXT PICTURE.png
 
-docs/walkthrough.md trains the model for its own picture in a few seconds.
+docs/method.md trains the model for its own picture in a few seconds.
 Chinese needs a font that has it: --font NotoSansCJK-Regular.ttc.
 """
 
