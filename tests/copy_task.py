@@ -18,7 +18,7 @@ from pgn_hf.training import metrics, run
 @pytest.fixture
 def quick(monkeypatch):
     """A tiny run spends its time on the rehearsal, the plot and the bootstrap."""
-    monkeypatch.setattr(run, "rehearse", lambda *_: None)
+    monkeypatch.setattr(run.TrainingRun, "_rehearse", lambda *_: None)
     monkeypatch.setattr(run, "plot_curves", lambda *_: None)
     monkeypatch.setattr(metrics, "report", functools.partial(metrics.report, resamples=10))
 

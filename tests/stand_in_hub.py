@@ -17,6 +17,7 @@ from huggingface_hub import constants
 
 USER, TOKEN = "someone", "hf_madeUpForTheStandInHub"
 _REPO = r"([^/]+/[^/]+)"
+_NO_REPO = 404, {}, {"X-Error-Code": "RepoNotFound"}
 
 
 class Hub(ThreadingHTTPServer):
@@ -26,7 +27,8 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits, self.private, self.bodies, self.revisions = {}, {}, [], []
-        self.refuses_commits = False
+        self.branches, self.public_datasets = {"main"}, set()
+        self.refused_commits = 0
 
     def files(self, repo):
         return self.commits[repo][-1]
@@ -53,7 +55,8 @@ class Hub(ThreadingHTTPServer):
         }
 
     def commit(self, body, repo, revision):
-        if self.refuses_commits:
+        if self.refused_commits:
+            self.refused_commits -= 1
             return 403, {"error": "The storage is full."}
         files = dict(self.files(repo))
         for line in map(json.loads, body.splitlines()):
@@ -65,11 +68,22 @@ class Hub(ThreadingHTTPServer):
         self.revisions.append(revision)
         return 200, {"commitUrl": f"{self.url}/{repo}/commit/{self.sha(repo)}", "commitOid": self.sha(repo)}
 
+    def branch(self, _body, _repo, name):
+        self.branches.add(name)
+        return 200, {}
+
+    def dataset(self, _body, repo):
+        return (200, {"id": repo}) if repo in self.public_datasets else _NO_REPO
+
     def info(self, _body, repo):
+        if repo not in self.commits:
+            return _NO_REPO
         siblings = [{"rfilename": path} for path in self.files(repo)]
         return 200, {"id": repo, "sha": self.sha(repo), "private": self.private[repo], "siblings": siblings}
 
-    def tree(self, _body, repo):
+    def tree(self, _body, repo, revision):
+        if revision not in {*self.branches, self.sha(repo)}:
+            return 404, {}, {"X-Error-Code": "RevisionNotFound"}
         return 200, [
             {"type": "file", "path": path, "size": len(data), "oid": ""} for path, data in self.files(repo).items()
         ]
@@ -85,10 +99,12 @@ class Hub(ThreadingHTTPServer):
 _ROUTES = {
     "/api/repos/create": Hub.create,
     "/api/validate-yaml": lambda *_: (200, {}),
-    f"/api/models/{_REPO}/branch/.+": lambda *_: (200, {}),
+    f"/api/models/{_REPO}/branch/(.+)": Hub.branch,
+    f"/api/datasets/{_REPO}": Hub.dataset,
+    "/api/whoami-v2": lambda *_: (200, {"name": USER}),
     f"/api/models/{_REPO}/preupload/.+": Hub.preupload,
     f"/api/models/{_REPO}/commit/(.+)": Hub.commit,
-    f"/api/models/{_REPO}/tree/[^/]+": Hub.tree,
+    f"/api/models/{_REPO}/tree/([^/]+)": Hub.tree,
     f"/api/models/{_REPO}(?:/revision/.+)?": Hub.info,
     f"/{_REPO}/resolve/[^/]+/(.+)": Hub.resolve,
 }

@@ -1,6 +1,7 @@
 """`pgn-hf train`: from a file of sources and targets to a trained, scored checkpoint."""
 
 import argparse
+import json
 import sys
 from dataclasses import fields
 from typing import Any
@@ -11,13 +12,14 @@ from transformers.hf_argparser import string_to_bool
 from ..data.places import writing
 from ..training.arguments import LSTM, RunArguments
 from ..training.card import CardArguments
-from ..training.job import run_job
 from ..training.lstm import LstmArguments
+from ..training.run import TrainingRun
 from .data_flags import add_column_flags, add_dataset_flags, add_encoding_flag, reader_options
 from .flags import flag_name, with_flags
 
 UNLISTED_FLAGS = [flag_name(field.name) for field in fields(Seq2SeqTrainingArguments)]
 _NOT_GIVEN = object()
+_HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall")
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -89,13 +91,16 @@ def _trainer_parser(ours: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 def run(flags: argparse.Namespace) -> None:
     of_run, of_lstm, of_card, of_trainer = flags.groups
-    if of_trainer.get("label_smoothing_factor") and of_run.get("coverage_weight"):
-        raise ValueError(
-            "Label smoothing would skip the coverage loss. Drop --label-smoothing-factor or --coverage-weight."
-        )
     splits = {split: _split_options(flags, split) for split in ("train", "validation")}
+    training = TrainingRun(RunArguments(**of_run), LstmArguments(**of_lstm), CardArguments(**of_card), of_trainer, _say)
     with writing(flags.output_dir, only_room=True):
-        run_job(RunArguments(**of_run), LstmArguments(**of_lstm), CardArguments(**of_card), of_trainer, splits, _say)
+        facts = training.train(splits)
+    if facts is not None:
+        scores = facts["scores"]
+        print(json.dumps(scores))
+        shown = [f"{name} {scores[name]}" for name in _HEADLINE_SCORES if scores[name] is not None]
+        _say(f"Saved step {facts['saved_step']:,} in {flags.output_dir}: {', '.join(shown)}.")
+        training.upload(facts)
 
 
 def _say(message: str) -> None:

@@ -7,13 +7,14 @@ from typing import Any
 
 import torch
 from accelerate.utils import parse_flag_from_env
-from transformers import Seq2SeqTrainingArguments, Trainer
+from transformers import Seq2SeqTrainingArguments
 from transformers.integrations import get_available_reporting_integrations
 from transformers.utils import is_torch_xla_available
 
+from .schedule import strategies
+
 LSTM = "lstm"
 LSTM_COVERAGE_START = 0.75
-LORA_LEARNING_RATE = 5e-4
 SWAP_SHARE = 0.75
 TRAINING_DEFAULTS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
@@ -33,9 +34,6 @@ _MINIMUMS = {
 # Ways to split a model over processes, by Trainer's flag and by the variable that `accelerate launch` sets.
 _SHARDING_FLAGS = ("fsdp", "fsdp_config", "deepspeed", "parallelism_config")
 _SHARDING_VARIABLES = [f"ACCELERATE_USE_{way}" for way in ("FSDP", "DEEPSPEED", "MEGATRON_LM", "PARALLELISM_CONFIG")]
-_WARMUP_SHARE = 0.05
-# Steps between validations when they aren't given: an epoch, kept within this range.
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
 
 
 def flag(help: str, default: Any = None, **options: Any) -> Any:
@@ -50,7 +48,7 @@ class RunArguments:
     model: str = field(metadata={"help": f"a stock encoder-decoder, a checkpoint of ours, or `{LSTM}` for a new LSTM"})
     prefix: str | None = flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
     max_source_length: int | None = flag("in tokens; longer sources are truncated (default: the checkpoint's)")
-    max_target_length: int | None = flag("in tokens; also limits the output (default: the checkpoint's)")
+    max_target_length: int | None = flag("in tokens; also limits the output (default: the checkpoint's, or fitted)")
     max_train_samples: int | None = flag("use only the first N training rows", metavar="N")
     max_eval_samples: int | None = flag("use only the first N validation rows", metavar="N")
     src_lang: str | None = flag("the sources' language code, for a multilingual backbone, such as zh_CN")
@@ -67,6 +65,7 @@ class RunArguments:
     patience: int = flag("stop after this many validations with no gain; 0 never does", 3)
     resume: bool = flag("go on from the last whole checkpoint in --output-dir, if it has one", False)
     overwrite_output_dir: bool = flag("replace an earlier run in --output-dir", False)
+    overwrite: bool = flag("let --push-to-hub replace a model or a card that the repo has", False)
 
     def __post_init__(self) -> None:
         _check_ranges(vars(self))
@@ -100,7 +99,7 @@ def _refuse_sharding(given: dict[str, Any]) -> None:
         )
 
 
-def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2SeqTrainingArguments:
+def training_arguments(given: dict[str, Any]) -> Seq2SeqTrainingArguments:
     """Fill in what the user left unsaid so that it agrees with what they said."""
     _check_ranges(given)
     _refuse_sharding(given)
@@ -111,9 +110,9 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
     if given.get("logging_nan_inf_filter"):
         raise ValueError("`logging_nan_inf_filter` would hide a loss that isn't finite, which must stop the run.")
 
-    values: dict[str, Any] = TRAINING_DEFAULTS | defaults | given | {"logging_nan_inf_filter": False}
+    values: dict[str, Any] = TRAINING_DEFAULTS | given | {"logging_nan_inf_filter": False}
     values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
-    values |= _schedule(given, defaults)
+    values |= strategies(given)
     metric = values.pop("metric_for_best_model", "loss").removeprefix("eval_")
     if metric not in ("loss", "rougeL", "exact_match"):
         raise ValueError(f"`metric_for_best_model` must be loss, rougeL or exact_match, not {metric}.")
@@ -125,53 +124,3 @@ def training_arguments(given: dict[str, Any], defaults: dict[str, Any]) -> Seq2S
     if absent := set(args.report_to) - set(get_available_reporting_integrations()):
         raise ValueError(f"`report_to` {min(absent)} is not installed. Install its package, or drop the flag.")
     return args
-
-
-def fit_to_data(args: Seq2SeqTrainingArguments, chosen: dict[str, Any], rows: int) -> None:
-    """Validate and save once an epoch, unless `chosen` says when."""
-    if not chosen.keys() & {"eval_steps", "save_steps"}:
-        args.eval_steps = args.save_steps = min(max(steps_per_epoch(args, rows), _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
-    if 0 < args.logging_steps < 1:  # On resuming, Trainer would compare the share with its stored count, and warn.
-        args.logging_steps = math.ceil(args.logging_steps * total_steps(args, rows))
-    if "warmup_steps" not in chosen:
-        # Rounded down: a warm-up starts at a learning rate of 0, which a run of a few steps can't afford.
-        args.warmup_steps = int(_WARMUP_SHARE * total_steps(args, rows))
-
-
-def adagrad(args: Seq2SeqTrainingArguments) -> tuple[type, dict[str, Any]] | None:
-    """Trainer's Adagrad starts its sums at 0, so that its first step moves every weight by the whole learning rate."""
-    if args.optim != "adagrad":
-        return None
-    optimizer, settings = Trainer.get_optimizer_cls_and_kwargs(args)
-    given = dict(pair.split("=") for pair in (args.optim_args or "").replace(" ", "").split(",") if pair)
-    return optimizer, settings | {"initial_accumulator_value": float(given.get("initial_accumulator_value", 0.1))}
-
-
-def rows_per_step(args: Seq2SeqTrainingArguments) -> int:
-    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-
-
-def steps_per_epoch(args: Seq2SeqTrainingArguments, rows: int) -> int:
-    return max(1, (math.floor if args.dataloader_drop_last else math.ceil)(rows / rows_per_step(args)))
-
-
-def total_steps(args: Seq2SeqTrainingArguments, rows: int) -> int:
-    return args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * steps_per_epoch(args, rows))
-
-
-def _schedule(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """When to validate and when to save. Each follows the other, so that the best step has a checkpoint."""
-    names = ("eval_strategy", "save_strategy", "eval_steps", "save_steps")
-    if any(given.get(name) not in (None, "no", "best") for name in names):
-        defaults = {name: value for name, value in defaults.items() if name not in names}
-    chosen = defaults | given
-    strategy = "epoch" if "epoch" in (chosen.get("eval_strategy"), chosen.get("save_strategy")) else "steps"
-    steps = chosen.get("eval_steps") or chosen.get("save_steps") or _LONGEST_INTERVAL
-    values = {}
-    for action in ("eval", "save"):
-        own = "steps" if f"{action}_steps" in chosen else strategy
-        values[f"{action}_strategy"] = chosen.get(f"{action}_strategy", own)
-        values[f"{action}_steps"] = chosen.get(f"{action}_steps", steps)
-    together = values["eval_strategy"] == values["save_strategy"] and values["eval_steps"] == values["save_steps"]
-    keeps_best = values["eval_strategy"] != "no" and (together or values["save_strategy"] == "best")
-    return values | {"load_best_model_at_end": given.get("load_best_model_at_end", keeps_best)}

@@ -1,5 +1,6 @@
 """A run's model card, filled from its facts. The prose is in card.md.jinja."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +9,12 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from yaml import YAMLError
 
-from ..data.pairs import Pairs
 from ..modeling.backbones import backbone_config
 from ..tasks.generation import PointerGeneratorPipeline
 from .arguments import flag
 from .hub import Destination
-from .output_dir import card_flags
+from .segmentation import words
 
-CARD_NAME = "README.md"
 METRIC_NAMES = {
     "rouge1": "ROUGE-1",
     "rouge2": "ROUGE-2",
@@ -26,15 +25,15 @@ METRIC_NAMES = {
     "exact_match": "Exact match",
     "oov_recall": "OOV recall",
 }
-_EXAMPLE_ROWS, _EXAMPLE_CHARACTERS = 200, 400
+_EXAMPLE = "Zoë Nowak moved from Łódź to Kyoto in 2019."
 
 
 @dataclass
 class CardArguments:
     _argument_group_name = "model card"
 
-    card_example: str | None = flag("the source in the card's usage example (default: a validation row's)")
-    card_data_name: str | None = flag("what the card calls the data, with its credit (default: its file or Hub name)")
+    card_example: str | None = flag("the source in the card's usage example (default: a built-in text)")
+    card_data_name: str | None = flag("what the card calls the data, with its credit (default: its public name)")
     metadata: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -45,31 +44,27 @@ class CardArguments:
     def flags(self) -> dict[str, str]:
         return {name: text for name, text in vars(self).items() if isinstance(text, str)}
 
-    def go_on_from(self, folder: Path, checkpoint: Path) -> None:
-        """Keep a resumed run's example, which may stand in for private rows, and the metadata that its user added."""
-        vars(self).update(card_flags(folder, checkpoint) | self.flags())
-        if (folder / CARD_NAME).is_file():
-            try:
-                self.metadata = ModelCard.load(folder / CARD_NAME).data.to_dict()
-            except (ValueError, YAMLError) as error:
-                raise ValueError(f"Cannot read the metadata of {folder / CARD_NAME}. Fix it: {error}") from None
-
-
-def _choose_example(pairs: Pairs, tokenizer: Any) -> str:
-    """A short source, if possible one whose target needs an OOV of it. What the model makes of it plays no part."""
-
-    def rank(row: dict[str, str]) -> tuple[int, bool]:
-        needs_copying = any(oov in row["source"] for oov in tokenizer.find_oovs(row["target"]))
-        return max(len(row["source"]), _EXAMPLE_CHARACTERS), not needs_copying
-
-    return min(pairs.first(_EXAMPLE_ROWS).rows, key=rank)["source"]
+    def go_on_from(self, flags: dict[str, str], path: Path, overwrite: bool) -> None:
+        """Keep a resumed run's flags, and the metadata that its user added to the card at `path`."""
+        vars(self).update(flags | self.flags())
+        if not path.is_file():
+            return
+        try:
+            card = ModelCard.load(path)
+        except (ValueError, YAMLError) as error:
+            raise ValueError(f"Cannot read the metadata of {path}. Fix it: {error}") from None
+        self.metadata = card.data.to_dict()
+        if not (overwrite or card.text.rstrip().endswith(_checksum(card.text.rpartition("<!--")[0]))):
+            raise FileExistsError(
+                f"The text of {path} has been edited, and a resumed run writes it anew. "
+                "Move it away, or give `overwrite_output_dir`."
+            )
 
 
 def build_card(
     name: str,
     facts: dict[str, Any],
     pipe: PointerGeneratorPipeline,
-    rows: Pairs,
     arguments: CardArguments,
     destination: Destination | None = None,
 ) -> ModelCard:
@@ -78,13 +73,13 @@ def build_card(
     name = _one_line(name if destination is None else destination.repo_id.rpartition("/")[2])
     scores, validation = facts["scores"], facts["data"]["validation"]
     metrics = {metric: title for metric, title in METRIC_NAMES.items() if scores[metric] is not None}
-    on_hub = [split["dataset"] for split in facts["data"].values() if split.get("on_hub")]
+    on_hub = [split["dataset"] for split in facts["data"].values() if "dataset" in split]
     results = [
         EvalResult(
             task_type="text2text-generation",
             # The Hub wants an id here, which a user's own file doesn't have.
-            dataset_type=validation["dataset"] if validation.get("on_hub") else "custom",
-            dataset_name=_one_line(data_name or validation.get("dataset") or validation["file"]),
+            dataset_type=validation.get("dataset", "custom"),
+            dataset_name=_one_line(data_name or validation.get("dataset", "Unnamed data")),
             dataset_config=validation.get("config"),
             dataset_split="held-out" if validation.get("held_out") else validation.get("split", "validation"),
             metric_type=metric,
@@ -109,8 +104,11 @@ def build_card(
         "jieba": type(backbone_tokenizer).__name__ == "JiebaTokenizer",
         "sentencepiece": hasattr(backbone_tokenizer, "sp_model") or hasattr(backbone_tokenizer, "spm_source"),
     }
-    source = facts["settings"]["prefix"] + (arguments.card_example or _choose_example(rows, pipe.tokenizer))
-    return ModelCard.from_template(
+    source = facts["settings"]["prefix"] + (arguments.card_example or _EXAMPLE)
+    output = _run_example(pipe, source, facts)
+    # Given a text unlike its own, a model may well answer with a training row's target.
+    is_harmless = arguments.card_example or set(words(output)) <= set(words(source))
+    card = ModelCard.from_template(
         metadata,
         template_path=str(Path(__file__).with_name("card.md.jinja")),
         run=facts,
@@ -124,11 +122,19 @@ def build_card(
         packages=[package for package, is_needed in packages.items() if is_needed],
         destination=destination,
         source=source,
-        output=_run_example(pipe, source, facts),
+        output=output if is_harmless else None,
+        is_built_in=not arguments.card_example,
         code=_code_span,
         fenced=_fenced,
         literal=repr,
     )
+    card.text += f"\n\n{_checksum(card.text)}\n"
+    return card
+
+
+def _checksum(text: str) -> str:
+    """The last line of a card, which tells whether its text has been edited since."""
+    return f"<!-- checksum {hashlib.sha256(''.join(text.split()).encode()).hexdigest()[:16]} -->"
 
 
 def _run_example(pipe: PointerGeneratorPipeline, source: str, facts: dict[str, Any]) -> str:

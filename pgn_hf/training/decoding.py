@@ -1,12 +1,11 @@
 """How a run's model decodes: while it is validated, when it is scored, and once it is saved."""
 
-import copy
 import json
 import warnings
 from pathlib import Path
 from typing import Any
 
-from transformers import GenerationConfig, PreTrainedModel, Seq2SeqTrainingArguments, TrainerCallback
+from transformers import GenerationConfig, PreTrainedModel, Seq2SeqTrainingArguments
 
 from ..data.text import read_pieces
 from ..modeling.generation_settings import HEAD_SETTINGS, keep_savable, settings_of, stated
@@ -60,13 +59,3 @@ def set_decoding(
         generation.min_length = None
     keep_savable(generation)
     args.generation_config = args.generation_num_beams = args.generation_max_length = None
-
-
-class KeepDecodingCallback(TrainerCallback):
-    """Each time that it decodes, Trainer writes its defaults into the generation config. A length of 20 is one."""
-
-    def __init__(self, model: PreTrainedModel) -> None:
-        self.model, self.kept = model, copy.deepcopy(model.generation_config)
-
-    def on_prediction_step(self, *_args: Any, **_kwargs: Any) -> None:
-        self.model.generation_config = copy.deepcopy(self.kept)

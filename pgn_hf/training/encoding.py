@@ -1,5 +1,6 @@
 """Pairs as token ids, in an Arrow file on disk."""
 
+import sys
 import uuid
 import warnings
 from collections.abc import Callable
@@ -9,9 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 from datasets import Dataset, Features, List, Value
-from transformers import EvalPrediction, PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import EvalPrediction, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..data.pairs import Pairs
+from ..loading.wrap import DEFAULT_NEW_TOKENS, set_default_length
+from ..modeling.backbones import backbone_config, sizes_of
 from . import metrics
 
 # The collator makes the attention mask, and a map is needed only to decode.
@@ -28,6 +31,28 @@ class Encoded:
 
     def lengths(self, column: str) -> np.ndarray:
         return pc.list_value_length(self.rows.data[column]).to_numpy()
+
+
+def encode_splits(
+    pairs: dict[str, Pairs], tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, max_target_length: int | None
+) -> dict[str, Encoded]:
+    """Also sets the model's length of a target. One that nobody has chosen grows to fit the longest."""
+    config, sizes = model.config, sizes_of(backbone_config(model))
+    chosen = max_target_length or config.max_target_length
+    # As long as a source may be, for a translation's sake. The decoder's start token takes a position.
+    room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (sizes.target_positions or sys.maxsize) - 1)
+    config.max_target_length = chosen or room
+    for name, limit in (("max_source_length", sizes.source_positions), ("max_target_length", sizes.target_positions)):
+        if limit is not None and getattr(config, name) > limit:
+            raise ValueError(f"`{name}` is {getattr(config, name)}, but this model has {limit} positions.")
+    encoded = {split: encode(part, tokenizer, config) for split, part in pairs.items()}
+    if not chosen:
+        longest = max(int(part.lengths("labels").max()) for part in encoded.values())
+        config.max_target_length = min(max(longest, DEFAULT_NEW_TOKENS), room)
+    if max_target_length or not chosen:
+        model.generation_config.max_length = model.generation_config.max_new_tokens = None
+        set_default_length(model)
+    return encoded
 
 
 def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Encoded:

@@ -1,13 +1,16 @@
-"""What a run records of itself: all that a model card needs, and no local path or token."""
+"""What a run records of itself: all that a model card needs, and no token or name of a user's file or column."""
 
+import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedModel, Seq2SeqTrainingArguments
+from transformers import PreTrainedModel, Seq2SeqTrainingArguments, Trainer
 
+from ..data.pairs import Pairs
 from ..modeling.backbones import backbone_config
 from .arguments import LSTM, RunArguments
+from .encoding import Encoded
 from .lstm import LstmArguments
 from .models import swap_share
 
@@ -39,38 +42,63 @@ _TRAINER_SETTINGS = (
 )
 
 
-def public_name(name: str) -> str:
-    """A name on the Hub as it is, and of a local file or folder only the last part."""
-    return Path(name).absolute().name if Path(name).exists() else name
-
-
-def describe_model(run: RunArguments, lstm: LstmArguments, model: PreTrainedModel) -> dict[str, Any]:
+def describe_origin(
+    run: RunArguments,
+    lstm: LstmArguments,
+    args: Seq2SeqTrainingArguments,
+    model: PreTrainedModel,
+    pairs: dict[str, Pairs],
+    decoding: dict[str, Any],
+) -> dict[str, Any]:
     """What a checkpoint and the run that goes on from it must have in common."""
-    is_new = run.model == LSTM
-    facts: dict[str, Any] = {
-        "base_model": None if is_new else public_name(run.model),
-        "base_model_on_hub": not is_new and not Path(run.model).exists(),
+    is_new, is_local = run.model == LSTM, Path(run.model).exists()
+    of_model: dict[str, Any] = {
+        "base_model": None if is_new else Path(run.model).absolute().name if is_local else run.model,
+        "base_model_on_hub": not (is_new or is_local),
         "backbone": backbone_config(model).model_type,
         "copy_head": hasattr(model, "copy_head"),
         "lora_rank": run.lora_rank if run.lora else None,
         "parameters": model.num_parameters(),
     }
     if is_new:
-        facts["lstm"] = vars(lstm) | {"embeddings": lstm.embeddings and public_name(lstm.embeddings)}
-    return facts
-
-
-def describe_settings(run: RunArguments, args: Seq2SeqTrainingArguments, model: PreTrainedModel) -> dict[str, Any]:
+        of_model["lstm"] = vars(lstm) | {"embeddings": lstm.embeddings and "from a file"}
     of_config = ("prefix", "max_source_length", "max_target_length", "coverage_weight")
     of_trainer = args.to_dict()
-    return (
+    settings = (
         {name: getattr(model.config, name, None) for name in of_config}
         | {name: getattr(run, name) for name in ("src_lang", "tgt_lang", "split_oovs", "coverage_start", "patience")}
         | {"swap_share": swap_share(run, model) or None}
         | {name: of_trainer[name] for name in _TRAINER_SETTINGS}
         | {"processes": args.world_size}
+        | {"generation_config": json.dumps(decoding, sort_keys=True) if decoding else None}
     )
+    return {"model": of_model, "data": {split: part.digest() for split, part in pairs.items()}, "settings": settings}
 
 
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("pgn_hf", "transformers", "torch")}
+def describe_start(
+    origin: dict[str, Any], data: dict[str, Any], encoded: dict[str, Encoded], args: Seq2SeqTrainingArguments
+) -> dict[str, Any]:
+    """The facts of a run that has taken no step. `data` has those of `read_splits`."""
+    return origin["model"] | {
+        "data": {
+            name: data[name] | {"rows": len(part.rows), "truncated": part.truncated} for name, part in encoded.items()
+        },
+        "digests": origin["data"],
+        "settings": origin["settings"],
+        **dict.fromkeys(("steps", "saved_step", "epochs", "train_seconds"), 0),
+        "device": args.device.type,
+        "versions": {name: version(name) for name in ("pgn_hf", "transformers", "torch")},
+        "scores": None,
+    }
+
+
+def describe_training(trainer: Trainer, is_resumed: bool) -> dict[str, Any]:
+    state = trainer.state
+    has_best = trainer.args.load_best_model_at_end and state.best_model_checkpoint
+    return {
+        "steps": state.global_step,
+        "saved_step": (has_best and state.best_global_step) or state.global_step,
+        "epochs": round(state.epoch, 2),
+        "train_seconds": None if is_resumed else state.log_history[-1]["train_runtime"],  # It times only the last part.
+        "log_history": state.log_history,
+    }

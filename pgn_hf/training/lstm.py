@@ -1,12 +1,11 @@
 """A new LSTM and its vocabulary for a set of pairs: what `pgn-hf train --model lstm` starts from."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
 import datasets
-from transformers import TokenizersBackend, TrainingArguments
+from transformers import TokenizersBackend
 
 from ..data.text import check_file
 from ..modeling.configuration_lstm import ATTENTIONS, LstmSeq2SeqConfig
@@ -24,9 +23,6 @@ TRAINING_DEFAULTS: dict[str, Any] = {
     "per_device_eval_batch_size": 64,
 }
 EMBEDDING_SIZE = 128
-# A run is 10 epochs, but more on a handful of rows and fewer (at least 2) on very many.
-EPOCHS, FEWEST_EPOCHS, FEWEST_STEPS, MOST_STEPS = 10, 2, 300, 50_000
-VALIDATIONS, SHORTEST_INTERVAL, LONGEST_INTERVAL = 5, 100, 5_000
 # Without --vocab-size, a word must be in this many rows. The rest stay OOVs, from which the model learns to copy.
 MIN_ROWS = 5
 SMALLEST_LIMIT, LARGEST_LIMIT = 4_000, 50_000
@@ -90,20 +86,6 @@ def build_lstm(
     banned = [tokenizer.pad_token_id, tokenizer.unk_token_id, tokenizer.bos_token_id]
     model.generation_config.update(suppress_tokens=banned, num_beams=4, length_penalty=0.5)
     return model, tokenizer
-
-
-def fit_lstm_to_data(args: TrainingArguments, chosen: dict[str, Any], steps_per_epoch: int) -> dict[str, Any]:
-    """Set the run's length and how often it validates, where `chosen` doesn't. Returns `chosen` with these added."""
-    fitted: dict[str, Any] = {}
-    if not chosen.keys() & {"num_train_epochs", "max_steps"}:
-        epochs = min(EPOCHS, MOST_STEPS // steps_per_epoch)
-        args.num_train_epochs = max(epochs, FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / steps_per_epoch))
-    if not chosen.keys() & {"eval_steps", "save_steps"}:
-        # Each validation decodes, and ROUGE is noisy: more of them would cost time and stop a run by chance.
-        steps = args.max_steps if args.max_steps > 0 else steps_per_epoch * args.num_train_epochs
-        interval = min(max(math.ceil(steps / VALIDATIONS), SHORTEST_INTERVAL), LONGEST_INTERVAL)
-        args.eval_steps = args.save_steps = fitted["eval_steps"] = interval
-    return chosen | fitted
 
 
 def _build_tokenizer(pairs: datasets.Dataset, arguments: LstmArguments, no_copy: bool) -> TokenizersBackend:

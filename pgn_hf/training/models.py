@@ -1,32 +1,29 @@
 """The model that a run starts from."""
 
-from typing import Any
-
 import datasets
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.languages import check_target_language, set_languages
 from ..loading.models import has_head, load, prepare
-from ..loading.wrap import set_default_length
-from ..modeling.backbones import architecture_of, backbone_config, sizes_of
+from ..modeling.backbones import architecture_of
 from .arguments import LSTM, SWAP_SHARE, RunArguments
 from .late_coverage import set_coverage
 from .lstm import LstmArguments, build_lstm
 
 
 def starting_model(
-    run: RunArguments, lstm: LstmArguments, pairs: datasets.Dataset
+    name: str, run: RunArguments, lstm: LstmArguments, pairs: datasets.Dataset
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """The model remembers its prefix and lengths. Its tokenizer is ours, with no slots if there is no head."""
-    names = ("prefix", "max_source_length", "coverage_weight")
-    settings = {name: getattr(run, name) for name in names if getattr(run, name) is not None}
+    keys = ("prefix", "max_source_length", "coverage_weight")
+    settings = {key: getattr(run, key) for key in keys if getattr(run, key) is not None}
     if run.split_oovs:
         settings["split_oovs"] = True
     if run.model == LSTM:
         model, tokenizer = build_lstm(pairs, lstm, no_copy=run.no_copy)
         model, tokenizer = prepare(model, tokenizer, no_copy=run.no_copy, **settings)
     else:
-        model, tokenizer = load(run.model, no_copy=run.no_copy, **settings)
+        model, tokenizer = load(name, no_copy=run.no_copy, **settings)
     if model.config.no_copy:
         if run.coverage_weight or run.split_oovs:
             raise ValueError(f"{run.model} was trained with `no_copy`. Drop `coverage_weight` and `split_oovs`.")
@@ -39,7 +36,6 @@ def starting_model(
         set_coverage(model.config, run.coverage_weight)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)
     check_target_language(model, tokenizer)
-    _set_lengths(model, run.max_target_length)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
     return model.float(), tokenizer
 
@@ -48,28 +44,3 @@ def swap_share(run: RunArguments, model: PreTrainedModel) -> float:
     if run.swap_share is not None:
         return run.swap_share
     return SWAP_SHARE if has_head(model.config) else 0.0
-
-
-def with_lora(model: PreTrainedModel, rank: int) -> Any:
-    import peft
-
-    config = peft.LoraConfig(
-        task_type=peft.TaskType.SEQ_2_SEQ_LM,
-        r=rank,
-        lora_alpha=2 * rank,
-        target_modules="all-linear",
-        modules_to_save=["copy_head"] if has_head(model.config) else None,
-    )
-    return peft.get_peft_model(model, config)
-
-
-def _set_lengths(model: PreTrainedModel, max_target_length: int | None) -> None:
-    config, generation, sizes = model.config, model.generation_config, sizes_of(backbone_config(model))
-    if max_target_length is not None or config.max_target_length is None:
-        config.max_target_length = max_target_length
-        generation.max_length = generation.max_new_tokens = None
-        set_default_length(model)
-        config.max_target_length = max_target_length or generation.max_new_tokens
-    for name, limit in (("max_source_length", sizes.source_positions), ("max_target_length", sizes.target_positions)):
-        if limit is not None and getattr(config, name) > limit:
-            raise ValueError(f"`{name}` is {getattr(config, name)}, but this model has {limit} positions.")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-PLOT_NAME = "curves.png"
 # A panel's title, and its curves by their key in Trainer's log.
 _PANELS = {
     "loss": {"loss": "training", "eval_loss": "validation"},

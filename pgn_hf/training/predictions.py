@@ -1,8 +1,10 @@
 """A user's file of predictions, matched to the rows that they are for."""
 
-import warnings
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from datasets import Dataset
 
 from ..data.columns import RESULT_COLUMNS, Wanted, column_key, listed
 from ..data.reader import Rows, read_records
@@ -45,8 +47,8 @@ def read_table(path: FilePath, column: str | None, inputs: Rows, encoding: str |
     if column in not_text:
         raise ValueError(f"{not_text[column]}: {column!r} holds a list or bytes, not text. Give each row one string.")
     _check_count(len(table), name, inputs)
-    _check_order(Rows(table, (column,), None, name), inputs)
-    return [cell.strip() for cell in table[:][column]]
+    _check_rows({other: _cells(table, other) for other in table.column_names if other != column}, name, inputs)
+    return [cell.strip() for cell in table[column][:]]
 
 
 def read_plain(path: FilePath, inputs: Rows, encoding: str | None) -> list[str]:
@@ -65,14 +67,25 @@ def _check_count(count: int, name: str, inputs: Rows) -> None:
         )
 
 
-def _check_order(predictions: Rows, inputs: Rows) -> None:
-    """A table that a verb wrote has its sources, which show whether it has been sorted since."""
-    for column in set(inputs.source_columns) & set(predictions.table.column_names):
-        for number, (its, wanted) in enumerate(zip(predictions.table[column], inputs.table[column], strict=True), 1):
-            if its.split() != wanted.split():
-                warnings.warn(
-                    f"{predictions.name} and {inputs.name} differ in {column!r}, first in data row {number:,}. "
-                    "Predictions are matched by position. Leave out `input` to score the table's own rows.",
-                    stacklevel=2,
+def _check_rows(theirs: dict[str, list[str]], name: str, inputs: Rows) -> None:
+    """The other columns of a table show which rows it is for: their sources or, failing those, an id or a target."""
+    ours = {column: _cells(inputs.table, column) for column in inputs.table.column_names}
+    namesakes = [(mine, its) for mine in ours for its in theirs if column_key(mine) == column_key(its)]
+    twins = [(mine, its) for mine, its in namesakes if mine in inputs.source_columns]
+    if not twins and len(inputs.source_columns) == 1:
+        # A command calls the lines of a plain text `source`, and a user may have renamed a column.
+        (mine,) = inputs.source_columns
+        sources = set(ours[mine])
+        twins = [(mine, its) for its in theirs if its == "source" or 2 * len(sources & set(theirs[its])) > len(sources)]
+    for mine, its in twins or namesakes:
+        for number, (wanted, found) in enumerate(zip(ours[mine], theirs[its], strict=True), 1):
+            if wanted != found:
+                raise ValueError(
+                    f"{name} is not for the rows of {inputs.name}: in data row {number:,}, its {its!r} is "
+                    f"{found[:60]!r}, and not {wanted[:60]!r}. Give both the same rows in the same order, "
+                    "or leave out `input` to score the table's own rows."
                 )
-                return
+
+
+def _cells(table: Dataset, column: str) -> list[str]:
+    return [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in table[column][:]]

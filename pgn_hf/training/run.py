@@ -1,229 +1,174 @@
-"""One training run, with the stock `Seq2SeqTrainer`: from pairs to a saved and scored checkpoint."""
+"""One training run: from the user's flags and files to a saved, scored and uploaded checkpoint."""
 
-import json
-import logging
-import re
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import (
-    DataCollatorForSeq2Seq,
-    EarlyStoppingCallback,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-    Seq2SeqTrainer,
-    Seq2SeqTrainingArguments,
-    TrainerCallback,
-    set_seed,
-)
-from transformers.integrations import get_reporting_integration_callbacks
+import datasets
+from transformers import set_seed
+from transformers.utils import logging
 
 from ..data.pairs import Pairs
-from ..data.places import replacing
-from ..loading.models import has_head, load
-from ..modeling.backbones import architecture_of, backbone_config
+from ..data.places import WriteError, replacing, staging, writing
+from ..loading.models import load
 from ..tasks.generation import PointerGeneratorPipeline
-from . import arguments, in_place, output_dir
-from . import facts as run_facts
-from .arguments import LORA_LEARNING_RATE, LSTM, RunArguments, adagrad
-from .backbone_faults import ExpertCapacityCallback, LoadableNamesCallback
-from .batches import LengthGroupedRows
-from .callback import PointerGeneratorCallback
-from .card import CARD_NAME, CardArguments, build_card
-from .collator import SwappingCollator
-from .decoding import KeepDecodingCallback, named_settings, set_decoding
-from .divergence import DivergenceCallback
-from .encoding import Encoded, encode, quick_scorer
-from .hub import Destination
-from .late_coverage import LateCoverageCallback
-from .lstm import LstmArguments, fit_lstm_to_data
-from .models import starting_model, swap_share, with_lora
-from .plot import PLOT_NAME, plot_curves
-from .rehearsal import rehearse
+from . import output_dir, resuming
+from .arguments import LSTM, RunArguments, training_arguments
+from .card import CardArguments, build_card
+from .decoding import named_settings, set_decoding
+from .encoding import encode_splits
+from .facts import describe_origin, describe_start, describe_training
+from .hub import has_users_words, take_destination
+from .lstm import TRAINING_DEFAULTS, LstmArguments
+from .models import starting_model
+from .output_dir import CARD_NAME, FACTS_NAME, KEPT_NAME, PLOT_NAME
+from .plot import plot_curves
+from .schedule import fit_to_data, total_steps
 from .scoring import predict, score
+from .splits import read_splits
+from .trainer import build_trainer, fit_to_model, run_trainer
+
+Facts = dict[str, Any]
 
 
-def train(
-    run: RunArguments,
-    lstm: LstmArguments,
-    args: Seq2SeqTrainingArguments,
-    chosen: dict[str, Any],
-    pairs: dict[str, Pairs],
-    data_facts: dict[str, Any],
-    checkpoint: Path | None,
-    card: CardArguments,
-    destination: Destination | None,
-) -> dict[str, Any] | None:
-    """Train on `pairs["train"]`, save, and score on `pairs["validation"]`. The main process returns the run's facts.
+class TrainingRun:
+    """`given` has the settings of Trainer that the user gave, and `say` gets the lines of progress."""
 
-    `chosen` has the Trainer settings that are not to be fitted to the model and the data. `destination` is the repo
-    that the card's example loads.
-    """
-    folder = Path(args.output_dir)
-    decoding = named_settings(args.generation_config)
-    set_seed(args.seed)
-    model, tokenizer = starting_model(in_place.starting_point(folder, run, checkpoint), lstm, pairs["train"].rows)
-    if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
-        raise ValueError(
-            f"{run.model} trains with coverage, which label smoothing would skip. Add `coverage_weight` 0."
-        )
-    architecture = architecture_of(backbone_config(model))
-    if args.activation_checkpointing and not architecture.can_recompute_layers:
-        raise ValueError(
-            "The LSTM has no layers to recompute, so drop `activation_checkpointing`. "
-            "To save memory, use a smaller batch and `gradient_accumulation_steps`."
-        )
-    if "learning_rate" not in chosen:
-        args.learning_rate = LORA_LEARNING_RATE if run.lora else architecture.learning_rate
-    rows = len(pairs["train"].rows)
-    if run.model == LSTM:
-        chosen = fit_lstm_to_data(args, chosen, arguments.steps_per_epoch(args, rows))
-    arguments.fit_to_data(args, chosen, rows)
+    def __init__(
+        self,
+        run: RunArguments,
+        lstm: LstmArguments,
+        card: CardArguments,
+        given: dict[str, Any],
+        say: Callable[[str], None],
+    ) -> None:
+        self.run, self.lstm, self.card, self.say = run, lstm, card, say
+        self.given = (TRAINING_DEFAULTS if run.model == LSTM else {}) | given
+        self.destination = take_destination(self.given, run.overwrite)
+        self.args = training_arguments(self.given)
+        self.folder = Path(self.args.output_dir)
+        logging.disable_progress_bar()
+        if self.args.disable_tqdm or self.args.process_index:
+            datasets.disable_progress_bars()
+        if self.args.process_index:  # Every process reads the same rows, and would say the same of them.
+            warnings.simplefilter("ignore", UserWarning)
+            self.say, self.destination = lambda _: None, None
 
-    origin = {
-        "model": run_facts.describe_model(run, lstm, model),
-        "data": {split: part.digest() for split, part in pairs.items()},
-        "settings": run_facts.describe_settings(run, args, model),
-    }
-    origin["settings"]["generation_config"] = json.dumps(decoding, sort_keys=True) if decoding else None
+    def train(self, splits: dict[str, dict[str, Any]]) -> Facts | None:
+        """Train, save and score. `splits` are those of `read_splits`. The main process returns the run's facts."""
+        run, args, folder = self.run, self.args, self.folder
+        files = [split.get(key) for split in splits.values() for key in ("path", "target_path")]
+        output_dir.check_place(folder, [run.model, self.lstm.embeddings, *files])
+        checkpoint = resuming.find_checkpoint(folder, run, args.resume_from_checkpoint)
+        if checkpoint:
+            self.card.go_on_from(resuming.card_flags(folder, checkpoint), folder / CARD_NAME, run.overwrite_output_dir)
+        pairs, data_facts = read_splits(splits, run, self.say)
+        decoding = named_settings(args.generation_config)
+        if run.resume or checkpoint:
+            self.say(f"Resuming from {checkpoint}." if checkpoint else "No checkpoint to resume from.")
 
-    def finish(facts: dict[str, Any], pipe: PointerGeneratorPipeline) -> dict[str, Any]:
-        predictions = predict(pipe, pairs["validation"], quiet=args.disable_tqdm, batch_size=args.eval_batch_size)
-        facts["scores"] = score(predictions, pairs["validation"], pipe.tokenizer)
-        written = build_card(folder.resolve().name, facts, pipe, pairs["validation"], card, destination)
-        with replacing(folder / CARD_NAME) as draft:
-            written.save(draft)
-        facts |= {"card": card.flags(), "files": sorted({*facts["files"], CARD_NAME})}
-        output_dir.write_json(folder / output_dir.FACTS_NAME, facts)
+        goes_on = checkpoint is not None and checkpoint.resolve().parent == folder.resolve()
+        is_in_place = run.model != LSTM and Path(run.model).is_dir() and Path(run.model).resolve() == folder.resolve()
+        # By the time of a resumed run, `model` may be its result, and adapters would be merged into it twice.
+        name = str(folder / KEPT_NAME) if is_in_place and goes_on and (folder / KEPT_NAME).is_dir() else run.model
+        set_seed(args.seed)
+        model, tokenizer = starting_model(name, run, self.lstm, pairs["train"].rows)
+        fit_to_model(args, self.given, run, model)
+        fit_to_data(args, self.given, len(pairs["train"].rows), is_new=run.model == LSTM)
+        self._open_repo(has_users_words(model, tokenizer))
+        encoded = encode_splits(pairs, tokenizer, model, run.max_target_length)
+        origin = describe_origin(run, self.lstm, args, model, pairs, decoding)
+
+        if checkpoint == folder:
+            if finished := resuming.finished_facts(folder, origin, run.overwrite_output_dir):
+                return self._finish(finished, self._pipeline(*load(folder)), pairs["validation"])
+            checkpoint = None
+        if checkpoint and resuming.check_checkpoint(checkpoint, origin, total_steps(args, len(pairs["train"].rows))):
+            args.num_train_epochs, args.max_steps = 0, -1  # Trainer would take one more step, and so only loads.
+
+        set_decoding(model, args, decoding, int(encoded["train"].lengths("labels").min()))
+        facts = describe_start(origin, data_facts, encoded, args) | {"card": self.card.flags()}
+        if args.should_save:
+            self._rehearse(facts, self._pipeline(model, tokenizer), pairs["validation"].first(1))
+        use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
+        trainer = build_trainer(run, args, model, tokenizer, encoded, pairs)
+        trainer.add_callback(resuming.OriginCallback(origin | {"card": self.card.flags()}))
+        if args.should_save and not goes_on:
+            self._make_room(is_in_place)
+        model = run_trainer(trainer, checkpoint)
+        model.config.use_cache = use_cache
+        if not args.should_save:
+            return None
+
+        pipe = self._pipeline(model, tokenizer)
+        facts |= describe_training(trainer, is_resumed=checkpoint is not None)
+        # Save first: scoring can take long, and an interruption must not cost the model.
+        with output_dir.replacing_result(folder, facts) as drafts:
+            pipe.save_pretrained(drafts)
+            plot_curves(facts["log_history"], drafts / PLOT_NAME)
+        return self._finish(facts, pipe, pairs["validation"])
+
+    def upload(self, facts: Facts) -> None:
+        if self.destination:
+            self.destination.upload(self.folder, [*facts["files"], FACTS_NAME])
+            self.say(f"Uploaded to {self.destination.repo_id}.")
+
+    def _pipeline(self, model: Any, tokenizer: Any) -> PointerGeneratorPipeline:
+        return PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=self.args.device)
+
+    def _open_repo(self, has_users_words: bool) -> None:
+        if destination := self.destination:
+            destination.has_users_words = has_users_words
+            destination.create()
+            destination.check()
+            is_kept_private = has_users_words and destination.private is None
+            why = ", which is private, since the vocabulary has the data's words" if is_kept_private else ""
+            self.say(f"The model will go to {destination.repo_id}{why}.")
+
+    def _make_room(self, is_in_place: bool) -> None:
+        for earlier in output_dir.checkpoints(self.folder):  # Trainer would mix them with the new ones.
+            shutil.rmtree(earlier)
+        if is_in_place:
+            output_dir.keep_model(self.folder)
+            self.say(f"This run will replace its own `model`. A copy of that is in {self.folder / KEPT_NAME}.")
+
+    def _rehearse(self, facts: Facts, pipe: PointerGeneratorPipeline, row: Pairs) -> None:
+        """Try the end of the run before its first step, and keep none of it."""
+        with warnings.catch_warnings(action="ignore"):  # They would be about an untrained model's output.
+            with _trying("Saving", "Check the model's generation_config.json."), staging(self.folder) as drafts:
+                with writing(self.folder, only_room=True):
+                    pipe.save_pretrained(drafts)
+                names = [path.name for path in drafts.iterdir()]
+            for path in (self.folder / name for name in (*names, CARD_NAME, PLOT_NAME, FACTS_NAME)):
+                if path.is_dir():
+                    raise IsADirectoryError(f"{path} is a folder, where this run must write a file. Move it.")
+            with _trying("Decoding", "Correct the model's settings with `generation_config`."):
+                scores = score(predict(pipe, row, quiet=True, tuned=False), row, pipe.tokenizer, resamples=1)
+                build_card(self.folder.name, facts | {"scores": scores}, pipe, self.card)
+
+    def _finish(self, facts: Facts, pipe: PointerGeneratorPipeline, validation: Pairs) -> Facts | None:
+        """Score the saved model and write its card."""
+        if not self.args.should_save:
+            return None
+        predictions = predict(pipe, validation, quiet=self.args.disable_tqdm, batch_size=self.args.eval_batch_size)
+        facts["scores"] = score(predictions, validation, pipe.tokenizer)
+        card = build_card(self.folder.resolve().name, facts, pipe, self.card, self.destination)
+        with replacing(self.folder / CARD_NAME) as draft:
+            card.save(draft)
+        facts |= {"card": self.card.flags(), "files": sorted({*facts["files"], CARD_NAME})}
+        output_dir.write_json(self.folder / FACTS_NAME, facts)
         return facts
-
-    if checkpoint == folder:
-        if finished := output_dir.finished_facts(folder, origin, run.overwrite_output_dir):
-            if not args.should_save:
-                return None
-            model, tokenizer = load(folder)
-            return finish(finished, PointerGeneratorPipeline(model=model, tokenizer=tokenizer, device=args.device))
-        checkpoint = None
-    if checkpoint is not None:
-        is_over, origin["settings"] = output_dir.check_origin(checkpoint, origin, arguments.total_steps(args, rows))
-        if is_over:  # Trainer would take one more step. This way it only loads the weights.
-            args.num_train_epochs, args.max_steps = 0, -1
-        else:
-            output_dir.check_state(checkpoint)
-
-    encoded = {split: encode(part, tokenizer, model.config) for split, part in pairs.items()}
-    set_decoding(model, args, decoding, int(encoded["train"].lengths("labels").min()))
-    facts: dict[str, Any] = origin["model"] | {
-        "data": {
-            split: data_facts[split] | {"rows": len(part.rows), "truncated": part.truncated}
-            for split, part in encoded.items()
-        },
-        "digests": origin["data"],
-        "settings": origin["settings"],
-        **dict.fromkeys(("steps", "saved_step", "epochs", "train_seconds"), 0),
-        "device": args.device.type,
-        "versions": run_facts.versions(),
-        "card": card.flags(),
-        "scores": None,
-    }
-    if args.should_save:
-        pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
-        rehearse(folder, facts, pipe, pairs["validation"], card)
-    use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
-    trainer = _trainer(run, args, model, tokenizer, encoded, pairs)
-    trainer.add_callback(output_dir.OriginCallback(origin | {"card": card.flags()}))
-    if args.should_save:
-        output_dir.remove_checkpoints(folder, resumed=checkpoint)
-        in_place.keep_model(folder, run, checkpoint)
-    # Trainer prints its logs, and standard output is for results.
-    with redirect_stdout(sys.stderr), _quiet_about_tied_weights(trainer.model):
-        trained = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
-    if not args.should_save:
-        return None
-
-    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False, keep_torch_compile=False)
-    model = model.merge_and_unload() if run.lora else model
-    model.config.use_cache = use_cache
-    pipe = PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=args.device)
-    state = trainer.state
-    has_best = args.load_best_model_at_end and state.best_model_checkpoint
-    facts |= {
-        "steps": state.global_step,
-        "saved_step": (has_best and state.best_global_step) or state.global_step,
-        "epochs": round(state.epoch, 2),
-        "train_seconds": None if checkpoint else trained["train_runtime"],  # Trainer times only the last part.
-        "log_history": state.log_history,
-    }
-    # Save first: scoring can take long, and an interruption must not cost the model.
-    with output_dir.replacing_result(folder, facts) as staging:
-        pipe.save_pretrained(staging)
-        plot_curves(state.log_history, staging / PLOT_NAME)
-    return finish(facts, pipe)
-
-
-def _trainer(
-    run: RunArguments,
-    args: Seq2SeqTrainingArguments,
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    encoded: dict[str, Encoded],
-    pairs: dict[str, Pairs],
-) -> Seq2SeqTrainer:
-    rows: Any = encoded["train"].rows
-    seed = args.seed if args.data_seed is None else args.data_seed
-    # Checkpoints get the collator's tokenizer. With `processing_class`, Trainer would rewrite special token ids.
-    collator = DataCollatorForSeq2Seq(tokenizer if has_head(model.config) else tokenizer.backbone_tokenizer, model)
-    if share := swap_share(run, model):
-        rows, args.remove_unused_columns = pairs["train"].rows, False
-        collator = SwappingCollator(tokenizer, model, rows, share=share, seed=seed)
-        if args.train_sampling_strategy == "batch_rebalance":
-            rows = rows.add_column(args.length_column_name, encoded["train"].lengths("input_ids"))
-    if args.train_sampling_strategy == "group_by_length":
-        rows = LengthGroupedRows(rows, encoded["train"].lengths("input_ids"), arguments.rows_per_step(args), seed)
-        args.train_sampling_strategy = "sequential"
-    callbacks: list[TrainerCallback] = [DivergenceCallback(), KeepDecodingCallback(model)]
-    callbacks += [ExpertCapacityCallback(model), LoadableNamesCallback(model)]
-    if has_head(model.config):
-        callbacks.append(PointerGeneratorCallback())
-    if run.coverage_start:
-        callbacks.append(LateCoverageCallback(model.config, run.coverage_start))
-    if run.patience and args.load_best_model_at_end:
-        callbacks.append(EarlyStoppingCallback(run.patience))
-    trainer = Seq2SeqTrainer(
-        model=with_lora(model, run.lora_rank) if run.lora else model,
-        args=args,
-        data_collator=collator,
-        train_dataset=rows,
-        eval_dataset=encoded["validation"].rows,
-        compute_metrics=quick_scorer(pairs["validation"], tokenizer, model.config)
-        if args.predict_with_generate
-        else None,
-        callbacks=callbacks,
-    )
-    trainer.optimizer_cls_and_kwargs = adagrad(args)  # An argument of Trainer that Seq2SeqTrainer doesn't pass on.
-    for reporter in get_reporting_integration_callbacks(args.report_to):
-        trainer.add_callback(trainer.pop_callback(reporter))  # After ours, it sees `p_gen` too.
-    return trainer
 
 
 @contextmanager
-def _quiet_about_tied_weights(model: PreTrainedModel) -> Iterator[None]:
-    """A checkpoint stores a tied weight once. Trainer loads it correctly, and then calls its other names missing."""
-    weights = list(model.named_parameters(remove_duplicate=False))
-    uses = Counter(id(weight) for _, weight in weights)
-    tied = {name for name, weight in weights if uses[id(weight)] > 1}
-
-    def is_news(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        return "missing keys" not in message or not tied.issuperset(re.findall(r"'(.+?)'", message))
-
-    logger = logging.getLogger("transformers.trainer")
-    logger.addFilter(is_news)
+def _trying(step: str, fix: str) -> Iterator[None]:
     try:
         yield
-    finally:
-        logger.removeFilter(is_news)
+    except WriteError:
+        raise
+    except Exception as error:  # A bad setting can surface as anything, deep in `generate`.
+        reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise ValueError(f"{step} would fail after the training, so none was started. {fix} ({reason})") from error

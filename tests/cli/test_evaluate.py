@@ -53,12 +53,30 @@ def test_a_model_scores_as_what_it_generates(capsys, model, name):
     assert evaluate(capsys, "--predictions", name, "--model", model, *rows) == direct
 
 
-def test_predictions_that_may_be_the_wrong_ones_are_not_scored_in_silence(tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("kept", "name"), [("source", "source"), ("source", "Source"), ("source", "sentence"), ("id", "id")], ids=str
+)
+def test_predictions_for_other_rows_are_refused(tmp_path, capsys, kept, name):
+    rows = [row | {"id": number} for number, row in enumerate(ROWS)]
+    write_rows(tmp_path / "rows.jsonl", rows)
+    written = [{name: row[kept], "generated_text": row["target"]} for row in rows]
+    flags = ["--input", "rows.jsonl", "--predictions", "outputs.jsonl"]
+    for others, number in (written[::-1], 1), ([*written[:2], written[2] | {name: "another"}], 3):
+        write_rows(tmp_path / "outputs.jsonl", others)
+        assert main(["evaluate", *flags]) == 1
+        printed = capsys.readouterr()
+        assert f"is not for the rows of rows.jsonl: in data row {number}" in printed.err and not printed.out
+    write_rows(tmp_path / "outputs.jsonl", [row | {name: f" {row[name]}\n"} for row in written])
+    assert evaluate(capsys, *flags)["exact_match"] == 100
+
+
+def test_targets_may_have_been_corrected_since(tmp_path, capsys):
+    write_rows(tmp_path / "outputs.jsonl", [row | {"target": "old", "generated_text": row["target"]} for row in ROWS])
+    assert evaluate(capsys, "--input", "rows.jsonl", "--predictions", "outputs.jsonl")["exact_match"] == 100
+
+
+def test_two_columns_of_predictions_need_a_choice(tmp_path, capsys):
     rows = [row | {"generated_text": row["target"]} for row in ROWS]
-    for order, warns in (1, False), (-1, True):
-        write_rows(tmp_path / "outputs.jsonl", rows[::order])
-        assert main(["evaluate", "--input", "rows.jsonl", "--predictions", "outputs.jsonl"]) == 0
-        assert ("differ in 'source', first in data row 1" in capsys.readouterr().err) == warns
     write_rows(tmp_path / "outputs.jsonl", [row | {"generated_text_2": "no"} for row in rows])
     assert main(["evaluate", "--predictions", "outputs.jsonl"]) == 1
     assert "both generated_text and generated_text_2" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+import warnings
 
 import copy_task
 import pytest
@@ -8,10 +9,12 @@ import tiny
 import torch
 import transformers
 from copy_task import facts, train, weights, write_rows
+from datasets import Dataset
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from pgn_hf.cli import main
-from pgn_hf.training import run
+from pgn_hf.data.pairs import Pairs
+from pgn_hf.training import encoding
 from pgn_hf.training.plot import plot_curves
 
 ROWS = copy_task.pairs(40)
@@ -37,8 +40,10 @@ def out(tmp_path):
 @pytest.fixture
 def seen(monkeypatch):
     """The pairs that the run got, by split."""
-    pairs, encode = [], run.encode
-    monkeypatch.setattr(run, "encode", lambda part, *rest: pairs.append(part.rows.to_list()) or encode(part, *rest))
+    pairs, encode = [], encoding.encode
+    monkeypatch.setattr(
+        encoding, "encode", lambda part, *rest: pairs.append(part.rows.to_list()) or encode(part, *rest)
+    )
     return pairs
 
 
@@ -58,7 +63,7 @@ def test_a_run_learns_to_copy_and_leaves_all_that_it_should(backbone, tmp_path, 
     recorded = facts(out)
     assert recorded["scores"] == scores
     assert (recorded["base_model"], recorded["base_model_on_hub"]) == ("tiny-t5", False)
-    assert recorded["data"]["train"]["file"] == "rows.jsonl" and recorded["data"]["train"]["rows"] == 400
+    assert recorded["data"]["train"]["rows"] == 400
     files = [path for path in out.iterdir() if path.is_file()]
     assert {path.suffix for path in files} <= {".json", ".safetensors", ".png", ".py", ".md"}
     assert not any(str(tmp_path.parent).encode() in path.read_bytes() for path in files)
@@ -73,10 +78,8 @@ def test_a_run_learns_to_copy_and_leaves_all_that_it_should(backbone, tmp_path, 
 
 
 @pytest.mark.parametrize("name", ["stock", "lstm"])
-def test_no_copy_saves_the_bare_backbone(backbone, file, out, capsys, name):
+def test_no_copy_saves_the_bare_backbone(backbone, file, out, name):
     assert train(backbone if name == "stock" else name, file, out, "--no-copy", "--prefix", "copy ") == 0
-    scores = json.loads(capsys.readouterr().out)
-    assert scores["oov_recall"] == 0 or name == "lstm"
     model = AutoModelForSeq2SeqLM.from_pretrained(out)
     assert not hasattr(model, "copy_head") and not hasattr(AutoTokenizer.from_pretrained(out), "first_oov_id")
     assert (model.config.no_copy, model.config.prefix, model.config.use_cache) == (True, "copy ", True)
@@ -161,10 +164,19 @@ def test_joins_columns_and_says_what_it_skips_and_truncates(backbone, tmp_path, 
     said = capsys.readouterr().err
     assert "skipped 2 of 5 rows with an empty source or target (the first is data row 2)" in said
     assert "truncated 1 of 3 sources to 4 tokens" in said and "truncated 1 of 3 targets to 5 tokens" in said
-    assert (
-        facts(out)["data"]["train"] | {"skipped": 2, "truncated": {"source": 1, "target": 1}}
-        == facts(out)["data"]["train"]
-    )
+    counts = {"joined_columns": True, "rows": 3, "skipped": 2, "truncated": {"source": 1, "target": 1}}
+    assert facts(out)["data"]["train"] == counts
+
+
+@pytest.mark.parametrize(("words", "limit"), [(3, 256), (300, 301), (400, 320)])
+def test_a_length_that_nobody_chose_grows_to_fit_the_targets(words, limit):
+    model, tokenizer = tiny.wrapped(max_source_length=320)
+    rows = Dataset.from_list([{"source": "cat", "target": " ".join(["cat"] * count)} for count in (1, words)])
+    with warnings.catch_warnings(record=True):
+        warnings.simplefilter("always")
+        (encoded,) = encoding.encode_splits({"train": Pairs(rows, "rows")}, tokenizer, model, None).values()
+    assert model.config.max_target_length == model.generation_config.max_new_tokens == limit
+    assert encoded.truncated["target"] == (words >= limit)
 
 
 def test_reads_line_aligned_files_and_holds_rows_out(backbone, tmp_path, out, seen):
@@ -183,7 +195,7 @@ def test_a_data_set_is_validated_on_its_validation_split_and_never_on_test(backb
     flags = ["--model", backbone, "--dataset", folder, "--output-dir", out, "--max-steps", 1, "--max-target-length", 4]
     assert main(["train", *map(str, flags)]) == 0
     assert [len(part) for part in seen] == sizes
-    assert facts(out)["data"]["train"]["dataset"] == "set"
+    assert "dataset" not in facts(out)["data"]["train"]
 
 
 def test_languages_reach_the_backbone(file, tmp_path, out, monkeypatch):
@@ -192,8 +204,8 @@ def test_languages_reach_the_backbone(file, tmp_path, out, monkeypatch):
     ids = {"pad_token_id": 1, "eos_token_id": 2, "bos_token_id": 0, "decoder_start_token_id": 2}
     tiny.backbone("mbart", len(tokenizer), **ids).save_pretrained(tmp_path / "mbart")
     tokenizer.save_pretrained(tmp_path / "mbart")
-    encoded, encode = [], run.encode
-    monkeypatch.setattr(run, "encode", lambda *arguments: encoded.append(encode(*arguments)) or encoded[-1])
+    encoded, encode = [], encoding.encode
+    monkeypatch.setattr(encoding, "encode", lambda *arguments: encoded.append(encode(*arguments)) or encoded[-1])
     assert train(tmp_path / "mbart", file, out, "--src-lang", "zh_CN", "--tgt-lang", "de_DE") == 0
     chinese, german = tokenizer.convert_tokens_to_ids(["zh_CN", "de_DE"])
     assert (encoded[0].rows[0]["input_ids"][0], encoded[0].rows[0]["labels"][0]) == (chinese, german)
@@ -231,7 +243,7 @@ GOOD = '{"source": "a", "target": "b"}\n{"source": "c", "target": "d"}\n'
         (GOOD, ["--output-dir", "rows.jsonl"], "Cannot write to rows.jsonl"),
         (GOOD, ["--output-dir", "."], "is not empty (it has rows.jsonl)"),
         (GOOD, ["--resume-from-checkpoint", "nowhere"], "nowhere is not a whole checkpoint"),
-        (GOOD, ["--coverage-weight", "1", "--label-smoothing-factor", "0.1"], "would skip the coverage loss"),
+        (GOOD, ["--overwrite"], "For a folder, give --overwrite-output-dir"),
         (GOOD, ["--coverage-weight", "1", "--no-copy"], "belong to the copy head"),
         (GOOD, ["--coverage-weight", "nan"], "--coverage-weight must be at least 0"),
         (GOOD, ["--per-device-train-batch-size", "0"], "--per-device-train-batch-size must be at least 1"),

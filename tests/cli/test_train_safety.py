@@ -73,7 +73,7 @@ def test_every_kind_of_run_resumes_exactly(backbone, file, tmp_path, out, kind):
 
 
 def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, out, capsys):
-    train(backbone, file, out, "--max-steps", 3)
+    train(backbone, file, out, "--max-steps", 3, "--save-steps", 2)
     (out / "notes.txt").write_text("mine")
     before = contents(out)
     other = write_rows(tmp_path / "other.jsonl", copy_task.pairs(60, seed=1))
@@ -85,7 +85,8 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
         (backbone, file, ["--resume", "--learning-rate", 1], "other settings: {'learning_rate': 0.0003}"),
         (backbone, file, ["--resume", "--patience", 9], "other settings: {'patience': 3}"),
         (backbone, file, ["--resume", "--generation-num-beams", 2], "other settings: {'generation_num_beams': None}"),
-        (out / "checkpoint-3", file, ["--overwrite-output-dir"], "checkpoint-3, its --model"),
+        (out / "checkpoint-3", file, ["--overwrite-output-dir"], "checkpoint-3, which it reads"),
+        (backbone, file, ["--resume-from-checkpoint", out / "checkpoint-2"], "--overwrite-output-dir to replace"),
         (tmp_path / "no" / "model", file, ["--overwrite-output-dir"], "Found no model"),
     ):
         assert train(model, rows, out, *flags) == 1
@@ -103,6 +104,30 @@ def test_an_earlier_result_is_replaced_only_when_told(backbone, file, tmp_path, 
     assert train(out, file, out, "--overwrite-output-dir") == 0
     left = {path.name for path in out.iterdir()} - set(facts(out)["files"])
     assert left == {"notes.txt", "checkpoint-2", "training_run.json", "before-training"}
+
+
+def test_resuming_clears_away_a_checkpoint_that_was_cut_short_and_not_a_users_own(backbone, file, out, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    own = shutil.copytree(backbone, out.with_name("own") / "checkpoint-9")
+    assert train(backbone, file, own.parent, "--resume") == 1 and own.is_dir()
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "save", interrupt)
+        assert train(backbone, file, out) == 130 and (out / "checkpoint-2/model.safetensors").exists()
+    assert train(backbone, file, out, "--resume") == 0 and not list(out.glob(".*"))
+
+
+def test_resuming_keeps_a_card_that_was_edited(backbone, file, out, capsys):
+    assert train(backbone, file, out) == 0
+    card = out / "README.md"
+    written = card.read_text(encoding="utf-8")
+    for edited in written.replace("## Use", "## Use at home"), written + "Thanks.", "# Mine":
+        card.write_text(edited, encoding="utf-8")
+        assert train(backbone, file, out, "--resume") == 1
+        assert "has been edited" in capsys.readouterr().err and card.read_text(encoding="utf-8") == edited
+    card.write_text(written, encoding="utf-8", newline="\r\n")
+    assert train(backbone, file, out, "--resume") == 0
 
 
 def test_a_run_in_its_models_folder_keeps_that_model_and_resumes_from_it(backbone, file, out):

@@ -1,5 +1,3 @@
-import json
-
 import copy_task
 import pytest
 from huggingface_hub import ModelCard
@@ -48,11 +46,11 @@ def test_a_run_leaves_its_facts_in_its_card(folder):
     results = {result.metric_type: result.metric_value for result in card.data.eval_results}
     assert results == {metric: scores[metric] for metric in results} and {"rougeL", "oov_recall"} < results.keys()
     assert {(result.dataset_name, result.dataset_split) for result in card.data.eval_results} == {
-        ("names.jsonl", "held-out")
+        ("Unnamed data", "held-out")
     }
     # A local folder's name would link to a stranger's repo.
     assert card.data.base_model is None and card.data.datasets is None
-    for fact in ("`tiny-t5`, fine-tuned on `names.jsonl`", "| train | `names.jsonl` | 18 |", "`0.00123`", "`copy: `"):
+    for fact in ("`tiny-t5`, fine-tuned on the author's data", "author's data | 18 |", "`0.00123`", "`copy: `"):
         assert fact in card.text
     assert f"| {scores['baselines']['source']['rougeL']:.2f} |" in card.text
     assert "no better than that of the source" in card.text
@@ -63,9 +61,8 @@ def test_a_run_leaves_its_facts_in_its_card(folder):
 def test_names_on_the_hub_become_links(folder, pipe):
     facts = copy_task.facts(folder) | {"base_model": "google-t5/t5-small", "base_model_on_hub": True}
     for name, split in facts["data"].items():
-        del split["file"]
-        split |= {"dataset": "someone/names", "on_hub": True, "config": "zh", "split": name, "held_out": False}
-    data = build_card("run", facts, pipe, None, CardArguments("a cat")).data
+        split |= {"dataset": "someone/names", "config": "zh", "split": name, "held_out": False}
+    data = build_card("run", facts, pipe, CardArguments("a cat")).data
     result = data.eval_results[0]
     assert (data.base_model, data.datasets) == ("google-t5/t5-small", ["someone/names"])
     assert (result.dataset_type, result.dataset_config, result.dataset_split) == ("someone/names", "zh", "validation")
@@ -76,7 +73,7 @@ def test_names_on_the_hub_become_links(folder, pipe):
 )
 def test_the_example_prints_what_the_card_says(tmp_path, backbone, monkeypatch, capsys, model, flags):
     """tests/training/test_hub.py runs one without pgn_hf. This has our classes, so it needs no remote code."""
-    monkeypatch.chdir(run(tmp_path, model or backbone, *flags))
+    monkeypatch.chdir(run(tmp_path, model or backbone, "--card-example", "the name 京", *flags))
     card = ModelCard.load("README.md")
     capsys.readouterr()
     exec(blocks(card)["python"].replace(", trust_remote_code=True", ""), {})
@@ -85,19 +82,21 @@ def test_the_example_prints_what_the_card_says(tmp_path, backbone, monkeypatch, 
     assert ("pip install transformers torch jieba" in card.text) == ("jieba" in flags)
 
 
-def test_the_example_is_short_and_needs_copying(tmp_path, backbone):
-    rows = [{"source": source, "target": source[-1]} for source in ("a cat " * 100 + "李", "a cat", "name 京")]
-    validation = copy_task.write_rows(tmp_path / "validation.jsonl", rows)
-    card = ModelCard.load(run(tmp_path, backbone, "--validation-file", validation) / "README.md")
-    assert "text = 'name 京'\n" in blocks(card)["python"]
+@pytest.mark.parametrize(("output", "is_shown"), [("Zoë Nowak, Kyoto", True), ("Zoë has measles", False)])
+def test_the_built_in_examples_output_has_no_word_of_the_data(folder, pipe, monkeypatch, output, is_shown):
+    monkeypatch.setattr("pgn_hf.training.card._run_example", lambda *_: output)
+    card = build_card("run", copy_task.facts(folder), pipe, CardArguments())
+    assert (output in card.content) == is_shown and "text = 'copy: Zoë Nowak" in card.text
 
 
 def test_markup_stays_text(folder, pipe, monkeypatch, tmp_path):
     def card_with(text):
-        facts = json.loads(json.dumps(copy_task.facts(folder)).replace('"names.jsonl"', json.dumps(text)))
+        facts = copy_task.facts(folder)
+        for split in facts["data"].values():
+            split["dataset"] = text
         facts["base_model"] = facts["settings"]["prefix"] = text
         monkeypatch.setattr("pgn_hf.training.card._run_example", lambda *_: text)
-        build_card(text, facts, pipe, None, CardArguments(text, text)).save(tmp_path / "README.md")
+        build_card(text, facts, pipe, CardArguments(text, text)).save(tmp_path / "README.md")
         return ModelCard.load(tmp_path / "README.md")
 
     def structure(card):
@@ -111,11 +110,3 @@ def test_markup_stays_text(folder, pipe, monkeypatch, tmp_path):
     assert inline.count(line) == 7
     assert blocks(card)["text"] == MARKUP + "\n"
     assert f"text = {MARKUP * 2!r}\n" in blocks(card)["python"]
-
-
-def test_the_flags_keep_the_users_rows_out(tmp_path, backbone):
-    rows = copy_task.pairs(20)
-    folder = run(tmp_path, backbone, "--card-example", "name Łódź", "--card-data-name", "Names (CC0)", rows=rows)
-    card = ModelCard.load(folder / "README.md")
-    assert "text = 'name Łódź'" in card.text and card.data.eval_results[0].dataset_name == "Names (CC0)"
-    assert not any(row["source"] in card.content for row in rows)

@@ -9,10 +9,11 @@ import torch
 from copy_task import facts, train, weights
 
 from pgn_hf.cli import main
-from pgn_hf.training import rehearsal, run
+from pgn_hf.training import run
 
 quick = copy_task.quick
 pytestmark = pytest.mark.usefixtures("quick")
+REHEARSE = run.TrainingRun._rehearse
 STEPS = ["--save-steps", 1, "--learning-rate", 0]
 
 
@@ -30,12 +31,12 @@ def out(tmp_path):
 
 @pytest.fixture
 def rehearsed(quick, monkeypatch):
-    monkeypatch.setattr(run, "rehearse", rehearsal.rehearse)
+    monkeypatch.setattr(run.TrainingRun, "_rehearse", REHEARSE)
 
 
 @pytest.fixture
 def no_step(monkeypatch):
-    return lambda: monkeypatch.setattr(run, "_trainer", lambda *_: pytest.fail("It went on to train."))
+    return lambda: monkeypatch.setattr(run, "build_trainer", lambda *_: pytest.fail("It went on to train."))
 
 
 def config_flag(tmp_path, **settings):
@@ -96,7 +97,7 @@ def test_so_does_a_folder_in_a_files_place(start, out, rehearsed, no_step, capsy
 def test_the_rehearsal_changes_nothing(start, tmp_path, out, monkeypatch, kind):
     model, flags = ("lstm", ["--encoder-hidden-size", 8]) if kind == "lstm" else (start[0], [kind])
     assert train(model, start[1], tmp_path / "plain", *flags) == 0
-    monkeypatch.setattr(run, "rehearse", rehearsal.rehearse)
+    monkeypatch.setattr(run.TrainingRun, "_rehearse", REHEARSE)
     assert train(model, start[1], out, *flags) == 0
     torch.testing.assert_close(weights(out), weights(tmp_path / "plain"), atol=0, rtol=0)
     for name in "config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json":
@@ -138,4 +139,4 @@ def test_a_finished_run_with_no_checkpoint_is_only_scored_again(start, tmp_path,
     assert "other settings: {'max_steps': 3}" in capsys.readouterr().err
     other = copy_task.write_rows(tmp_path / "other.jsonl", copy_task.pairs(20, seed=1))
     assert train(start[0], other, out, *flags, "--max-steps", 3) == 1
-    assert "other rows" in capsys.readouterr().err
+    assert "other train and validation rows" in capsys.readouterr().err

@@ -10,12 +10,16 @@ import pytest
 import stand_in_hub
 import tiny
 import torch
+from datasets import Dataset
 from huggingface_hub import HfApi, ModelCard
 from stand_in_hub import TOKEN, USER
 from transformers import AutoModel, AutoTokenizer
 
-from pgn_hf import PointerGeneratorCallback
+from pgn_hf import PointerGeneratorCallback, add_copy_head
 from pgn_hf.loading.models import load
+from pgn_hf.training import run
+from pgn_hf.training.hub import is_public_dataset
+from pgn_hf.training.lstm import LstmArguments, build_lstm
 
 REPO = f"{USER}/names"
 quick = copy_task.quick
@@ -72,7 +76,6 @@ def test_model_and_tokenizer(hub, tmp_path, while_saving):
     check_loads_as(REPO, *parts)
 
 
-@pytest.mark.filterwarnings("ignore:Pushed checkpoints leave out")
 @pytest.mark.parametrize("strategy", ["every_save", "checkpoint"])
 def test_trainer_with_the_callback(hub, tmp_path, strategy):
     model, tokenizer = reloaded(tmp_path / "start")
@@ -101,7 +104,7 @@ def test_the_command_uploads_a_model_whose_card_runs_without_pgn_hf(hub, train, 
     folder.mkdir()
     (folder / "notes.txt").write_text("mine")
     flags = ["--hub-token", TOKEN, "--hub-private-repo", "true", "--hub-revision", "v1", "--overwrite-output-dir"]
-    assert train("--push-to-hub", "--prefix", "copy: ", *flags) == 0
+    assert train("--push-to-hub", "--prefix", "copy: ", "--card-example", "name 京", *flags) == 0
 
     assert hub.private[REPO] and hub.revisions == ["v1"]
     local = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != "notes.txt"}
@@ -118,36 +121,33 @@ def test_the_command_uploads_a_model_whose_card_runs_without_pgn_hf(hub, train, 
     assert done.stdout == printed, done.stderr
 
 
-def test_a_later_push_keeps_the_cards_example_and_licence(hub, train, tmp_path, capsys):
+def test_a_later_push_keeps_the_cards_example_and_licence(hub, train, tmp_path):
     assert train("--card-example", "name Søren", "--card-data-name", "Names (CC0)") == 0
     card = ModelCard.load(tmp_path / "names/README.md")
     card.data.license = "mit"
     card.save(tmp_path / "names/README.md")
-    for is_first in True, False:
-        assert train("--push-to-hub", "--resume") == 0
-        assert ("holds a model already" in capsys.readouterr().err) != is_first
+    for flags, status in ([], 0), ([], 1), (["--overwrite"], 0):
+        assert train("--push-to-hub", "--resume", *flags) == status
         pushed = ModelCard(hub.files(REPO)["README.md"].decode())
         assert "text = 'name Søren'" in pushed.text and "Names (CC0)" in pushed.text and pushed.data.license == "mit"
 
 
-def test_a_push_takes_the_old_models_files_away_and_no_others(hub, train, tmp_path, capsys):
+def test_a_push_takes_the_old_models_files_away_and_no_others(hub, train, tmp_path):
     old = ["adapter_config.json", "adapter_model.safetensors", "added_tokens.json", "model-00001-of-00002.safetensors"]
     others = [".gitattributes", "LICENSE", "onnx/config.json", "model-cards/a-of-b.safetensors", "results.json"]
     HfApi().create_repo(REPO)
     hub.commits[REPO].append(dict.fromkeys(old + others, b'{"x": 999}'))
-    assert train("--push-to-hub") == 0
-    assert "holds a model already" in capsys.readouterr().err
+    assert train("--push-to-hub", "--overwrite") == 0
     assert hub.files(REPO).keys() == {*copy_task.facts(tmp_path / "names")["files"], "training_run.json", *others}
     check_loads_as(REPO, *load(tmp_path / "names"))
 
 
 @pytest.mark.parametrize("flags", [[], ["--save-strategy", "no"], ["--save-only-model"]], ids=str)
 def test_a_failed_upload_keeps_the_model_and_can_be_repeated(hub, train, tmp_path, capsys, flags):
-    hub.refuses_commits = True
+    hub.refused_commits = 1
     assert train("--push-to-hub", *flags) == 1
     assert "repeat the command with --resume" in capsys.readouterr().err
     weights = (tmp_path / "names/model.safetensors").read_bytes()
-    hub.refuses_commits = False
     assert train("--push-to-hub", *flags, "--resume") == 0
     assert hub.files(REPO)["model.safetensors"] == weights
 
@@ -168,3 +168,100 @@ def test_what_would_fail_is_refused_before_training(hub, train, tmp_path, capsys
     assert train(*flags) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "names").exists()
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin", "README.md"])
+def test_nothing_on_the_hub_is_replaced_unasked(hub, train, tmp_path, capsys, file):
+    HfApi().create_repo(REPO)
+    hub.commits[REPO].append({file: b"mine"})
+    assert train("--push-to-hub", "--overwrite-output-dir") == 1
+    assert f"has {file}, which this push would replace" in capsys.readouterr().err
+    assert not (tmp_path / "names").exists()
+    with pytest.raises(FileExistsError, match=r"PointerGeneratorCallback\(overwrite=True\)"):
+        pushing_trainer(tiny.wrapped(), tmp_path).train()
+    with pytest.raises(FileExistsError):
+        pushing_trainer(tiny.wrapped(), tmp_path, push_to_hub=False).push_to_hub()
+    assert hub.files(REPO) == {file: b"mine"}
+    pushing_trainer(tiny.wrapped(), tmp_path, PointerGeneratorCallback(overwrite=True)).push_to_hub()
+    assert hub.files(REPO).get(file) != b"mine" or file.endswith(".bin")
+
+
+def test_nor_is_a_model_that_came_during_the_run_but_a_new_branch_is_free(hub, train, monkeypatch, capsys):
+    monkeypatch.setattr(run, "plot_curves", lambda *_: hub.commits[REPO].append({"config.json": b"theirs"}))
+    assert train("--push-to-hub") == 1
+    assert "or give --overwrite" in capsys.readouterr().err and hub.files(REPO) == {"config.json": b"theirs"}
+    assert train("--push-to-hub", "--resume", "--hub-revision", "v2") == 0 and hub.revisions == ["v2"]
+
+
+def pushing_trainer(parts, tmp_path, callback=None, **settings):
+    callbacks = [callback or PointerGeneratorCallback()]
+    settings = {"push_to_hub": True, "save_strategy": "steps"} | settings
+    return copy_task.trainer(*parts, tmp_path / "names", copy_task.pairs(8), callbacks=callbacks, **settings)
+
+
+@pytest.fixture
+def patients(tmp_path):
+    rows = [{"secret_note": f"the secretname {n} has secretitis", "secret_code": "secretitis"} for n in range(20)]
+    file = copy_task.write_rows(tmp_path / "secret_patients.jsonl", rows)
+    columns = ["--source-column", "secret_note", "--target-column", "secret_code"]
+    return lambda model, *flags: copy_task.train(model, file, tmp_path / "names", *columns, "--push-to-hub", *flags)
+
+
+def test_no_row_file_or_column_is_named_to_the_hub(hub, patients, tmp_path):
+    assert patients(copy_task.save_backbone(tmp_path / "tiny-t5")) == 0
+    assert not hub.private[REPO] and "README.md" in hub.files(REPO)
+    assert not any(b"secret" in data for data in (*hub.files(REPO).values(), *hub.bodies))
+
+
+def test_only_a_public_data_set_is_named(hub):
+    hub.public_datasets.add("someone/open")
+    assert is_public_dataset("someone/open") and not is_public_dataset("someone/closed")
+
+
+@pytest.mark.filterwarnings("ignore:.*start at random")
+def test_a_vocabulary_of_the_users_words_is_public_only_by_choice(hub, patients, tmp_path, capsys):
+    (vectors := tmp_path / "secret_vectors.txt").write_text("the 1 2 3\n")
+    small = ["--encoder-hidden-size", 8, "--embeddings", vectors, "--learning-rate", 0.3]
+    assert patients("lstm", *small) == 0 and hub.private[REPO]
+    assert [path for path, data in hub.files(REPO).items() if b"secret" in data] == ["tokenizer.json"]
+
+    HfApi().create_repo(public := f"{USER}/public")
+    flags = ["--hub-model-id", public, "--overwrite-output-dir"]
+    for model, its_flags in ("lstm", small), (tmp_path / "names", []):
+        assert patients(model, *its_flags, *flags) == 1 and not hub.files(public)
+        assert "set --hub-private-repo to false" in capsys.readouterr().err
+    assert patients("lstm", *small, *flags, "--hub-private-repo", "false") == 0 and hub.files(public)
+
+
+def test_so_it_is_with_the_callback(hub, tmp_path):
+    parts = add_copy_head(*build_lstm(Dataset.from_list(copy_task.pairs(8)), LstmArguments(encoder_hidden_size=8)))
+    with pytest.raises(ValueError, match="vocabulary is made of the words"):
+        pushing_trainer(parts, tmp_path, push_to_hub=False).push_to_hub()
+    with pytest.raises(ValueError, match="vocabulary is made of the words"):
+        pushing_trainer(parts, tmp_path).train()
+    with pytest.raises(ValueError, match="exists and is public"):
+        pushing_trainer(tiny.wrapped(), tmp_path, hub_private_repo=True).train()
+    assert not hub.files(REPO)
+    for name, private in ("names", False), ("closed", True):
+        pushing_trainer(parts, tmp_path, hub_model_id=name, hub_private_repo=private).push_to_hub()
+        assert "tokenizer.json" in hub.files(f"{USER}/{name}") and hub.private[f"{USER}/{name}"] == private
+
+
+@pytest.mark.parametrize("name", ["predictions.txt", "logs/config.json", "rows.pkl", "train.py"])
+def test_the_callback_publishes_a_users_file_only_when_told(hub, tmp_path, name):
+    trainer = pushing_trainer(tiny.wrapped(), tmp_path)
+    trainer.save_metrics("train", trainer.train().metrics)
+    (path := tmp_path / "names" / name).parent.mkdir(exist_ok=True)
+    path.write_text("secret")
+    with pytest.raises(ValueError, match=f"{name} there is no part of the model"):
+        trainer.push_to_hub()
+    assert not any(b"secret" in body or name.encode() in body for body in hub.bodies)
+    pushing_trainer(tiny.wrapped(), tmp_path, PointerGeneratorCallback(overwrite=True, upload=[name])).push_to_hub()
+    assert (name in hub.files(REPO)) == (name != "rows.pkl")
+
+
+def test_a_checkpoint_that_goes_up_before_the_gitignore_has_no_token(hub, tmp_path):
+    hub.refused_commits = 1
+    pushing_trainer(tiny.wrapped(), tmp_path, hub_token=TOKEN, hub_strategy="checkpoint").train()
+    assert "last-checkpoint/config.json" in hub.files(REPO) and ".gitignore" not in hub.files(REPO)
+    assert not any(TOKEN.encode() in data for data in hub.files(REPO).values())

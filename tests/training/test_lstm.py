@@ -6,13 +6,12 @@ import copy_task
 import datasets
 import pytest
 import torch
-from transformers import AutoModel, AutoTokenizer, Seq2SeqTrainingArguments
+from transformers import AutoModel, AutoTokenizer
 
 import pgn_hf
 from pgn_hf.cli import main
 from pgn_hf.loading.models import load
-from pgn_hf.training.arguments import adagrad
-from pgn_hf.training.lstm import LstmArguments, build_lstm, fit_lstm_to_data
+from pgn_hf.training.lstm import LstmArguments, build_lstm
 
 NAMES = ["Anna", "Bertil", "Chen", "Dmitri", "Esi", "Farid", "Gunn", "Hana"]
 SCORES = ["2-0", "3-1", "1-0", "4-2", "5-3", "2-1", "6-0", "7-4"]
@@ -149,26 +148,12 @@ def test_embeddings_start_from_a_file(tied, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("steps_per_epoch", "epochs", "interval"), [(1, 300, 100), (200, 10, 400), (10_000, 5, 5000), (100_000, 2, 5000)]
+    ("flags", "start"), [([], 0.1), (["--optim-args", "eps=1e-8, initial_accumulator_value=0.5"], 0.5)]
 )
-def test_the_length_of_a_run_fits_the_data(steps_per_epoch, epochs, interval, tmp_path):
-    args = Seq2SeqTrainingArguments(tmp_path, use_cpu=True, eval_steps=7)
-    fit_lstm_to_data(args, {"num_train_epochs": 3, "eval_steps": 7}, steps_per_epoch)
-    assert (args.num_train_epochs, args.eval_steps) == (3, 7)
-    fit_lstm_to_data(args, {}, steps_per_epoch)
-    assert (args.num_train_epochs, args.eval_steps) == (epochs, interval)
-
-
-@pytest.mark.parametrize(("optim_args", "start"), [(None, 0.1), ("eps=1e-8, initial_accumulator_value=0.5", 0.5)])
-def test_adagrad_starts_its_sums_above_zero(optim_args, start, tmp_path):
-    args = Seq2SeqTrainingArguments(tmp_path, use_cpu=True, optim="adagrad", optim_args=optim_args)
-    assert adagrad(args)[1]["initial_accumulator_value"] == start
-
-
-def test_the_command_trains_with_that_adagrad(tmp_path):
-    folder = train(tmp_path, EIGHT, "--optim", "adagrad", "--max-steps", 1, *SMALL)
+def test_adagrad_starts_its_sums_above_zero(tmp_path, flags, start):
+    folder = train(tmp_path, EIGHT, "--optim", "adagrad", "--max-steps", 1, *flags, *SMALL)
     state = torch.load(folder / "checkpoint-1" / "optimizer.pt", weights_only=True)["state"]
-    assert min(entry["sum"].min() for entry in state.values()) == pytest.approx(0.1)
+    assert min(entry["sum"].min() for entry in state.values()) == pytest.approx(start)
 
 
 @pytest.mark.parametrize(
