@@ -4,6 +4,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoToken
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .engine.engine import search_for_generate
+from .jobs.pipelines import PIPELINES
 from .modeling.configuration_lstm import LstmSeq2SeqConfig
 from .modeling.configuration_pointer_generator import PointerGeneratorConfig
 from .modeling.configuration_pointer_network import PointerNetworkConfig
@@ -12,10 +13,6 @@ from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .tasks.extraction import ExtractionPipeline
-from .tasks.generation import PointerGeneratorPipeline
-from .tasks.summarization import SummarizationPipeline
-from .tasks.translation.pipeline import TranslationPipeline
 
 for config, model in (
     (PointerGeneratorConfig, PointerGeneratorForConditionalGeneration),
@@ -33,10 +30,5 @@ AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
 PointerGeneratorTokenizer.register_for_auto_class()
 AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
 JiebaTokenizer.register_for_auto_class()
-for task, pipeline in (
-    ("pointer-generator", PointerGeneratorPipeline),
-    ("pointer-translation", TranslationPipeline),
-    ("pointer-summarization", SummarizationPipeline),
-    ("pointer-extraction", ExtractionPipeline),
-):
+for task, pipeline in PIPELINES.items():
     PIPELINE_REGISTRY.register_pipeline(task, pipeline_class=pipeline, pt_model=AutoModelForSeq2SeqLM, type="text")

@@ -15,7 +15,7 @@ WITHOUT_A_MODEL = ["text", "data", "documents"]
 ORDER = [
     *WITHOUT_A_MODEL,
     *("modeling", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
-    *("training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
+    *("jobs", "training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
 ]
 
 

@@ -26,8 +26,8 @@ COMMANDS = {
     "export": "write a model as a folder for ONNX Runtime",
     "hull": "find convex hulls with a Pointer Network",
 }
-_ONE_WRITER = ("generate", "extract", "translate", "summarize", "evaluate", "explain")
-"""Under a launcher, these run in the first process alone, and the others work for it."""
+_NOT_SHARED = ("evaluate", "explain")
+"""Under a launcher, these run in the first process alone."""
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -51,11 +51,12 @@ def main(argv: list[str] | None = None) -> int:
             arguments = command.parse(words)
             import_module("..registration", __name__)
             from ..data.places import writing
-            from .jobs import launch
+            from ..jobs.processes import launched
 
             if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As the script leaves it for the imports.
                 signal.signal(signal.SIGINT, signal.default_int_handler)
-            launch(command.run, arguments) if name in _ONE_WRITER else command.run(arguments)
+            if name not in _NOT_SHARED or launched().number == 0:
+                command.run(arguments)
             with writing("standard output"):
                 sys.stdout.flush()
     except BaseException as error:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .text_flags import task_parser
+from .job_flags import run_task, task_parser
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -11,6 +11,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "Translate texts, a table's rows or a whole file, sentence by sentence, and keep placeholders, links and tags. "
         "An --input that ends in .txt, .md, .markdown, .html, .htm, .xhtml, .po, .pot, .json, .srt, .vtt "
         "comes back in its own format.",
+        documents=False,
     )
     add_translation_flags(parser)
     return parser.parse_intermixed_args(argv)
@@ -27,6 +28,5 @@ def add_translation_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .translate_job import run
-
-    run(arguments)
+    options = {name: getattr(arguments, name) for name in ("keep", "glossary", "markup")}
+    run_task(arguments, "pointer-translation", keep_patterns=arguments.keep_pattern, **options)

@@ -25,9 +25,6 @@ Values = Mapping[str, object]
 class Layout:
     """`row` has the input's own columns. `added` has the result's text first, and then any JSON values."""
 
-    has_header = False
-    has_quotes = False
-    """A line break between double quotes ends no row."""
     convert: Callable[[Path, Path], None] | None = None
     """For a format that can't be appended to: makes the second file from the rows that grew in the first."""
 
@@ -36,10 +33,6 @@ class Layout:
 
     def line(self, row: Values, source: str, added: Values) -> str:
         raise NotImplementedError
-
-    def belongs(self, line: str, row: Values, source: str) -> bool:
-        """Whether a line that was written earlier is this input's, as far as the layout shows."""
-        return True
 
     def warn(self) -> None:
         """Say how the texts had to be changed to fit the format."""
@@ -84,17 +77,9 @@ class JsonLines(Layout):
             escaped = _NOT_ASCII
         return escaped.sub(lambda characters: json.dumps(characters[0])[1:-1], line) + "\n"
 
-    def belongs(self, line: str, row: Values, source: str) -> bool:
-        try:
-            return json.loads(line)["source"] == source
-        except (ValueError, LookupError, TypeError):
-            return False
-
 
 class Table(Layout):
     """The input's columns, then ours, as CSV or TSV that is safe to open in a spreadsheet."""
-
-    has_header = has_quotes = True
 
     def __init__(self, separator: str, *, is_workbook: bool = False) -> None:
         self.separator, self.guarded = separator, 0
@@ -114,9 +99,6 @@ class Table(Layout):
         cells = list(map(_cell, [*(row.values() or [source]), *map(added.get, self.keys)]))
         self.guarded += sum(map(self._needs_guard, cells))
         return self._joined(cells)
-
-    def belongs(self, line: str, row: Values, source: str) -> bool:
-        return line.startswith(self._joined([*map(_cell, row.values() or [source]), ""]).removesuffix("\r\n"))
 
     def warn(self) -> None:
         if self.guarded:

@@ -4,10 +4,10 @@ from pathlib import Path
 import copy_task
 import pytest
 from copy_task import write_rows
+from results import open_results
 from rouge_score.rouge_scorer import RougeScorer
 
 from pgn_hf.cli import main
-from pgn_hf.data.writer import open_results
 
 ROWS = [
     {"source": "the cat met 李. a dog sat", "target": "cat met 李"},

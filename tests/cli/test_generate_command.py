@@ -64,6 +64,7 @@ def test_a_table_keeps_its_columns_and_is_not_overwritten(folder, expected, tmp_
     assert main(command) == 1
     assert "--overwrite" in capsys.readouterr().err
     rows = list(csv.DictReader((tmp_path / "o.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert rows[0].pop("notes").startswith("output_cut: ")
     assert rows == [{"id": "0042", "text": TEXTS[0], "generated_text": expected[0]}]
 
 

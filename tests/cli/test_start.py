@@ -64,6 +64,6 @@ def test_ctrl_c_that_a_library_turns_into_another_error(monkeypatch, capsys):
     def load(*_):
         raise RuntimeError("Failed to import a model") from KeyboardInterrupt()
 
-    monkeypatch.setattr("pgn_hf.cli.jobs.load_pipeline", load)
+    monkeypatch.setattr("pgn_hf.cli.job_flags.load_pipeline", load)
     assert main(["generate", "--model", "m", "a"]) == 130
     assert capsys.readouterr().err == "pgn-hf generate: interrupted\n"

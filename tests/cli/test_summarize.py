@@ -35,7 +35,7 @@ def test_strict_writes_all_and_then_fails(capsys):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([TEXT, "--document", "a.md"], "both --document and"),
+        ([TEXT, "--document", "a.md"], "and --document. Give one"),
         (["--document", "missing.md"], "missing.md"),
         (["--document", "a.md", "--output", "a.md", "--overwrite"], "is the input file"),
     ],

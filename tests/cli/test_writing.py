@@ -1,4 +1,4 @@
-"""Interrupted runs, full disks and several processes, for each verb that writes."""
+"""Interrupted runs, full disks and several processes, for each command that writes."""
 
 import csv
 import json
@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import copy_task
@@ -16,11 +17,12 @@ import openpyxl
 import pytest
 import tiny
 
-from pgn_hf.cli import jobs, main
-from pgn_hf.data.writer import Results
+from pgn_hf.cli import job_flags, main
+from pgn_hf.jobs import job
+from pgn_hf.jobs.journal import FileJournal
 
 TEXTS = [f"the cat met {name} on the mat." for name in ("Anna", "李", "Bo", "Łódź", "Cy", "Di", "Ed")]
-VERBS = {
+TASKS = {
     "generate": ["generate", "--force-p-gen=0.1"],
     "sample": ["generate", "--do-sample", "--seed=3"],
     "summarize": ["summarize"],
@@ -44,25 +46,25 @@ def _folder(model, tmp_path, monkeypatch):
     Path("in.csv").write_text("id,text\n" + "".join(f"{n},{text}\n" for n, text in enumerate(TEXTS)), encoding="utf-8")
 
 
-def command(*flags, verb="generate"):
-    return [*VERBS.get(verb, [verb]), "--model=model", "--input=in.csv", "--max-new-tokens=4", *flags]
+def command(*flags, task="generate"):
+    return [*TASKS.get(task, [task]), "--model=model", "--input=in.csv", "--max-new-tokens=4", *flags]
 
 
 @pytest.fixture
 def run(capsys, monkeypatch):
     """Gives the status and the messages. With `stop_after`, Ctrl-C comes when the output has that many rows."""
-    write = Results.write
+    followed_by = FileJournal.followed_by
 
-    def run(*flags, verb="generate", stop_after=None):
-        def write_or_stop(results, *row, **options):
-            if results.rows == stop_after:
+    def run(*flags, task="generate", stop_after=None):
+        def stopping(journal, results):
+            yield from islice(followed_by(journal, results), stop_after)
+            if stop_after is not None:
                 raise KeyboardInterrupt
-            write(results, *row, **options)
 
-        monkeypatch.setattr(Results, "write", write_or_stop)
-        return main(command(*flags, verb=verb)), capsys.readouterr().err
+        monkeypatch.setattr(FileJournal, "followed_by", stopping)
+        return main(command(*flags, task=task)), capsys.readouterr().err
 
-    monkeypatch.setattr(jobs, "WINDOW", 3)
+    monkeypatch.setattr(job, "MOST_INPUTS", 3)
     return run
 
 
@@ -75,22 +77,22 @@ def files():
 
 
 @pytest.mark.parametrize(
-    ("verb", "suffix"),
+    ("task", "suffix"),
     [("generate", "txt"), ("sample", "jsonl"), ("summarize", "xlsx"), ("translate", "csv"), ("extract", "tsv")],
 )
-def test_a_resumed_run_writes_what_a_whole_one_does(run, verb, suffix, monkeypatch):
+def test_a_resumed_run_writes_what_a_whole_one_does(run, task, suffix, monkeypatch):
     whole, out = f"whole.{suffix}", f"out.{suffix}"
-    assert run("--output", whole, verb=verb)[0] == 0
+    assert run("--output", whole, task=task)[0] == 0
     assert files() == {whole}
-    status, said = run("--output", out, verb=verb, stop_after=4)
+    status, said = run("--output", out, task=task, stop_after=4)
     assert status == 130 and f"The rows so far are in {out}. Add --resume" in said
-    assert "--resume goes on" in run("--output", out, verb=verb)[1]
-    status, said = run("--output", out, "--resume", "--batch-size=16", "--device=cpu", verb=verb)
+    assert "--resume goes on" in run("--output", out, task=task)[1]
+    status, said = run("--output", out, "--resume", "--batch-size=16", "--device=cpu", task=task)
     assert status == 0 and "has 4 of its 7 rows" in said
     assert content(out) == content(whole)
 
-    monkeypatch.delattr(jobs, "load_pipeline")
-    assert run("--output", out, "--resume", verb=verb)[0] == 0
+    monkeypatch.setattr(job_flags, "load_pipeline", lambda *_: pytest.fail("A finished run loaded its model."))
+    assert run("--output", out, "--resume", task=task)[0] == 0
     assert content(out) == content(whole)
 
 
@@ -130,9 +132,16 @@ def test_resume_refuses_what_has_changed(run, change, flags, message):
 def test_strict_remembers_an_earlier_runs_loss(run):
     Path("in.csv").write_text(f"id,text\n1,\n2,{TEXTS[0]}\n3,\n")
     flags = "--output=out.txt", "--strict", "--min-new-tokens=4", "--resume"
-    assert run(*flags, verb="summarize", stop_after=2)[0] == 130
-    status, said = run(*flags, verb="summarize")
+    assert run(*flags, task="summarize", stop_after=2)[0] == 130
+    status, said = run(*flags, task="summarize")
     assert status == 1 and "The first is on row 2" in said
+
+
+def test_a_loss_is_told_when_its_run_stops_and_when_it_goes_on(run):
+    Path("in.csv").write_text("text\n" + "cat " * 99 + "\na\nb\n")
+    assert "1 of 2 sources were cut" in run("--output=out.txt", stop_after=2)[1]
+    assert "1 of 3 sources were cut" in run("--output=out.txt", "--resume")[1]
+    assert run("--output=out.txt", "--resume", "--strict")[0] == 1
 
 
 def test_one_warning_counts_all_windows(run):
@@ -140,12 +149,12 @@ def test_one_warning_counts_all_windows(run):
     assert run()[1].count("2 of 5 sources were cut to 64 tokens (max_source_length). See row 2, row 5.") == 1
 
 
-@pytest.mark.parametrize("verb", ["generate", "summarize", "translate", "extract", "explain"])
-def test_no_input_is_replaced(run, verb):
+@pytest.mark.parametrize("task", ["generate", "summarize", "translate", "extract", "explain"])
+def test_no_input_is_replaced(run, task):
     Path("terms.html").write_text("dog\n")
-    for name in "terms.html", *(() if verb == "explain" else ("in.csv", "model/config.json")):
+    for name in "terms.html", *(() if task == "explain" else ("in.csv", "model/config.json")):
         before = content(name)
-        status, said = run("--verbatim-terms=terms.html", f"--output=./{name}", "--overwrite", verb=verb)
+        status, said = run("--verbatim-terms=terms.html", f"--output=./{name}", "--overwrite", task=task)
         assert status == 1 and "is the input file" in said
         assert content(name) == before
 
@@ -162,14 +171,14 @@ def room_for(size):
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize(("verb", "name"), [("explain", "a.html"), ("generate", "a.jsonl"), ("generate", "a.xlsx")])
-def test_a_full_disk_leaves_the_old_file(run, verb, name):
+@pytest.mark.parametrize(("task", "name"), [("explain", "a.html"), ("generate", "a.jsonl"), ("generate", "a.xlsx")])
+def test_a_full_disk_leaves_the_old_file(run, task, name):
     Path(name).write_text("precious")
     with room_for(4000):
-        status, said = run("--output", name, "--overwrite", *["--trace"] * (name == "a.jsonl"), verb=verb)
+        status, said = run("--output", name, "--overwrite", *["--trace"] * (name == "a.jsonl"), task=task)
     assert status == 1 and f"Cannot write {name}: File too large. Free some space" in said, said
     assert Path(name).read_text() == "precious"
-    assert files() - {f".unfinished.{name}", f".unfinished.{name}.resume"} == {name}
+    assert files() - {f".unfinished.{name}", f".{name}.resume"} == {name}
 
 
 def test_on_a_full_disk_a_table_ends_in_a_whole_row_and_can_go_on(run):
@@ -220,20 +229,20 @@ def in_two_processes(*flags):
             process.kill()
 
 
-@pytest.mark.parametrize("verb", ["sample", "summarize", "extract", "document"])
-def test_two_processes_write_what_one_does(verb, warm_command, capsys):
-    flags = command("--json", verb=verb)
-    if verb == "document":
+@pytest.mark.parametrize("task", ["sample", "summarize", "extract", "document"])
+def test_two_processes_write_what_one_does(task, warm_command, capsys):
+    flags = command("--json", task=task)
+    if task == "document":
         Path("in.md").write_text("\n\n".join(f"*{text}* `x` [a dog](a.html)" for text in TEXTS), encoding="utf-8")
-        flags = command("--input=in.md", verb="translate")
-    elif verb == "sample":  # Three windows, so the second round leaves a process idle.
-        Path("in.csv").write_text("text\n" + "a cat\n" * (2 * jobs.WINDOW + 1))
+        flags = command("--input=in.md", task="translate")
+    elif task == "sample":  # Three windows, so the second round leaves a process idle.
+        Path("in.csv").write_text("text\n" + "a cat\n" * (2 * job.MOST_INPUTS + 1))
         flags += ["--max-new-tokens=1", "--batch-size=512", "--no-restore"]
     assert main([*flags, "--output=one.txt"]) == 0
     (status, said), second = in_two_processes(*flags, "--output=two.txt")
     assert (status, messages(said), second) == (0, messages(capsys.readouterr().err), (0, ""))
     assert files() - {"in.md"} == {"one.txt", "two.txt"}
-    if verb in ("extract", "summarize"):  # Scores differ in their last digits from batch to batch.
+    if task in ("extract", "summarize"):  # Scores differ in their last digits from batch to batch.
         one, two = (
             [json.loads(line, parse_float=lambda text: round(float(text), 3)) for line in content(name).splitlines()]
             for name in ("one.txt", "two.txt")
@@ -244,7 +253,7 @@ def test_two_processes_write_what_one_does(verb, warm_command, capsys):
 
 
 def test_only_the_first_process_explains(warm_command):
-    (status, said), second = in_two_processes(*command("--output=a.html", verb="explain"))
+    (status, said), second = in_two_processes(*command("--output=a.html", task="explain"))
     assert (status, "Wrote a.html" in said, second) == (0, True, (0, ""))
 
 

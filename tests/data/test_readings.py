@@ -4,7 +4,6 @@ import datetime
 import decimal
 import json
 import warnings
-from argparse import Namespace
 
 import openpyxl
 import pandas as pd
@@ -13,11 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from results import open_results
 
-from pgn_hf.cli.text_flags import read_texts
 from pgn_hf.data.reader import read_rows
-from pgn_hf.data.writer import open_results
 from pgn_hf.documents.reader import document_format
+from pgn_hf.jobs.inputs import Input
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -201,9 +200,9 @@ def test_an_open_quote_in_long_lines(sources):
 
 
 def through(path, output):
-    rows, sources = read_texts(Namespace(texts=[], input=path, dataset=None))
+    sources = Input(path).read()
     with open_results(output, overwrite=True) as results:
-        for row, source in zip(rows, sources, strict=True):
+        for row, source in sources:
             results.write(row, source, {"generated_text": "b"})
     return output.read_text(encoding="utf-8-sig").splitlines()
 

@@ -2,17 +2,16 @@ import csv
 import io
 import json
 import sys
-from contextlib import suppress
 
 import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.utils.escape import unescape
+from results import open_results
 
 from pgn_hf.data import workbook_writer
 from pgn_hf.data.reader import read_rows
-from pgn_hf.data.writer import open_results
 
 TABLES = [".csv", ".tsv", ".xlsx", ".jsonl", ".json"]
 
@@ -105,89 +104,3 @@ def test_json_is_valid_on_a_gbk_console(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(console, "gbk", errors="backslashreplace"))
     write(None, ["好😀"], as_json=True)
     assert json.loads(console.getvalue().decode("gbk"))["generated_text"] == "好😀"
-
-
-@pytest.mark.parametrize("suffix", TABLES)
-def test_an_interrupted_run_keeps_its_rows(tmp_path, suffix):
-    path = tmp_path / f"out{suffix}"
-    with pytest.raises(KeyboardInterrupt), open_results(path) as results:
-        results.write({}, "a", {"generated_text": "1"})
-        assert suffix in (".xlsx", ".json") or generated(path) == ["1"]
-        results.write({}, "b", {"generated_text": "2"})
-        raise KeyboardInterrupt
-    assert generated(path) == ["1", "2"]
-
-
-@pytest.mark.parametrize("suffix", [*TABLES, ".txt"])
-def test_a_run_with_no_result_changes_nothing(tmp_path, suffix):
-    old = tmp_path / f"old{suffix}"
-    old.write_text("precious")
-    for path in (old, tmp_path / f"new{suffix}"):
-        with pytest.raises(OSError, match="no model"), open_results(path, overwrite=True):
-            raise OSError("no model")
-    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "precious")
-
-
-def rows_of(path):
-    return list(openpyxl.load_workbook(path).active.values) if path.suffix == ".xlsx" else path.read_bytes()
-
-
-def go_on(path, texts, stop_after=None):
-    """Return how many rows were there already."""
-    rows = (({"id": "007", "text": text}, text) for text in texts)
-    with suppress(KeyboardInterrupt), open_results(path, origin={"input": "a"}, resume=True) as results:
-        kept = len(list(results.kept(rows)))
-        for row, text in rows:
-            if results.rows == stop_after:
-                raise KeyboardInterrupt
-            results.write(row, text, {"generated_text": text})
-    return kept
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("suffix", [*TABLES, ".txt"])
-@settings(max_examples=15)
-@given(texts=st.lists(st.text("a好😀=' \",\t\r\n\x1b\ufeff", max_size=6), min_size=1, max_size=5), data=st.data())
-def test_a_run_goes_on_from_wherever_it_was_killed(tmp_path_factory, suffix, texts, data):
-    whole, path = (tmp_path_factory.mktemp("run") / f"out{suffix}" for _ in range(2))
-    write(whole, texts)
-    rows = data.draw(st.integers(0, len(texts)))
-    go_on(path, texts, stop_after=rows)
-    if rows and suffix not in (".xlsx", ".json") and (lost := data.draw(st.integers(0, path.stat().st_size))):
-        path.write_bytes(path.read_bytes()[:-lost])
-        assert go_on(path, texts) < rows
-    else:
-        assert go_on(path, texts) == rows
-    assert rows_of(path) == rows_of(whole)
-
-
-def test_two_runs_never_write_one_file(tmp_path):
-    with open_results(tmp_path / "a.csv"), pytest.raises(OSError, match=r"Another run is writing .*a\.csv"):
-        write(tmp_path / "a.csv", ["a"], overwrite=True)
-
-
-def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
-    old, link = tmp_path / "old.txt", tmp_path / "link.txt"
-    old.write_text("old")
-    old.chmod(0o600)
-    link.symlink_to(old)
-    write(link, ["new"], overwrite=True)
-    assert (old.read_text(), old.stat().st_mode & 0o777, link.is_symlink()) == ("new\n", 0o600, True)
-
-
-def test_bad_places(tmp_path):
-    old, link = tmp_path / "old.txt", tmp_path / "link.txt"
-    old.write_text("precious")
-    link.symlink_to(old)
-    for path, options, message in [
-        (old, {}, "exists.*`overwrite`"),
-        (link, {"overwrite": True, "inputs": [None, old]}, "is the input file"),
-        (tmp_path, {"overwrite": True}, "is a folder"),
-        (tmp_path / "no" / "a.xlsx", {}, "there is no folder"),
-        (tmp_path / "a.parquet", {}, r"Cannot write \.parquet"),
-    ]:
-        with pytest.raises((ValueError, OSError), match=message), open_results(path, **options):
-            pytest.fail("The place was accepted.")
-    assert old.read_text() == "precious"
-    write(old, ["new"], overwrite=True)
-    assert old.read_text() == "new\n"

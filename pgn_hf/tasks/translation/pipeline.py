@@ -88,7 +88,9 @@ class TranslationPipeline(TaskPipeline):
             block_diag(*(part.weights for part in parts)),
         )
 
-    def _units(self, units: Iterable[Mapping[str, Any]], on_batch: OnBatch = None, **kwargs: Any) -> Iterator[Result]:
+    def stream_units(
+        self, units: Iterable[Mapping[str, Any]], on_batch: OnBatch = None, **kwargs: Any
+    ) -> Iterator[Result]:
         """Translate a file's packed units. `assembled` makes the file of the results."""
         translator = Translator(self.generator, self.settings(**kwargs))
         for unit, notes in _translated(translator, map(unpacked, units)):

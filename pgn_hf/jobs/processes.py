@@ -2,7 +2,9 @@
 
 import json
 import os
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,16 +14,13 @@ import torch.distributed as dist
 _PATIENCE = timedelta(days=7)
 
 
+@dataclass(frozen=True)
 class Processes:
-    """This one is `number` of `count`. Without a launcher it is 0, and alone."""
+    """This one is `number` of `count`. By default it is alone."""
 
-    def __init__(self) -> None:
-        self.number, self.count = 0, 1
-        if "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            store, self.number, self.count = next(dist.rendezvous("env://"))
-            store = dist.PrefixStore(f"pgn_hf/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
-            # Not the default group: where that exists, models and pipelines take themselves for sharded.
-            self._group: Any = dist.ProcessGroupGloo(store, self.number, self.count, _PATIENCE)
+    number: int = 0
+    count: int = 1
+    _group: Any = None
 
     def own_device(self) -> str | None:
         """This process's GPU, if there are several processes."""
@@ -38,6 +37,17 @@ class Processes:
         size = _exchange(self._group.recv, torch.zeros(1, dtype=torch.long), other)
         data = _exchange(self._group.recv, torch.empty(int(size), dtype=torch.uint8), other)
         return json.loads(data.numpy().tobytes())
+
+
+@cache
+def launched() -> Processes:
+    """Waits for all that the launcher has started, if there is one."""
+    if "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return Processes()
+    store, number, count = next(dist.rendezvous("env://"))
+    store = dist.PrefixStore(f"pgn_hf/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+    # Not the default group: where that exists, models and pipelines take themselves for sharded.
+    return Processes(number, count, dist.ProcessGroupGloo(store, number, count, _PATIENCE))
 
 
 def _exchange(operation: Any, tensor: torch.Tensor, other: int) -> torch.Tensor:

@@ -1,0 +1,1 @@
+"""A task over a file: reading, writing, resuming, and sharing the work among processes."""
