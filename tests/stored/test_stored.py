@@ -1,6 +1,7 @@
 """Every release must open the checkpoints of every earlier one. Never edit them, or their expected outputs."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,10 +14,14 @@ FOLDERS = sorted(Path(__file__).parent.glob("v*/*"))
 
 @pytest.mark.filterwarnings("ignore:.*outputs were cut")
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
-def test_a_stored_checkpoint_gives_its_stored_outputs(folder):
+def test_a_stored_checkpoint_gives_its_stored_outputs(folder, tmp_path):
+    # As it was saved, with its copy of the code, in whose place the package's own classes run.
+    saved = shutil.copytree(folder, tmp_path / folder.name)
+    for code in folder.parents[1].glob(f"{folder.parent.name}-code.zip"):
+        shutil.unpack_archive(code, saved)
     stored = json.loads((folder / EXPECTED).read_text(encoding="utf-8"))
     expected = stored["outputs"] | {"losses": pytest.approx(stored["outputs"]["losses"], rel=1e-4)}
-    assert outputs(folder, stored["inputs"]) == expected
+    assert outputs(saved, stored["inputs"]) == expected
 
 
 def test_each_format_version_is_stored():

@@ -1,4 +1,4 @@
-"""A program written against the released commit 6b62692, using all that it documents. It must keep working as it is."""
+"""The names, arguments and flags that the docs show, each used as a user's program would."""
 
 import json
 import shlex
