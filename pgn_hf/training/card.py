@@ -13,7 +13,7 @@ from ..modeling.backbones import backbone_config
 from ..tasks.generation import PointerGeneratorPipeline
 from .arguments import flag
 from .hub import Destination
-from .segmentation import words
+from .row_statistics import scored_words
 
 METRIC_NAMES = {
     "rouge1": "ROUGE-1",
@@ -107,7 +107,7 @@ def build_card(
     source = facts["settings"]["prefix"] + (arguments.card_example or _EXAMPLE)
     output = _run_example(pipe, source, facts)
     # Given a text unlike its own, a model may well answer with a training row's target.
-    is_harmless = arguments.card_example or set(words(output)) <= set(words(source))
+    is_harmless = arguments.card_example or set(scored_words(output)) <= set(scored_words(source))
     card = ModelCard.from_template(
         metadata,
         template_path=str(Path(__file__).with_name("card.md.jinja")),

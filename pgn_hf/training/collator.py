@@ -7,7 +7,6 @@ from typing import Any
 
 from transformers import BatchEncoding, DataCollatorForSeq2Seq, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..loading.models import has_head
 from .arguments import SWAP_SHARE
 from .batches import EPOCH
 from .encoding import tokenize
@@ -47,7 +46,7 @@ class SwappingCollator(DataCollatorForSeq2Seq):
                 f"The first argument is a {type(tokenizer).__name__}. "
                 "Pass the tokenizer that pgn_hf.add_copy_head returned, and then the model."
             )
-        if not has_head(model.config):
+        if getattr(model.config, "no_copy", True):  # A stock model has no such setting.
             raise ValueError(f"{type(model).__name__} has no copy head. Wrap it with pgn_hf.add_copy_head first.")
         if not 0 <= share <= 1:
             raise ValueError(f"share is {share}, but must be from 0 to 1.")

@@ -56,7 +56,7 @@ def describe_origin(
         "base_model": None if is_new else Path(run.model).absolute().name if is_local else run.model,
         "base_model_on_hub": not (is_new or is_local),
         "backbone": backbone_config(model).model_type,
-        "copy_head": hasattr(model, "copy_head"),
+        "copy_head": not model.config.no_copy,
         "lora_rank": run.lora_rank if run.lora else None,
         "parameters": model.num_parameters(),
     }

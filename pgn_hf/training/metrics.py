@@ -1,4 +1,4 @@
-"""Scores for generated text, from 0 to 100, with bootstrap intervals and baselines. See docs/evaluation.md."""
+"""Scores for generated text, from 0 to 100, with bootstrap intervals and baselines. See docs/training.md."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ import numpy as np
 
 from ..constraints.names import unsupported_names
 from ..constraints.verbatim_values import invented_numbers
-from .row_statistics import count_row, is_exact_match, rouge_l, score_counts
-from .segmentation import first_sentences
+from .row_statistics import count_row, is_exact_match, rouge_l, score_counts, scored_sentences
 
 # For `evaluate.load`.
 EVALUATE_MODULE = str(Path(__file__).with_name("pointer_generator_metrics.py"))
@@ -78,7 +77,8 @@ def statistics(
 
 def baselines(source: str) -> dict[str, str]:
     """What a model has to beat: the source unchanged, and its first one and three sentences."""
-    return {"source": source.strip(), "lead_1": first_sentences(source, 1), "lead_3": first_sentences(source, 3)}
+    ends = [0, *(end for _, end in scored_sentences(source)[:3])]
+    return {"source": source.strip(), "lead_1": source[: max(ends[:2])].strip(), "lead_3": source[: ends[-1]].strip()}
 
 
 def report(

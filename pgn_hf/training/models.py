@@ -4,7 +4,7 @@ import datasets
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.languages import check_target_language, set_languages
-from ..loading.models import has_head, load, prepare
+from ..loading.models import load, prepare
 from ..modeling.backbones import architecture_of
 from .arguments import LSTM, SWAP_SHARE, RunArguments
 from .late_coverage import set_coverage
@@ -43,4 +43,4 @@ def starting_model(
 def swap_share(run: RunArguments, model: PreTrainedModel) -> float:
     if run.swap_share is not None:
         return run.swap_share
-    return SWAP_SHARE if has_head(model.config) else 0.0
+    return 0.0 if model.config.no_copy else SWAP_SHARE

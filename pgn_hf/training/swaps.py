@@ -8,7 +8,7 @@ from random import Random
 
 import regex
 
-from ..modeling.spacing import UNSPACED, WORD_CHARACTER
+from ..text.words import UNSPACED, WORD_CHARACTER
 
 MOST_WORDS = 2
 RARE_SHARE = 0.02
@@ -18,6 +18,7 @@ COMMON_SHARE = 0.2
 LOWER_CASE_CHANCE = 0.1
 """Where most sources have capitals, a word without any is seldom a name. Swapping those teaches not to paraphrase."""
 
+# Not `text.words.words`: a swap takes no punctuation or single character, and needs to find edges at any position.
 _WORD = regex.compile(rf"(?V1){WORD_CHARACTER}{{2,}}")
 _EDGE = regex.compile(rf"(?V1)(?<!{WORD_CHARACTER})|(?!{WORD_CHARACTER})")
 # Where no space ends a word, any two characters count as one.

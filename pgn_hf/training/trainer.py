@@ -21,7 +21,6 @@ from transformers import (
 from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.pairs import Pairs
-from ..loading.models import has_head
 from ..modeling.backbones import architecture_of, backbone_config
 from .arguments import RunArguments
 from .batches import LengthGroupedRows
@@ -62,7 +61,7 @@ def build_trainer(
     rows: Any = encoded["train"].rows
     seed = args.seed if args.data_seed is None else args.data_seed
     # Checkpoints get the collator's tokenizer. With `processing_class`, Trainer would rewrite special token ids.
-    collator = DataCollatorForSeq2Seq(tokenizer if has_head(model.config) else tokenizer.backbone_tokenizer, model)
+    collator = DataCollatorForSeq2Seq(tokenizer.backbone_tokenizer if model.config.no_copy else tokenizer, model)
     if share := swap_share(run, model):
         rows, args.remove_unused_columns = pairs["train"].rows, False
         collator = SwappingCollator(tokenizer, model, rows, share=share, seed=seed)
@@ -72,7 +71,7 @@ def build_trainer(
         rows = LengthGroupedRows(rows, encoded["train"].lengths("input_ids"), rows_per_step(args), seed)
         args.train_sampling_strategy = "sequential"
     callbacks: list[TrainerCallback] = [DivergenceCallback(), ModelStateCallback(model)]
-    if has_head(model.config):
+    if not model.config.no_copy:
         callbacks.append(PointerGeneratorCallback())
     if run.coverage_start:
         callbacks.append(LateCoverageCallback(model.config, run.coverage_start))
@@ -112,7 +111,7 @@ def _with_lora(model: PreTrainedModel, rank: int) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
-        modules_to_save=["copy_head"] if has_head(model.config) else None,
+        modules_to_save=None if model.config.no_copy else ["copy_head"],
     )
     return peft.get_peft_model(model, config)
 

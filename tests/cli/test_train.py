@@ -1,7 +1,7 @@
+import errno
 import json
-import os
-import sys
 import warnings
+from pathlib import Path
 
 import copy_task
 import pytest
@@ -14,7 +14,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from pgn_hf.cli import main
 from pgn_hf.data.pairs import Pairs
-from pgn_hf.training import encoding
+from pgn_hf.training import encoding, metrics
 from pgn_hf.training.plot import plot_curves
 
 ROWS = copy_task.pairs(40)
@@ -110,7 +110,8 @@ def test_lora_saves_a_merged_checkpoint(backbone, file, out, flags):
 
 
 def test_a_checkpoint_keeps_its_settings_and_can_gain_coverage(backbone, file, out, capsys):
-    train(backbone, file, out, "--prefix", "copy ", "--max-source-length", 30, "--generation-num-beams", 2, "--bf16")
+    assert train(backbone, file, out, "--prefix", "copy ", "--max-source-length", 30, "--generation-num-beams", 2) == 0
+    AutoModelForSeq2SeqLM.from_pretrained(out, dtype=torch.bfloat16).save_pretrained(out)
     more = out.with_name("more")
     flags = ["--model", out, "--train-file", file, "--output-dir", more, "--max-steps", 1]
     assert main(["train", *map(str, flags), "--coverage_weight", "0.5", "--split-oovs"]) == 0
@@ -141,7 +142,16 @@ def test_stops_early_and_saves_the_best_step(backbone, file, tmp_path, out):
     torch.testing.assert_close(weights(out), saved, atol=0, rtol=0)
 
 
-def test_rouge_can_choose_the_best_step(tmp_path, out):
+def test_rouge_can_choose_the_best_step(backbone, file, out, monkeypatch):
+    """The loss falls at each step, so it would choose the last."""
+    scores = iter([10, 30, 20])
+    monkeypatch.setattr(metrics, "quick_scores", lambda *_: {"rougeL": next(scores)})
+    assert train(backbone, file, out, "--max-steps", 3, "--eval-steps", 1, "--metric-for-best-model", "rougeL") == 0
+    losses = [entry["eval_loss"] for entry in facts(out)["log_history"] if "eval_loss" in entry]
+    assert (facts(out)["saved_step"], min(losses)) == (2, losses[-1])
+
+
+def test_validation_decodes_as_the_saved_model_does(tmp_path, out):
     file = write_rows(tmp_path / "rows.jsonl", copy_task.pairs(200))
     small = ["--encoder-hidden-size", 16, "--embedding-size", 16, "--generation-num-beams", 1, "--learning-rate", 0.03]
     assert (
@@ -208,6 +218,7 @@ def test_languages_reach_the_backbone(file, tmp_path, out, monkeypatch):
     monkeypatch.setattr(encoding, "encode", lambda *arguments: encoded.append(encode(*arguments)) or encoded[-1])
     assert train(tmp_path / "mbart", file, out, "--src-lang", "zh_CN", "--tgt-lang", "de_DE") == 0
     chinese, german = tokenizer.convert_tokens_to_ids(["zh_CN", "de_DE"])
+    assert len({chinese, german, tokenizer.unk_token_id}) == 3
     assert (encoded[0].rows[0]["input_ids"][0], encoded[0].rows[0]["labels"][0]) == (chinese, german)
     assert AutoModelForSeq2SeqLM.from_pretrained(out).generation_config.forced_bos_token_id == german
     assert AutoTokenizer.from_pretrained(out)("the")["input_ids"][0] == chinese
@@ -275,9 +286,11 @@ def test_a_launcher_that_would_shard_the_model_is_refused(file, out, capsys, mon
     assert f"Cannot train with accelerate's {name}" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() == 0, reason="needs permissions that bind")
-def test_a_read_only_folder_is_refused(file, out, capsys):
-    out.mkdir(mode=0o500)
+def test_a_read_only_folder_is_refused(file, out, capsys, monkeypatch):
+    def refuse(*_, **__):  # Real permissions don't bind root, as whom CI runs.
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(Path, "touch", refuse)
     assert train("no-such-folder/no/model", file, out) == 1
     assert "Permission denied. Choose another --output-dir" in capsys.readouterr().err
 

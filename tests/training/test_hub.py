@@ -183,7 +183,9 @@ def test_nothing_on_the_hub_is_replaced_unasked(hub, train, tmp_path, capsys, fi
         pushing_trainer(tiny.wrapped(), tmp_path, push_to_hub=False).push_to_hub()
     assert hub.files(REPO) == {file: b"mine"}
     pushing_trainer(tiny.wrapped(), tmp_path, PointerGeneratorCallback(overwrite=True)).push_to_hub()
-    assert hub.files(REPO).get(file) != b"mine" or file.endswith(".bin")
+    assert {name: hub.files(REPO)[name] for name in ("model.safetensors", "README.md")} == {
+        name: (tmp_path / "names" / name).read_bytes() for name in ("model.safetensors", "README.md")
+    }
 
 
 def test_nor_is_a_model_that_came_during_the_run_but_a_new_branch_is_free(hub, train, monkeypatch, capsys):

@@ -10,10 +10,14 @@ from hypothesis import strategies as st
 from rouge_score import rouge_scorer, tokenize
 
 from pgn_hf.training import metrics
-from pgn_hf.training.segmentation import first_sentences, sentences, words
+from pgn_hf.training.row_statistics import scored_sentences, scored_words
 
 PREDICTIONS = ["The cats were running home. It rained all day.", "A dog barked at the mailman, twice!", "", "Yes"]
 REFERENCES = ["It was raining all day. The cat runs home.", "The dog barked at the mailman.", "Nothing here.", "Yes"]
+
+
+def sentences(text):
+    return [text[start:end] for start, end in scored_sentences(text)]
 
 
 def scores(*args, **kwargs):
@@ -34,18 +38,18 @@ def scores(*args, **kwargs):
     ],
 )
 def test_words(text, expected):
-    assert words(text) == expected.split()
+    assert scored_words(text) == expected.split()
 
 
 @given(st.text(st.characters(max_codepoint=127)))
 def test_ascii_words_are_the_reference_librarys(text):
-    assert words(text) == tokenize.tokenize(text, None)
+    assert scored_words(text) == tokenize.tokenize(text, None)
 
 
 @pytest.mark.parametrize(
     "expected",
     [
-        ["Dr. Li met J. Smith in the U.S. on Jan. 5.", " It cost $3.50!", ' "Why?"', " he asked"],
+        ["Dr. Li met J. Smith in the U.S. on Jan. 5.", " It cost $3.50!", ' "Why?" he asked'],
         ["他说：“好。”", "真的吗？！", "版本3.10发布了!", "完"],
         ["यह एक है।", " वह दो है।"],
         ["the mayor resigned .", " he was 52 ."],
@@ -61,7 +65,7 @@ def test_sentences(expected):
 @given(st.text('aB1 .?!\n"”。好'))
 def test_sentences_lose_no_text(text):
     assert "".join("".join(sentences(text)).split()) == "".join(text.split())
-    assert text.strip().startswith(first_sentences(text, 2))
+    assert text.strip().startswith(metrics.baselines(text)["lead_3"])
 
 
 def test_english_scores_are_the_reference_librarys():
@@ -86,6 +90,13 @@ def test_chinese_is_scored_by_character():
     assert ours["rouge2"] == pytest.approx(100 * 2 * 3 / (4 + 6))
     assert ours["bleu"] == pytest.approx(sacrebleu.corpus_bleu(predictions, [references], tokenize="zh").score)
     assert ours["bleu"] > 0
+
+
+@pytest.mark.parametrize("reference", ["ありがとうございます", "コンピューター", "ขอบคณมากครบ"])
+def test_so_are_other_scripts_without_spaces(reference):
+    ours, size = scores([reference[:-1]], [reference]), len(reference)
+    assert ours["rougeL"] == pytest.approx(100 * 2 * (size - 1) / (2 * size - 1))
+    assert ours["bleu"] == pytest.approx(sacrebleu.corpus_bleu([reference[:-1]], [[reference]], tokenize="char").score)
 
 
 def test_exact_match_forgives_only_spacing_and_how_accents_are_stored():
