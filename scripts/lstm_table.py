@@ -1,4 +1,4 @@
-"""Train the LSTM without copying, with it, with coverage and with matching, and print the table of docs/lstm.md.
+"""Train the LSTM without copying, with it, with coverage and with matching, and print its table of benchmarks.
 
     python scripts/lstm_table.py OUTPUT_DIR DATA_DIR [DATA_DIR ...]
 
@@ -41,7 +41,7 @@ def trained(data: Path, variant: str, output_dir: Path) -> dict[str, Any]:
             trained(data, "textbook", output_dir)
             model = str(output_dir / f"{data.name}-textbook")
         files = ["--train-file", data / "train.jsonl", "--validation-file", data / "validation.jsonl"]
-        flags = ["--model", model, *files, "--output-dir", folder, "--resume", "--swap-share", "0"]
+        flags = ["--model", model, *files, "--output-dir", folder, "--resume"]
         flags += VARIANTS[variant].split()
         subprocess.run([sys.executable, "-m", "pgn_hf", "train", *flags], check=True, stdout=subprocess.DEVNULL)
     return json.loads(facts.read_bytes())

@@ -4,7 +4,7 @@ from pathlib import Path
 import copy_task
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs" / "migrating.md"
+PAGE = Path(__file__).parents[2] / "docs" / "training.md"
 quick = copy_task.quick
 
 
