@@ -12,7 +12,9 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["pgn_hf", "pgn_hf.*"]),
     py_modules=["_pgn_hf_command"],
-    package_data={"pgn_hf": ["py.typed", "**/*.jinja", "**/*.css", "**/*.js", "**/*.json", "**/*.safetensors"]},
+    package_data={
+        "pgn_hf": ["py.typed", "**/*.jinja", "**/*.css", "**/*.js", "**/*.json", "**/*.txt", "**/*.safetensors"]
+    },
     install_requires=[
         "accelerate>=1.16,<2",
         "babel>=2.17,<3",
@@ -34,6 +36,7 @@ setup(
         "pysubs2>=1.8,<2",
         "pyyaml>=6",
         "regex>=2025.10.22",
+        "rjieba>=0.2,<1",
         "rouge-score>=0.1.2,<0.2",
         "sacrebleu>=2.6,<3",
         "safetensors>=0.6",

@@ -4,10 +4,10 @@ from collections import Counter
 from functools import cache, lru_cache
 from itertools import product
 
-import numpy as np
 import regex
 
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..text.frequencies import frequency
 from ..text.languages import language_of, word_list_language
 from ..text.words import GAP, word_spans
 from .sight import lacks
@@ -58,28 +58,11 @@ def _spell(tokenizer: PointerGeneratorTokenizer, word: str, starts_sentence: boo
     for end in range(len(word), shortest - 1, -1):
         # Romanian `ţ` is listed as `ț`.
         listed = {each: preprocess_text(each[:end], Language.get(language)) for each in spellings}
-        found = Counter({each: _frequency(form, language) for each, form in listed.items()})
+        found = Counter({each: frequency(form, language) for each, form in listed.items()})
         (best, most), (_, second), *_ = [*found.most_common(2), ("", 0), ("", 0)]
         if most:
             return best if most >= max(_LEAD * second, _LEAST_FREQUENCY.get(len(known), 0)) else None
     return None
-
-
-def _frequency(word: str, language: str) -> float:
-    hashes, rarities = _word_list(language)
-    at = hashes.searchsorted(hash(word)) % len(hashes)
-    return 10 ** (-int(rarities[at]) / 100) if hashes[at] == hash(word) else 0
-
-
-@cache
-def _word_list(language: str) -> tuple[np.ndarray, np.ndarray]:
-    """Its words' hashes in order, and their rarities. As a dict, German's would take 100 MB."""
-    from wordfreq import available_languages, read_cBpack
-
-    by_rarity = read_cBpack(available_languages()[language])
-    hashes = np.fromiter((hash(word) for words in by_rarity for word in words), np.int64)
-    order = hashes.argsort()
-    return hashes[order], np.arange(len(by_rarity), dtype=np.int16).repeat(list(map(len, by_rarity)))[order]
 
 
 def check_language(name: object) -> None:

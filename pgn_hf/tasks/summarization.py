@@ -6,13 +6,13 @@ from itertools import islice
 from typing import Any
 
 from ..alignment.explanation import Example
-from ..constraints.names import unsupported_names
 from ..constraints.options import FAITHFUL
 from ..inference.generator import OnBatch
 from ..inference.settings import Settings
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..notes import Note, is_loss, note
 from ..output import Output
+from ..text.names import unsupported_names
 from ..text.prompt import Prompt
 from ..text.words import word_spans
 from .base import Result, TaskPipeline

@@ -188,3 +188,8 @@ def test_evaluate_loads_the_module_offline(tmp_path, monkeypatch):
     oovs = [[], ["mailman"], [], []]
     assert module.compute(sources=REFERENCES, target_oovs=oovs) == scores(PREDICTIONS, REFERENCES, REFERENCES, oovs)
     assert "oov_recall" not in module.compute(predictions=PREDICTIONS, references=REFERENCES)
+
+
+def test_the_report_counts_unsupported_names():
+    outputs, sources = ["Anna Lund met Smith.", "Sales rose at Anna Berg's."], ["Anna Berg met Tom Lund."] * 2
+    assert metrics.report(outputs, outputs, sources, resamples=1)["unsupported_names"] == 2
