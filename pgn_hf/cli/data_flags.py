@@ -19,10 +19,17 @@ def add_column_flags(parser: argparse.ArgumentParser, *, target: bool = True) ->
             metavar="NAME",
             help="the column of wanted outputs (default: target, summary, highlights, title, 摘要, ...)",
         )
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook that has several tables")
+    parser.add_argument(
+        "--repeated-headers",
+        choices=("skip", "keep"),
+        help="for rows that are like the header: skip them, as in files that were joined, or keep them as data",
+    )
+    parser.add_argument("--pad-rows", action="store_true", help="read the missing cells of a short row as empty")
 
 
 def add_encoding_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoding", metavar="NAME", help="of text files, such as gb18030 (default: detected)")
+    parser.add_argument("--encoding", metavar="NAME", help="of text files, such as gb18030 or cp1252")
 
 
 def add_dataset_flags(parser: argparse.ArgumentParser, *, split: bool = True) -> None:
@@ -36,5 +43,6 @@ def add_dataset_flags(parser: argparse.ArgumentParser, *, split: bool = True) ->
 
 def reader_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of these flags that the command has, as keyword arguments for `read_rows`."""
-    names = ("source_columns", "target_column", "encoding", "dataset", "dataset_config", "split")
+    names = ["source_columns", "target_column", "sheet", "repeated_headers", "pad_rows", "encoding"]
+    names += ["dataset", "dataset_config", "split"]
     return {name: getattr(arguments, name) for name in names if hasattr(arguments, name)}

@@ -1,7 +1,6 @@
 """The flags that choose a model and say how it decodes, shared by the commands that write text."""
 
 import argparse
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -130,12 +129,10 @@ def _read_terms(path: str) -> Terms:
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         raise argparse.ArgumentTypeError(f"{path} is a table. Save the terms as a .txt file, one a line.")
     try:
-        # A short list tells little of its encoding, and misread terms would guard nothing.
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            terms = Terms(term for line in read_lines(path) if (term := line.strip()))
+        terms = Terms(term for line in read_lines(path) if (term := line.strip()))
     except OSError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-    except (UserWarning, ValueError):
+    except ValueError:
         raise argparse.ArgumentTypeError(f"Can't read {path} for certain. Save it as UTF-8, a term a line.") from None
     if not terms:
         raise argparse.ArgumentTypeError(f"{path} has no terms. Write one a line.")

@@ -59,7 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
     of_task["keep_patterns"] = arguments.keep_pattern
     if arguments.task == "translate":
         of_task["tgt_lang"] = arguments.tgt_lang
-        of_task["glossary"] = arguments.glossary and read_glossary(arguments.glossary, arguments.tgt_lang)
+        of_task["glossary"] = arguments.glossary and read_glossary(
+            arguments.glossary, arguments.tgt_lang, arguments.src_lang
+        )
     options = generate_options(arguments) | {name: value for name, value in of_task.items() if value not in (None, [])}
     serve(
         lambda: Service(arguments.task, load_pipeline(arguments, TASKS[arguments.task].pipeline), options),

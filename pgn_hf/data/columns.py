@@ -1,10 +1,10 @@
-"""Which columns hold the source and the target."""
+"""What is wanted of a table: above all, which columns hold the source and the target."""
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 USUAL_PAIRS = (
     ("source", "target"),
@@ -21,7 +21,7 @@ USUAL_PAIRS = (
 )
 # What `generate`, `summarize` and `translate` call their text.
 RESULT_COLUMNS = ("generated_text", "summary_text", "translation_text")
-ARGUMENTS = {"source": "`source_columns`", "target": "`target_column`"}
+_ARGUMENTS = {"source": "`source_columns`", "target": "`target_column`"}
 
 # Where a row is ("train.csv, line 7"), and its values by column.
 Record = tuple[str, dict[str, object]]
@@ -29,13 +29,24 @@ Record = tuple[str, dict[str, object]]
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the user said about columns. What is left unsaid is found by its usual name."""
+    """What the user said about a table. What is left unsaid must be plain from the file."""
 
     sources: tuple[str, ...] = ()
     target: str | None = None
     need_target: bool = False
-    has_no_header: bool = False
-    """Every row is data, and the columns are numbered."""
+    sheet: str | None = None
+    repeated_headers: str | None = None
+    pad_rows: bool = False
+    header_is_optional: ClassVar[bool] = False
+    """With no header, the columns are numbered."""
+
+    def __post_init__(self) -> None:
+        if self.repeated_headers not in (None, "skip", "keep"):
+            raise ValueError(f"`repeated_headers` is {self.repeated_headers!r}. Give 'skip' or 'keep'.")
+
+    @property
+    def uses_target(self) -> bool:
+        return self.need_target or self.target is not None
 
     def choose(self, columns: Sequence[str], name: str) -> tuple[tuple[str, ...], str | None]:
         """Return the source columns and the target column, spelled as in `columns`."""
@@ -61,8 +72,6 @@ class Wanted:
 
     def evidence(self, cells: Iterable[str]) -> int:
         """How much a row looks like the header: 0, 1 for a usual source name, 2 for a pair or the user's own names."""
-        if self.has_no_header:
-            return 0
         keys = set(map(column_key, cells))
         if self.sources:
             return 2 * keys.issuperset(map(column_key, self.sources))
@@ -71,21 +80,25 @@ class Wanted:
         targets = [target for _, target in USUAL_PAIRS] if self.target is None else [column_key(self.target)]
         return 1 if keys.isdisjoint(targets) else 2
 
+    def check_source(self, sample: dict[str, list[str]], source: str, target: str | None, name: str) -> None:
+        """A usual name proves little: `source` may hold a newspaper's name. `sample` has each column's first cells."""
+        if self.sources:
+            return
+        # These are often the longer text: a target, a question, and what an earlier run wrote.
+        known = {"question", target if self.uses_target or has_usual_pair([source, target or ""]) else None}
+        if not set(sample).isdisjoint(RESULT_COLUMNS):
+            known |= {*RESULT_COLUMNS, "notes", "support"}
+        lengths = {column: sum(map(_prose_length, set(cells))) for column, cells in sample.items()}
+        for column in sorted(sample.keys() - known, key=lambda column: (-lengths[column], column)):
+            if lengths[column] > 2 * lengths[source] or column_key(column) == "body":
+                raise ValueError(
+                    f"{name}: the text could be the column {source!r}, which starts with {sample[source][0][:40]!r}, "
+                    f"or {column!r}. Give `source_columns` {column!r} or {source!r}."
+                )
+
 
 def has_usual_pair(columns: Iterable[str]) -> bool:
     return any(map(set(map(column_key, columns)).issuperset, USUAL_PAIRS))
-
-
-def warn_of_a_likelier_source(sample: dict[str, list[str]], source: str, name: str) -> None:
-    """A usual name proves little: `source` may hold a newspaper's name. `sample` has the first cells of each column."""
-    lengths = {column: sum(map(_prose_length, cells)) for column, cells in sample.items()}
-    if rivals := [column for column in sample if lengths[column] > 2 * lengths[source] or column_key(column) == "body"]:
-        rival = max(rivals, key=lengths.__getitem__)
-        warnings.warn(
-            f"{name}: reading the column {source!r}, which starts with {sample[source][0][:40]!r}, though {rival!r} "
-            f"could be the text. To choose, give `source_columns` {rival!r} or {source!r}.",
-            stacklevel=3,
-        )
 
 
 def _prose_length(cell: str) -> int:
@@ -107,7 +120,7 @@ def _named(column: str, side: str, columns: Sequence[str], name: str) -> str:
     found = [column] if column in columns else [other for other in columns if column_key(other) == column_key(column)]
     if len(found) != 1:
         raise ValueError(
-            f"{name} has no column {column!r}. Its columns are {listed(columns)}. Give one to {ARGUMENTS[side]}."
+            f"{name} has no column {column!r}. Its columns are {listed(columns)}. Give one to {_ARGUMENTS[side]}."
         )
     return found[0]
 
@@ -115,7 +128,7 @@ def _named(column: str, side: str, columns: Sequence[str], name: str) -> str:
 def _only(found: Sequence[str], side: str, columns: Sequence[str], name: str) -> str:
     if len(found) != 1:
         problem = f"any of {listed(found)} could be the {side}" if found else f"found no {side} column"
-        raise ValueError(f"{name}: {problem}. Its columns are {listed(columns)}. Name one with {ARGUMENTS[side]}.")
+        raise ValueError(f"{name}: {problem}. Its columns are {listed(columns)}. Name one with {_ARGUMENTS[side]}.")
     return found[0]
 
 

@@ -2,13 +2,12 @@
 
 import csv
 import re
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 
 from .columns import RESULT_COLUMNS, Record, Wanted
-from .headers import HEADER_SEARCH_ROWS, find_header, under_header
+from .headers import HEADER_SEARCH_ROWS, Placed, filled_width, find_header, under_header
 from .text import MAX_ROW_CHARACTERS, too_long
 
 SEPARATORS = ",\t;|"
@@ -31,16 +30,33 @@ def read_delimited(lines: Iterator[str], separator: str, wanted: Wanted, name: s
     top = heads[separator][: found[separator].row + 1]
     if not top:
         return
-    *above, (end, header) = top
+    end, header = top[-1]
 
     body: Iterator[tuple[int, str]] = enumerate(chain(head[end:], lines), end + 1)
     if declared:  # Joined files each have this line.
         body = (line for line in body if line[1] != declared[0])
     is_ours = not set(header).isdisjoint(RESULT_COLUMNS)
     rows = _rows(body, separator, len(header), name, trust_quotes=is_ours or head[end - 1].endswith('"'))
+    rows = _as_wide_as([cells for _, cells in top], rows, wanted, separator)
     if is_ours:
         rows = ((place, [_without_guard(cell) for cell in cells]) for place, cells in rows)
-    yield from under_header([cells for _, cells in above], header, rows, wanted, name)
+    above = ((f"{name}, line {number}", cells) for number, cells in top)
+    yield from under_header(chain(above, rows), found[separator], wanted, name)
+
+
+def _as_wide_as(top: list[list[str]], rows: Placed, wanted: Wanted, separator: str) -> Placed:
+    """`top` has the titles, which joined files repeat, and then the header."""
+    width = len(top[-1])
+    least = 0 if wanted.pad_rows else filled_width(top[-1])
+    for place, cells in rows:
+        is_short = len(cells) < least and any(map(str.strip, cells))
+        if (is_short or any(map(str.strip, cells[width:]))) and not (wanted.repeated_headers and cells in top):
+            fix = "a line break, or give `pad_rows` to read the rest as empty" if is_short else repr(separator)
+            raise ValueError(
+                f"{place}: the row has {len(cells)} cell(s) and the header {width}. "
+                f"Put double quotes around a cell that holds {fix}."
+            )
+        yield place, cells
 
 
 def _without_guard(cell: str) -> str:
@@ -54,9 +70,7 @@ def parse_head(head: list[str], separator: str) -> list[tuple[int, list[str]]]:
     return [(reader.line_num, cells) for cells in reader]
 
 
-def _rows(
-    lines: Iterator[tuple[int, str]], separator: str, width: int, name: str, *, trust_quotes: bool
-) -> Iterator[tuple[str, list[str]]]:
+def _rows(lines: Iterator[tuple[int, str]], separator: str, width: int, name: str, *, trust_quotes: bool) -> Placed:
     put_back: deque[tuple[int, str]] = deque()
     taken: list[tuple[int, str]] = []
 
@@ -67,7 +81,6 @@ def _rows(
         taken.append(line)
         return line[1] + "\n"
 
-    short, first_short = 0, ""
     while (first := take()) is not None:
         place = f"{name}, line {taken[0][0]}"
         cells = first[:-1].split(separator)
@@ -84,23 +97,8 @@ def _rows(
             else:
                 put_back.extendleft(reversed(taken[1:]))
         taken.clear()
-
-        if not first.strip():
-            continue
-        if any(map(str.strip, cells[width:])):
-            raise ValueError(
-                f"{place}: the row has {len(cells)} cells and the header {width}. "
-                f"Put double quotes around a cell that holds {separator!r}."
-            )
-        if len(cells) < width and any(map(str.strip, cells)):
-            short, first_short = short + 1, first_short or place
-        yield place, cells[:width]
-    if short:
-        warnings.warn(
-            f"{short} row(s) have fewer cells than the header, and the rest are read as empty (first: {first_short}). "
-            "A cell with a line break needs double quotes around it.",
-            stacklevel=2,
-        )
+        if first.strip():
+            yield place, cells
 
 
 def _quotes_are_syntax(cells: list[str], lines: list[tuple[int, str]], width: int) -> bool:

@@ -1,10 +1,16 @@
-"""A row's fields as its file has them, so that JSON and Parquet come back with their types and nesting."""
+"""A row's fields as text, and as its file has them, so that JSON and Parquet come back with their types and nesting."""
 
 import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+
+from .columns import Record
+from .text import MAX_ROW_CHARACTERS, too_long
+
+MAX_COLUMNS = 1_000
+FIELDS = "<fields as JSON>"
 
 
 class Row(dict[str, object]):
@@ -25,7 +31,47 @@ class Spelled(float):
         return self.text
 
 
+class Formula(str):
+    """A workbook's formula that has no stored result."""
+
+
 DECODER = json.JSONDecoder(parse_float=Spelled, parse_constant=Spelled)
+
+
+_NOT_TEXT = {
+    list: "a list, which could be sentences or alternatives. Give each row one string.",
+    bytes: "bytes. Give each row a string.",
+    Formula: "a formula with no stored result. Open the file in a spreadsheet and save it.",
+}
+
+
+def as_text(records: Iterable[Record], not_text: dict[str, str], keep_fields: bool) -> Iterator[dict[str, str]]:
+    """Each record's cells. `not_text` gets the columns that can't be a source or a target, each with the reason.
+
+    With `keep_fields`, the column `FIELDS` has the record as JSON.
+    """
+    columns: set[str] = set()
+    for place, values in records:
+        row, texts = {}, ""
+        try:
+            for column, value in _flat(values):
+                if type(value) in _NOT_TEXT:
+                    not_text.setdefault(column, f"{place}: {column!r} holds {_NOT_TEXT[type(value)]}")
+                row[column] = cell = value if isinstance(value, str) else _cell(value)
+                texts += "" if isinstance(value, bytes) else cell
+            (texts + "".join(row)).encode()
+            row |= {FIELDS: to_json(values)} if keep_fields else {}
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start])
+            raise ValueError(f"{place}: {half} is half of a character, such as a cut emoji. Remove it.") from None
+        except RecursionError:
+            raise ValueError(f"{place}: the row is nested too deeply.") from None
+        if len(texts) > MAX_ROW_CHARACTERS:
+            raise too_long(place)
+        columns.update(row)
+        if len(columns) > MAX_COLUMNS + keep_fields:
+            raise ValueError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Give each text a row of its own.")
+        yield row
 
 
 def fields_of(row: Mapping[str, object]) -> Mapping[str, object]:
@@ -45,3 +91,17 @@ def to_json(value: object) -> str:
     if isinstance(value, bytes):
         value = base64.b64encode(value).decode()
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _cell(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas writes a missing value as NaN.
+        return ""
+    return to_json(value).strip('"') if isinstance(value, list | bool | bytes) else str(value)

@@ -1,11 +1,15 @@
 """A table of terms and their translations, with a header or without."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
 
 from babel import Locale
 
-from .columns import Record, Wanted
+from ..text.languages import closest_language, language_of
+from .columns import Record, Wanted, listed
+from .fields import Formula
 from .reader import read_records
 from .text import FilePath, display_name
 
@@ -14,55 +18,87 @@ _TRANSLATION_HEADERS = {"target", "tgt", "translation", "übersetzung", "译文"
 _USUAL_LANGUAGES = ("en", "zh", "de", "fr", "es")
 
 
-def read_glossary(path: FilePath, language: str | None = None) -> dict[str, str]:
-    """`language` is the translations', and tells which column is which under a header of two languages."""
-    records = list(read_records(path, Wanted(has_no_header=True), None))
-    names = list(records[0][1]) if records else []
-    has_keys = names[:1] != [] and not names[0].startswith("column_")
-    step = _direction(names if has_keys else _cells(records[0]) if records else [], language)
-    if not has_keys:
-        records = [record for record in records if not step or _cells(record) != _cells(records[0])]
-    elif len(records) == 1 and not step:  # One JSON object, from terms to translations.
-        records = [(records[0][0], {"term": term, "translation": target}) for term, target in records[0][1].items()]
-    else:
-        records = [(place, dict.fromkeys(names) | record) for place, record in records]
+@dataclass(frozen=True)
+class _Terms(Wanted):
+    header_is_optional = True
+
+    def evidence(self, cells: Iterable[str]) -> int:
+        return 2 * bool(_roles(cells := list(cells)) or _languages(cells))
+
+
+def read_glossary(path: FilePath, language: str | None = None, source_language: str | None = None) -> dict[str, str]:
+    """Under a header of languages, `language` chooses the translations and `source_language` the terms."""
+    name = display_name(path)
+    try:
+        records = list(read_records(path, _Terms(repeated_headers="skip", pad_rows=True), None))
+    except ValueError as error:  # The flags that such a message offers are the input's, and don't reach a glossary.
+        message = re.sub(r", or give `encoding`.*", ".", str(error))
+        raise ValueError(message.replace("Give one to `sheet`", "Keep only one")) from None
+    names = list(dict.fromkeys(column for _, cells in records for column in cells))
+    if len(records) == 1 and not (_Terms().evidence(names) or (names[:1] and names[0].startswith("column_"))):
+        # One JSON object, from terms to translations.
+        records, names = [(name, {"src": term, "tgt": text}) for term, text in records[0][1].items()], ["src", "tgt"]
+    columns = _roles(names) or _by_language(names, language, source_language, name) or [*names, "", ""][:2]
 
     glossary: dict[str, str] = {}
     for record in records:
-        if len(cells := _cells(record)) != 2:
-            raise ValueError(f"{record[0]}: found {cells!r:.100}. A glossary's row has a term, and its translation.")
-        term, target = cells[:: step or 1]
-        if glossary.setdefault(term, target) != target:
+        term, translation = (_cell(record, column) for column in columns)
+        if glossary.setdefault(term, translation) != translation:
             raise ValueError(f"{record[0]}: {term!r} is {glossary[term]!r} in an earlier row. Delete one of them.")
-    if not glossary:
-        raise ValueError(f"{display_name(path)} has no terms. Write a term and its translation in each row.")
+    if all(map(str.isdecimal, glossary)):
+        raise ValueError(f"{name} has no terms. Write a term and its translation in each row, under `source,target`.")
     return glossary
 
 
-def _cells(record: Record) -> list[str]:
-    place, values = record[0], [value for value in record[1].values() if value is not None]
-    if nested := [value for value in values if isinstance(value, list | dict)]:
-        raise ValueError(f"{place}: found {nested[0]!r:.100}. Give each term one translation, as a string.")
-    return [text for value in values if (text := str(value).strip())]
+def _cell(record: Record, column: str) -> str:
+    place, value = record[0], record[1].get(column)
+    if isinstance(value, list | dict | Formula) or value is None or not str(value).strip():
+        found = list(record[1].values())
+        raise ValueError(f"{place}: found {found!r:.100}. A glossary's row has a term and one translation, as text.")
+    return str(value).strip()
 
 
-def _direction(cells: Sequence[str], language: str | None) -> int:
-    """1 for a header with the terms first, -1 for one with the translations first, and 0 for any other row."""
-    if len(cells) != 2:
-        return 0
-    first, second = (re.split(r"[\s_-]", cell.casefold())[0] for cell in cells)
-    for step, (term, translation) in (1, (first, second)), (-1, (second, first)):
-        if term in _TERM_HEADERS and translation in _TRANSLATION_HEADERS:
-            return step
-    codes = {
+def _roles(names: list[str]) -> list[str]:
+    """The columns that are called the term and the translation, as `Source text` is."""
+    terms, translations = (
+        [name for name in names if name.strip().casefold() in words] or [name for name in names if _word(name) in words]
+        for words in (_TERM_HEADERS, _TRANSLATION_HEADERS)
+    )
+    return [terms[0], translations[0]] if terms and translations else []
+
+
+def _languages(names: list[str]) -> dict[str, str]:
+    """The columns by their language. `English,Englisch` names one twice, and `to,zu` is no Tongan and Zulu."""
+    codes = {name: _codes().get(_word(name)) for name in names}
+    columns = {name.strip() if language_of(name.strip()) else code: name for name, code in codes.items() if code}
+    languages = set(codes.values()) - {None}
+    return columns if len(languages) > 1 and not languages.isdisjoint(_USUAL_LANGUAGES) else {}
+
+
+def _by_language(names: list[str], language: str | None, source_language: str | None, name: str) -> list[str]:
+    if not (columns := _languages(names)):
+        return []
+    if len(columns) > 2:  # These number the rows, and are no Indonesian or Norwegian.
+        columns = {code: column for code, column in columns.items() if code.lower() not in ("id", "no", "no.")}
+    if (target := closest_language(language, columns) if language else list(columns)[-1]) is None:
+        raise ValueError(f"{name} has no translations into {language}. Its columns are {listed(names)}.")
+    others = [code for code in columns if code != target]
+    if (source := others[0] if len(others) == 1 else closest_language(source_language or "", others)) is None:
+        raise ValueError(f"{name}: any of {listed(others)} could hold the terms. Name their language with `src_lang`.")
+    return [columns[source], columns[target]]
+
+
+def _word(name: str) -> str:
+    return re.split(r"[\s_-]", name.strip().casefold())[0]
+
+
+@cache
+def _codes() -> dict[str, str]:
+    """Languages by their codes, and by their names in a few languages."""
+    return {
         name: code
         for locale in _USUAL_LANGUAGES
         for code, spelled in Locale(locale).languages.items()
         for name in (code, spelled.casefold(), spelled.replace("语", "文"))
         if len(code) == 2
     }
-    # `English,Englisch` names one language twice, and `to,zu` is no Tongan and Zulu.
-    named = [codes.get(first), codes.get(second)]
-    if None in named or named[0] == named[1] or set(named).isdisjoint(_USUAL_LANGUAGES):
-        return 0
-    return -1 if named[0] == (language or "")[:2] else 1

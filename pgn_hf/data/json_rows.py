@@ -1,132 +1,111 @@
-"""JSON Lines and JSON lists, one row at a time, and the tables that pandas writes as one object."""
+"""JSON Lines and JSON lists, a row at a time, and the tables that pandas writes as one object.
+
+The readers of pandas and pyarrow guess types, respell numbers and hold a list whole, so `json` parses each row.
+"""
 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from .columns import Record, Wanted
+from .columns import Record, Wanted, unused_name
 from .fields import DECODER
-from .pandas_json import table_rows
-from .text import MAX_ROW_CHARACTERS, too_long
+from .text import MAX_ROW_CHARACTERS
 
-_SPACE = re.compile(r"\s*")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _SCALAR_FIELD = r'\s*"[^"]*"\s*:\s*(?:"[^"]*"|[\w.+-]+)\s*'
-_WRAPPER_START = re.compile(rf'\{{(?:{_SCALAR_FIELD},)*\s*"data"\s*:\s*\[(?=\s*\{{)')
-_WRAPPER_END = re.compile(rf"(?:,{_SCALAR_FIELD})*\}}")
-_NESTED_START = re.compile(r'\{\s*"(?:[^"\\]|\\.)*"\s*:\s*[\[{]')
-_OPEN, _COMMA, _CLOSE = re.compile(r"\["), re.compile(","), re.compile(r"\]")
-_LAYOUT = "The file must hold one object a line, or a list of objects."
+_LIST_START = re.compile(r"\s*\[")
+_WRAPPED_LIST_START = re.compile(rf'\s*\[|\s*\{{(?:{_SCALAR_FIELD},)*\s*"data"\s*:\s*\[(?=\s*\{{)')
+_LIST_END = re.compile(rf"\]\s*(?:(?:,{_SCALAR_FIELD})*\}}\s*)?")
+_GAP = re.compile(r"[\s,]*")
+_LAYOUT = f"The file must hold one object a line or a list of objects, of at most {MAX_ROW_CHARACTERS:,} characters."
 
 
-class _Scanner:
-    """A window that moves over the text, and always reaches further than the longest row allowed."""
-
-    def __init__(self, pieces: Iterator[str], name: str) -> None:
-        self.pieces, self.name = pieces, name
-        self.text, self.position, self.line = "", 0, 1
-        self.complete = self.is_whole = False
-
-    @property
-    def place(self) -> str:
-        return f"{self.name}, line {self.line}"
-
-    def more(self) -> bool:
-        """Pass white space, and say whether anything follows."""
-        while True:
-            if not self.complete and len(self.text) - self.position <= MAX_ROW_CHARACTERS:
-                self._refill()
-            if not self._match(_SPACE):
-                return self.position < len(self.text)
-
-    def skip(self, pattern: re.Pattern[str]) -> bool:
-        return self.more() and self._match(pattern)
-
-    def record(self) -> Record:
-        self.more()
-        place = self.place
-        try:
-            value, end = DECODER.raw_decode(self.text, self.position)
-        except json.JSONDecodeError as error:
-            if self._may_go_on(error) and not self.is_whole:
-                raise ValueError(f"{too_long(place)} {_LAYOUT}") from None
-            line = self.line + self.text.count("\n", self.position, error.pos)
-            where = f" on line {line}," if line > self.line else ""
-            near = self.text[error.pos : error.pos + 30].partition("\n")[0]
-            found = f"at {near!r}" if near else "at the end of the line"
-            raise ValueError(f"{place}: broken JSON{where} {found} ({error.msg.removesuffix(' at')}).") from None
-        except (RecursionError, ValueError):
-            raise ValueError(f"{place}: the JSON is nested too deeply, or has a number that is too long.") from None
-        if end - self.position > MAX_ROW_CHARACTERS:
-            raise ValueError(f"{too_long(place)} {_LAYOUT}")
-        if not isinstance(value, dict | str):
-            raise ValueError(f"{place}: {self.text[self.position : end][:40]!r} is not an object. {_LAYOUT}")
-        self._move(end)
-        return place, value if isinstance(value, dict) else {"source": value}
-
-    def lone_object(self) -> dict[str, object]:
-        """All that the file has, if that is one object which starts with a nested field. It may be of any size."""
-        if not (self.more() and _NESTED_START.match(self.text, self.position)):
-            return {}
-        try:
-            value, end = DECODER.raw_decode(self.text, self.position)
-        except (RecursionError, ValueError) as error:
-            if self.is_whole or not (isinstance(error, json.JSONDecodeError) and self._may_go_on(error)):
-                return {}  # `record` will say what is wrong.
-            self.text, self.complete, self.is_whole = self.text + "".join(self.pieces), True, True
-            return self.lone_object()
-        while not self.complete and _SPACE.fullmatch(self.text, end):
-            end -= self.position
-            self._refill()
-        return value if _SPACE.fullmatch(self.text, end) else {}
-
-    def _may_go_on(self, error: json.JSONDecodeError) -> bool:
-        """Whether the decoder may only have met the window's end."""
-        cut_off = not self.complete and error.msg.startswith("Unterminated")
-        return cut_off or error.pos - self.position > MAX_ROW_CHARACTERS
-
-    def _match(self, pattern: re.Pattern[str]) -> bool:
-        match = pattern.match(self.text, self.position)
-        if match is None or match.end() == self.position:
-            return False
-        self._move(match.end())
-        return True
-
-    def _move(self, end: int) -> None:
-        self.line += self.text.count("\n", self.position, end)
-        self.position = end
-
-    def _refill(self) -> None:
-        parts, size = [self.text[self.position :]], 0
-        for piece in self.pieces:
-            parts.append(piece)
-            size += len(piece)
-            if size > MAX_ROW_CHARACTERS:
-                break
-        else:
-            self.complete = True
-        self.text, self.position = "".join(parts), 0
-
-
-def read_json(
-    pieces: Iterator[str], name: str, *, may_be_wrapped: bool, wanted: Wanted | None = None
-) -> Iterator[Record]:
+def read_json(pieces: Iterator[str], wanted: Wanted, name: str, *, may_be_wrapped: bool = False) -> Iterator[Record]:
     """Read objects in a row, or a list of them. With `may_be_wrapped`, the list may be inside `{"data": ...}`."""
-    scanner = _Scanner(pieces, name)
-    wrapped = may_be_wrapped and scanner.skip(_WRAPPER_START)
-    if not (wrapped or scanner.skip(_OPEN)):
-        if (rows := table_rows(scanner.lone_object(), wanted)) is not None:
-            yield from ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
-            return
-        while scanner.more():
-            yield scanner.record()
-            scanner.skip(_COMMA)
-        return
+    for place, value, is_alone in _values(pieces, name, may_be_wrapped):
+        if not isinstance(value, dict | str):
+            raise ValueError(f"{place}: {value!r:.40} is not an object. {_LAYOUT}")
+        if isinstance(value, str):
+            yield place, {"source": value}
+        elif not is_alone or (frame := _frame(value, wanted, must_count=False)) is None:
+            yield place, value
+        else:
+            if not _only_counts(frame):
+                frame = frame.reset_index(names=unused_name("index", list(frame)))
+            for number, cells in enumerate(frame.to_numpy(), 1):
+                yield f"{name}, row {number}", dict(zip(map(str, frame), cells, strict=True))
 
-    while not scanner.skip(_CLOSE):
-        yield scanner.record()
-        if scanner.skip(_CLOSE):
-            break
-        if not scanner.skip(_COMMA):
-            raise ValueError(f"{scanner.place}: broken JSON (a ',' or the list's closing ']' is missing).")
-    if (wrapped and not scanner.skip(_WRAPPER_END)) or scanner.more():
-        raise ValueError(f"{scanner.place}: broken JSON after the end of the list. {_LAYOUT}")
+
+def holds_rows(pieces: Iterator[str]) -> bool:
+    """False for one object that is no table beyond doubt, such as a file of interface strings."""
+    with suppress(ValueError):
+        _, value, is_alone = next(_values(pieces, "", may_be_wrapped=True), ("", None, False))
+        return not (is_alone and isinstance(value, dict)) or _frame(value, Wanted(), must_count=True) is not None
+    return False
+
+
+def _values(pieces: Iterator[str], name: str, may_be_wrapped: bool) -> Iterator[tuple[str, Any, bool]]:
+    """Each value with its place, and whether it is all that the file has."""
+    text, line = _more(pieces), 1
+    opening = (_WRAPPED_LIST_START if may_be_wrapped else _LIST_START).match(text)
+    start, may_be_alone = 0, opening is None
+    end = opening.end() if opening else 0
+    while True:
+        if len(text) - end <= MAX_ROW_CHARACTERS and (more := _more(pieces)):  # The longest row is always in reach.
+            text, start, end = text[start:] + more, 0, end - start
+        previous, start = start, _after_gap(text, end)
+        line += text.count("\n", previous, start)
+        if _LIST_END.fullmatch(text, start) if opening else start == len(text):
+            return
+        try:
+            value, end = DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            if may_be_alone and (rest := "".join(pieces)):  # A table in one object may be longer than any row.
+                text += rest
+                continue
+            line += text.count("\n", start, min(error.pos, len(text) - 1))
+            found = text[error.pos : error.pos + 30].partition("\n")[0] or "the end"
+            raise ValueError(f"{name}, line {line}: broken JSON at {found!r} ({error.msg}). {_LAYOUT}") from None
+        except (RecursionError, ValueError):
+            raise ValueError(f"{name}, line {line}: the JSON is nested too deeply, or a number is too long.") from None
+        yield f"{name}, line {line}", value, may_be_alone and _after_gap(text, end) == len(text)
+        may_be_alone = False
+
+
+def _more(pieces: Iterator[str]) -> str:
+    text = ""
+    while len(text) <= 2 * MAX_ROW_CHARACTERS and (piece := next(pieces, "")):
+        text += piece
+    return text
+
+
+def _after_gap(text: str, position: int) -> int:
+    return gap.end() if (gap := _GAP.match(text, position)) else position
+
+
+def _frame(table: dict[str, Any], wanted: Wanted, *, must_count: bool) -> "DataFrame | None":
+    """What `DataFrame.to_json` made this object of, or None if it is one row with nested fields."""
+    from pandas import DataFrame
+
+    with suppress(ValueError, TypeError):
+        if table.keys() == {"schema", "data"}:
+            return DataFrame(table["data"], dtype=object)
+        if table.keys() - {"index"} == {"columns", "data"} and len(set(table["columns"])) == len(table["columns"]):
+            return DataFrame(**table, dtype=object)
+    if not table or not all(isinstance(part, dict) for part in table.values()):
+        return None
+    by_column = DataFrame(table, dtype=object)
+    if must_count:
+        return by_column if _only_counts(by_column) and wanted.evidence(by_column) else None
+    for frame in by_column, by_column.T:
+        if all(map(str.isdecimal, frame.index)) or wanted.evidence(frame):
+            return frame
+    return None
+
+
+def _only_counts(frame: "DataFrame") -> bool:
+    return all(str(label) == str(number) for number, label in enumerate(frame.index))

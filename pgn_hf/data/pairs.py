@@ -3,19 +3,16 @@
 import hashlib
 import warnings
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from datasets import Dataset
 
 from .reader import Rows
-from .store import store_batches
+from .store import BATCH_ROWS, batches_of, store_batches
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 1000
-_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Pairs:
     def digest(self) -> str:
         """Tells whether a resumed run has the data that it started with."""
         digest = hashlib.sha256()
-        for batch in self.rows.iter(_BATCH_ROWS):
+        for batch in self.rows.iter(BATCH_ROWS):
             digest.update(repr(batch).encode())
         return digest.hexdigest()
 
@@ -37,15 +34,15 @@ class Pairs:
 
     def where(self, keep: np.ndarray, name: str) -> "Pairs":
         # `Dataset.filter` and `select` would make every later pass fetch its rows one by one.
-        batches = zip(self.rows.with_format("arrow").iter(_BATCH_ROWS), range(0, len(keep), _BATCH_ROWS), strict=True)
-        kept: Iterator[pa.Table] = (batch.filter(keep[start : start + _BATCH_ROWS]) for batch, start in batches)
+        batches = zip(batches_of(self.rows), range(0, len(keep), BATCH_ROWS), strict=True)
+        kept = (batch.filter(keep[start : start + BATCH_ROWS]) for batch, start in batches)
         return Pairs(store_batches(kept, name), name)
 
 
 def usable_pairs(rows: Rows) -> tuple[Pairs, np.ndarray]:
     """Skip the rows with an empty side, and say how many there are. Also returns which rows were kept."""
     pairs = Pairs(rows.pairs(), rows.name)
-    sides = (side for batch in pairs.rows.iter(_BATCH_ROWS) for side in zip(*batch.values(), strict=True))
+    sides = (side for batch in pairs.rows.iter(BATCH_ROWS) for side in zip(*batch.values(), strict=True))
     keep = np.fromiter(map(all, sides), bool, len(pairs.rows))
     if keep.all():
         return pairs, keep
@@ -67,7 +64,7 @@ def hold_out(pairs: Pairs) -> tuple[Pairs, Pairs]:
     A hash of the source decides, so a source that occurs twice is never on both sides,
     and runs with different seeds are scored on the same rows.
     """
-    sources = (source for batch in pairs.rows.iter(_BATCH_ROWS) for source in batch["source"])
+    sources = (source for batch in pairs.rows.iter(BATCH_ROWS) for source in batch["source"])
     hashes = np.fromiter((zlib.crc32(source.encode()) for source in sources), np.uint32, len(pairs.rows))
     distinct = np.unique(hashes)
     if len(distinct) < 2:

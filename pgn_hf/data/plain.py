@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -25,7 +24,7 @@ def read_plain(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Reco
         with suppress(ValueError, RecursionError):
             keys = list(json.loads(first))
     if wanted.evidence(keys):
-        return read_json((line + "\n" for line in lines), name, may_be_wrapped=False, wanted=wanted)
+        return read_json((line + "\n" for line in lines), wanted, name)
     readings = {separator: _reading(head, separator, wanted) for separator in SEPARATORS}
     for separator, reading in readings.items():
         if reading == "table" or DECLARED_SEPARATOR.fullmatch(first):
@@ -36,10 +35,9 @@ def read_plain(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Reco
             "or a table (.csv, .tsv, .xlsx, .jsonl) with a header."
         )
     if not wanted.sources and (keys or "either" in readings.values()):
-        warnings.warn(
-            f"Reading {name} as plain text, a source a line from {first[:40]!r} on, though it looks like a table. "
-            "To read it as one, name the text's column in its header with `source_columns`.",
-            stacklevel=3,
+        raise ValueError(
+            f"{name} starts with {first[:40]!r}, and could be a table or plain text. For a table, give "
+            "`source_columns` the text's column. To read each line as a text, give `source_columns` source."
         )
     return ((f"{name}, line {number}", {"source": line}) for number, line in enumerate(lines, 1))
 

@@ -1,4 +1,4 @@
-"""The one reader behind every verb: a user's file, or a Hub data set, as a `datasets.Dataset` of text."""
+"""The one reader behind every command: a user's file, or a Hub data set, as a `datasets.Dataset` of text."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ import pyarrow as pa
 from datasets import Dataset
 
 from .arrow_rows import read_dataset, read_parquet
-from .columns import ARGUMENTS, RESULT_COLUMNS, Record, Wanted, has_usual_pair, warn_of_a_likelier_source
+from .columns import Record, Wanted
 from .delimited import read_delimited
-from .fields import DECODER, Row
+from .fields import DECODER, FIELDS, Row, as_text
 from .json_rows import read_json
 from .plain import read_plain
-from .store import FIELDS, store_batches, store_records
+from .store import batches_of, store_batches, store_rows
 from .text import FilePath, display_name, read_lines, read_pieces
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
@@ -45,12 +45,9 @@ class Rows:
 
     @cached_property
     def _pairs(self) -> Dataset:
-        sides = {"source": self.source_columns}
-        if self.target_column is not None:
-            sides["target"] = (self.target_column,)
-        batches = self.table.with_format("arrow").iter(256)
-        pairs = (pa.table({side: _joined(batch, columns) for side, columns in sides.items()}) for batch in batches)
-        return store_batches(pairs, self.name)
+        sides = {"source": self.source_columns} | ({"target": (self.target_column,)} if self.target_column else {})
+        pairs = ({side: _joined(batch, columns) for side, columns in sides.items()} for batch in batches_of(self.table))
+        return store_batches(map(pa.table, pairs), self.name)
 
 
 def read_rows(
@@ -64,69 +61,66 @@ def read_rows(
     target_column: str | None = None,
     need_target: bool = False,
     encoding: str | None = None,
+    sheet: str | None = None,
+    repeated_headers: str | None = None,
+    pad_rows: bool = False,
     keep_fields: bool = False,
 ) -> Rows:
     """Read `path` (`-` is standard input), the line-aligned `path` and `target_path`, or a Hub `dataset`.
 
-    Rows with an empty side are kept. Bad input raises `ValueError` or `OSError`.
+    Rows with an empty side are kept. Bad or ambiguous input raises `ValueError` or `OSError`.
     """
     sources = (source_columns,) if isinstance(source_columns, str) else tuple(source_columns)
-    wanted = Wanted(sources, target_column, need_target)
+    wanted = Wanted(sources, target_column, need_target, sheet, repeated_headers, pad_rows)
     if path is not None and dataset is None:
         if dataset_config is not None or split is not None:
             raise ValueError(f"`dataset_config` and `split` go with `dataset`, not with the file {path}.")
         name = display_name(path)
-        if target_path is None:
-            records = read_records(path, wanted, encoding)
-        else:
-            records = _read_aligned(path, target_path, encoding)
+        records = _read_aligned(path, target_path, encoding) if target_path else read_records(path, wanted, encoding)
     elif dataset is not None and path is None and target_path is None:
-        name, records = read_dataset(dataset, dataset_config, split, wanted)
+        name, records = read_dataset(dataset, dataset_config, split)
     else:
         raise ValueError("Give either a file or `dataset`.")
+    return rows_of(records, wanted, name, keep_fields=keep_fields)
 
-    table, not_text = store_records(records, name, keep_fields)
+
+def rows_of(records: Iterator[Record], wanted: Wanted, name: str, *, keep_fields: bool = False) -> Rows:
+    """Store the records, and find the wanted columns among theirs."""
+    not_text: dict[str, str] = {}
+    table = store_rows(as_text(records, not_text, keep_fields), name)
     fields, table = (table.select_columns(FIELDS), table.remove_columns(FIELDS)) if keep_fields else (None, table)
     sources, target = wanted.choose(table.column_names, name)
-    if target in not_text and target_column is None and not need_target:
+    if target in not_text and not wanted.uses_target:
         target = None
     for column in (*sources, target):
         if column in not_text:
-            raise ValueError(
-                f"{not_text[column]}: {column!r} holds a list or bytes, not text. Give each row one string there, "
-                f"or name another column with {ARGUMENTS['source' if column in sources else 'target']}."
-            )
-    if not wanted.sources:
-        # A target is often the longer text, and so is what an earlier run wrote.
-        is_target = need_target or target_column is not None or has_usual_pair([sources[0], target or ""])
-        known = {*not_text, target if is_target else None}
-        if not set(table.column_names).isdisjoint(RESULT_COLUMNS):
-            known |= {*RESULT_COLUMNS, "notes", "support"}
-        sample = {column: cells for column, cells in table[:_SAMPLE_ROWS].items() if column not in known}
-        warn_of_a_likelier_source(sample, sources[0], name)
+            argument = "source_columns" if column in sources else "target_column"
+            raise ValueError(f"{not_text[column]} Or name another column with `{argument}`.")
+    sample = {column: cells for column, cells in table[:_SAMPLE_ROWS].items() if column not in not_text}
+    wanted.check_source(sample, sources[0], target, name)
     return Rows(table, sources, target, name, fields)
-
-
-def _joined(batch: pa.Table, columns: Sequence[str]) -> list[str]:
-    rows = zip(*(batch[column].to_pylist() for column in columns), strict=True)
-    return [" ".join(filter(None, map(str.strip, cells))) for cells in rows]
 
 
 def read_records(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator[Record]:
     suffix, name = Path(path).suffix.lower(), display_name(path)
     if suffix in UNREAD_SUFFIXES:
         raise ValueError(f"{name}: cannot read {suffix} files. Unpack it, or save it as .xlsx, .csv, .jsonl or .txt.")
-    if suffix in (".csv", ".tsv") or (wanted.has_no_header and suffix not in TABLE_SUFFIXES):
+    if suffix in (".csv", ".tsv") or (wanted.header_is_optional and suffix not in TABLE_SUFFIXES):
         return read_delimited(read_lines(path, encoding), "," if suffix == ".csv" else "\t", wanted, name)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return read_json(read_pieces(path, encoding), name, may_be_wrapped=suffix == ".json", wanted=wanted)
+        return read_json(read_pieces(path, encoding), wanted, name, may_be_wrapped=suffix == ".json")
     if suffix == ".parquet":
-        return read_parquet(path, wanted)
+        return read_parquet(path)
     if suffix in (".xlsx", ".xlsm"):
         from .workbook import read_workbook  # openpyxl is slow to import.
 
         return read_workbook(path, wanted)
     return read_plain(read_lines(path, encoding), wanted, name)
+
+
+def _joined(batch: pa.Table, columns: Sequence[str]) -> list[str]:
+    rows = zip(*(batch[column].to_pylist() for column in columns), strict=True)
+    return [" ".join(filter(None, map(str.strip, cells))) for cells in rows]
 
 
 def _read_aligned(path: FilePath, target_path: FilePath, encoding: str | None) -> Iterator[Record]:

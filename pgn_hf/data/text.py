@@ -1,4 +1,4 @@
-"""Text files and standard input as lines, whatever their encoding."""
+"""The one place where a user's bytes become text."""
 
 import codecs
 import io
@@ -6,9 +6,8 @@ import os
 import shutil
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +15,8 @@ import chardet
 
 MAX_ROW_CHARACTERS = 1_000_000
 STANDARD_INPUT = "-"
+# Code pages of one byte a letter are left out: any bytes are valid in them, so chardet is as sure when it is wrong.
+_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp949")
 
 FilePath = str | os.PathLike[str]
 
@@ -31,28 +32,25 @@ def read_lines(path: FilePath, encoding: str | None = None) -> Iterator[str]:
 
 def read_pieces(path: FilePath, encoding: str | None = None) -> Iterator[str]:
     """Yield lines with their ends, which are always LF. A line past the size limit comes in several pieces."""
-    name = display_name(path)
     with open_bytes(path) as file:
-        encoding = encoding or _detect_encoding(file, name)
-        line = 1
+        encoding, line = _encoding_of(file, encoding), 1
         try:
             text = io.TextIOWrapper(file, encoding)
             while piece := text.readline(MAX_ROW_CHARACTERS + 1):
+                if piece.count("\0") > 1:  # That is valid UTF-8, but it is UTF-16 with no mark, or no text.
+                    raise UnicodeError
                 # Files that were joined with `cat` have a byte-order mark in front of later lines too.
                 if piece := piece.removeprefix("\ufeff"):
                     yield piece
                 line += piece.endswith("\n")
         except (LookupError, UnicodeError) as error:
-            raise _undecodable(error, name, encoding, line) from None
+            raise _undecodable(error, display_name(path), encoding, line) from None
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
     """A whole file's text with its own line ends, and the encoding that gives its bytes back."""
-    encoding = encoding or (
-        "utf-8" if data.isascii() and b"\0" not in data else _detect_encoding(io.BytesIO(data), name)
-    )
-    if data.startswith(codecs.BOM_UTF16_BE):
-        encoding = "utf-16-be"  # Plain `utf-16` would write the other byte order.
+    # Plain `utf-16` would write the other byte order.
+    encoding = "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else _encoding_of(io.BytesIO(data), encoding)
     try:
         return data.decode(encoding), encoding
     except (LookupError, UnicodeError) as error:
@@ -62,12 +60,17 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, st
 @contextmanager
 def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Open a file so that it can be read twice: standard input and pipes are first copied to a temporary file."""
-    if os.fspath(path) == STANDARD_INPUT:
-        yield from _spooled(sys.stdin.buffer)
-        return
-    check_file(path)
-    with Path(path).open("rb") as file:
-        yield from [file] if file.seekable() else _spooled(file)
+    with ExitStack() as stack:
+        if is_standard_input := os.fspath(path) == STANDARD_INPUT:
+            file = sys.stdin.buffer
+        else:
+            check_file(path)
+            file = stack.enter_context(Path(path).open("rb"))
+        if is_standard_input or not file.seekable():
+            stream, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, file)
+            file.seek(0)
+        yield file
 
 
 def check_file(path: FilePath) -> None:
@@ -85,44 +88,23 @@ def too_long(place: str) -> ValueError:
     return ValueError(f"{place}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Split or shorten it.")
 
 
+def _encoding_of(file: BinaryIO, named: str | None) -> str:
+    """UTF-8, unless the user names another or chardet is sure of one. Decoding is strict, so doubt is an error."""
+    start = file.read(chardet.DEFAULT_MAX_BYTES + 1)
+    found = chardet.detect(start, include_encodings=_DETECTED, no_match_encoding="utf-8", compat_names=False)
+    file.seek(0)
+    if found["encoding"] in ("utf-8-sig", "utf-16"):  # A byte-order mark counts first: one flag serves several files.
+        return found["encoding"]
+    return named or (found["confidence"] > chardet.MINIMUM_THRESHOLD and found["encoding"]) or "utf-8"
+
+
 def _undecodable(error: LookupError | UnicodeError, name: str, encoding: str, line: int) -> ValueError:
+    examples = "gb18030 (Chinese), big5 (traditional Chinese), cp932 (Japanese) or cp1252 (Western European)"
     if isinstance(error, LookupError):
-        return ValueError(f"`encoding` {encoding} is unknown. Examples are utf-8, gb18030 and cp1252.")
+        return ValueError(f"`encoding` {encoding} is unknown. Examples are utf-8, {examples}.")
     if isinstance(error, UnicodeDecodeError):
         line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-    return ValueError(
-        f"{name}, line {line}: the text is not valid {encoding}. Name the file's encoding with `encoding`."
+    return UnicodeError(
+        f"{name}, line {line}: the text is not valid {encoding}. "
+        f"Save the file as UTF-8, or give `encoding` the one that it has, such as {examples}."
     )
-
-
-def _spooled(stream: BinaryIO) -> Iterator[BinaryIO]:
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(stream, copy)
-        copy.seek(0)
-        yield copy
-
-
-def _detect_encoding(file: BinaryIO, name: str) -> str:
-    # A large file may be plain ASCII for its first megabytes, which tell nothing about the rest.
-    blocks = iter(lambda: file.read(chardet.DEFAULT_MAX_BYTES), b"")
-    first = next(blocks, b"")
-    sample = next((block for block in blocks if not block.isascii()), first) if first.isascii() else first
-    sample += file.read(1024)  # The block's one non-ASCII character may straddle its end.
-    file.seek(0)
-    guess = chardet.detect(
-        sample,
-        max_bytes=2 * chardet.DEFAULT_MAX_BYTES,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        prefer_superset=True,
-        compat_names=False,
-        # Ordinary ASCII text, such as `C++-style` or `~{x}`, can pass for these.
-        exclude_encodings=["utf-7", "hz"],
-    )
-    encoding = guess["encoding"]
-    if encoding is None:
-        raise ValueError(f"{name} does not look like text. If it is, name its encoding with `encoding`.")
-    # In mostly English text, the confidence comes from the English, whatever its few other characters are.
-    is_thin = not encoding.startswith("utf") and sum(byte > 127 for byte in sample) < len(sample) / 10
-    if (is_thin or guess["confidence"] < chardet.MINIMUM_THRESHOLD) and not sample.isascii():
-        warnings.warn(f"Reading {name} as {encoding}, which is a guess. If it is wrong, pass `encoding`.", stacklevel=2)
-    return encoding

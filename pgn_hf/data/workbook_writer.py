@@ -2,13 +2,17 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .columns import Record
+
 MAX_CELL_CHARACTERS = 32_767
 MAX_ROWS = 1_048_576
+_CONTINUED = re.compile(r"(.*) \(continued \d+\)")
 
 
 def write_workbook(table: Path, path: Path) -> None:
@@ -38,6 +42,15 @@ def write_workbook(table: Path, path: Path) -> None:
             sheet.write_row(line + 1, 0, chain.from_iterable(padded))
         book.close()
     path.write_bytes(content.getbuffer())
+
+
+def rejoined(records: Iterator[Record]) -> Iterator[Record]:
+    """A workbook's rows, with the cells whole that `write_workbook` had to part."""
+    for place, cells in records:
+        for part in filter(None, map(_CONTINUED.fullmatch, list(cells))):
+            if part[1] in cells:
+                cells[part[1]] = f"{cells[part[1]]}{cells.pop(part[0])}"
+        yield place, cells
 
 
 def _rows(table: Path) -> Iterator[list[list[str]]]:

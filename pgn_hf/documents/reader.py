@@ -5,10 +5,9 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from ..data.json_rows import read_json
+from ..data.json_rows import holds_rows
 from ..data.text import FilePath, decode, display_name, open_bytes, read_pieces
 from . import html, json_locale, markdown, plain, po, subtitles
 from .units import Document, Passage
@@ -84,18 +83,7 @@ def read_document(
 def document_format(path: FilePath, encoding: str | None = None) -> str | None:
     """The format of a document, or None for anything else, such as a table."""
     format = SUFFIXES.get(Path(path).suffix.lower())
-    return None if format == "json" and _holds_rows(path, encoding) else format
-
-
-def _holds_rows(path: FilePath, encoding: str | None) -> bool:
-    """Whether JSON is a list, objects in a row, or `{"data": [rows]}`. A single object is a locale file."""
-    if not next(filter(None, map(str.strip, read_pieces(path, encoding))), "").startswith("{"):
-        return True
-    with suppress(ValueError):
-        read = partial(read_json, name="")
-        rows = list(islice(read(read_pieces(path, encoding), may_be_wrapped=True), 2))
-        return len(rows) > 1 or rows != [next(read(read_pieces(path, encoding), may_be_wrapped=False))]
-    return False
+    return None if format == "json" and holds_rows(read_pieces(path, encoding)) else format
 
 
 def _finder(text: str, format: str, name: str, language: str | None) -> Callable[[str], list[Passage]]:

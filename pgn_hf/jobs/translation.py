@@ -30,7 +30,10 @@ def translate_file(
     # What can be refused without the model is refused before it is loaded.
     Keeper(job.setting("keep") or (), job.setting("keep_patterns") or ())
     if isinstance(glossary, str | os.PathLike):
-        job, glossary = replace(job, files=[*job.files, glossary]), read_glossary(glossary, job.setting("tgt_lang"))
+        job, glossary = (
+            replace(job, files=[*job.files, glossary]),
+            read_glossary(glossary, job.setting("tgt_lang"), job.setting("src_lang")),
+        )
     if glossary is not None:
         job = job.with_options(glossary=dict(glossary))
     if given.path is not None and (format := _format(given.path, given, destination, job.setting("markup"))):

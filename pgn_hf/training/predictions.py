@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datasets import Dataset
 
 from ..data.columns import RESULT_COLUMNS, Wanted, column_key, listed
-from ..data.reader import Rows, read_records
-from ..data.store import store_records
+from ..data.reader import Rows, read_records, rows_of
 from ..data.text import FilePath, display_name, read_lines
 
 
@@ -42,10 +41,8 @@ def read_table(path: FilePath, column: str | None, inputs: Rows, encoding: str |
     usual = tuple(name for name in RESULT_COLUMNS if name not in (*inputs.source_columns, inputs.target_column))
     renamed = tuple(f"{name}_2" for name in RESULT_COLUMNS if name not in usual)
     wanted, name = _Predictions((*usual, *renamed) if column is None else (column,)), display_name(path)
-    table, not_text = store_records(read_records(path, wanted, encoding), name, keep_fields=False)
-    (column,), _ = wanted.choose(table.column_names, name)
-    if column in not_text:
-        raise ValueError(f"{not_text[column]}: {column!r} holds a list or bytes, not text. Give each row one string.")
+    rows = rows_of(read_records(path, wanted, encoding), wanted, name)
+    table, (column,) = rows.table, rows.source_columns
     _check_count(len(table), name, inputs)
     _check_rows({other: _cells(table, other) for other in table.column_names if other != column}, name, inputs)
     return [cell.strip() for cell in table[column][:]]

@@ -9,7 +9,6 @@ import pytest
 from scripted import Scripted
 
 from pgn_hf.cli import job_flags, main
-from pgn_hf.data.glossary import read_glossary
 
 SCRIPT = {"The cat.": "Die Katze.", "A dog X1.": "Ein Hund X1.", "It was 2025.": "Es war 2010."}
 
@@ -92,29 +91,3 @@ def test_a_failed_run_leaves_the_old_file_and_can_go_on(run, name):
 def test_errors(run, words, message):
     status, _, errors = run(*words.split(), a_po='msgid "a"\nwhat\n', a_md="a", g_csv="cat,Katze")
     assert (status, message in errors) == (1, True), errors
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("g.csv", "text,Text\nbasket,Korb"),
-        ("g.csv", "source,target\ntext,Text\n\nbasket,Korb\n"),
-        ("g.csv", "English;German\r\ntext;Text\r\nbasket;Korb\r\n"),
-        ("g.txt", "en-US\tde\ntext\tText\nbasket\tKorb\n"),
-        ("g.csv", "Target text,Source text\nText,text\nKorb,basket"),
-        ("g.csv", "Deutsch,英文\nText,text\nKorb,basket"),
-        ("g.jsonl", '{"source": "text", "target": "Text"}\n{"target": "Korb", "source": "basket"}'),
-        ("g.json", '{"text": "Text", "basket": "Korb"}'),
-        ("g.jsonl", '{"en": "text", "de": "Text"}\n{"en": "basket", "de": "Korb"}'),
-    ],
-)
-def test_a_glossary_may_have_a_header(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
-    assert read_glossary(tmp_path / name, "de") == {"text": "Text", "basket": "Korb"}
-
-
-@pytest.mark.parametrize(("text", "message"), [("a,b\nc,\n", "line 2"), ("a,b\na,c", "earlier row"), ("", "no terms")])
-def test_a_bad_glossary_is_refused(tmp_path, text, message):
-    (tmp_path / "g.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        read_glossary(tmp_path / "g.csv")

@@ -123,8 +123,7 @@ def test_flags_join_columns_and_empty_sides_stay(read):
 
 
 def test_columns_with_no_name_or_the_same_name_are_kept(read):
-    with pytest.warns(UserWarning, match="two columns 'note'"):
-        rows = read("a.csv", ",text,note,note,\n0,a,b,c,\n")
+    rows = read("a.csv", ",text,note,note,\n0,a,b,c,\n")
     assert rows.table.to_list() == [{"column_1": "0", "text": "a", "note": "b", "note_2": "c"}]
 
 
@@ -154,9 +153,9 @@ def test_what_csv_writes_comes_back(read, rows, separator, quoting):
     assert cells(read("a.csv", file.getvalue())) == [list(row) for row in rows]
 
 
-def test_short_rows_are_counted(read):
-    with pytest.warns(UserWarning, match="1 row.*fewer cells.*line 2"):
-        assert cells(read("a.csv", "source,target\na\n")) == [["a", ""]]
+def test_short_rows_are_padded_only_on_request(read):
+    assert cells(read("a.csv", "source,target\na\n", pad_rows=True)) == [["a", ""]]
+    assert cells(read("a.csv", "source,target,,\na,b\n")) == [["a", "b"]]
 
 
 def test_json_values_become_text(read):
@@ -165,7 +164,11 @@ def test_json_values_become_text(read):
 
 
 def test_a_long_json_list_on_one_line_with_a_late_key(read):
-    rows = [{"source": f"{number} " + "x" * 30_000} for number in range(120)] + [{"source": "a", "target": "b"}]
+    rows = (
+        [{"source": f"{number} " + "x" * 30_000} for number in range(120)]
+        + [{"source": "c"}] * 300
+        + [{"source": "a", "target": "b"}]
+    )
     assert read("a.json", json.dumps(rows)).table.to_list() == [{"target": ""} | row for row in rows]
 
 
@@ -174,21 +177,17 @@ def test_a_long_csv_cell(read):
 
 
 def test_workbook_cells_are_what_their_author_sees(read):
-    values = [(42, "0000"), (3.1, "0.00"), (3.14159, "0.00"), (0.15, "0%"), 7, datetime.date(2024, 1, 2), "=1+1"]
-    with pytest.warns(UserWarning, match="1 formula.*row 8"):
-        rows = read("a.xlsx", workbook(data=[["text"], *([value] for value in values)]))
-    assert list(rows.pairs()["source"]) == ["0042", "3.10", "3.14159", "15%", "7", "2024-01-02", "=1+1"]
+    values = [(42, "0000"), (0.15, "0.00\\ %"), 7, datetime.date(2024, 1, 2), True]
+    rows = read("a.xlsx", workbook(data=[["text", "sum"], *([value, "=1+1"] for value in values)]))
+    assert list(rows.pairs()["source"]) == ["0042", "15.00 %", "7", "2024-01-02", "TRUE"]
+    assert rows.table[0]["sum"] == "=1+1"
 
 
-def test_amounts_keep_their_decimals(read):
-    values = [(1234.5, "#,##0.00"), (3.1, '"¥"#,##0.00_);[Red]("¥"#,##0.00)'), (2.5, "General")]
-    rows = read("a.xlsx", workbook(data=[["text"], *([value] for value in values)]))
-    assert list(rows.pairs()["source"]) == ["1234.50", "3.10", "2.5"]
+SHEETS = workbook(train=[["text"], ["a"]], test=[["text"], ["b"]])
 
 
-def test_a_second_sheet_of_data_is_named(read):
-    with pytest.warns(UserWarning, match="only .*'train', and not 'test'"):
-        assert cells(read("a.xlsx", workbook(train=[["text"], ["a"]], test=[["text"], ["b"]]))) == [["a"]]
+def test_a_sheet_by_name(read):
+    assert cells(read("a.xlsx", SHEETS, sheet="test")) == [["b"]]
 
 
 def test_plain_text_keeps_every_line(read):
@@ -216,6 +215,10 @@ def test_a_data_set_by_name(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"(?s)dev.*train.*`split`"):
         read_rows(split="dev", **options)
 
+    (folder := tmp_path / "texts").mkdir()
+    (folder / "test.csv").write_text("source,target\nN/A,0042\nNone,3.10\n")
+    assert cells(read_rows(dataset=str(folder))) == [["N/A", "0042"], ["None", "3.10"]]
+
 
 LONG = "x" * (MAX_ROW_CHARACTERS + 1)
 BAD = {
@@ -224,19 +227,24 @@ BAD = {
     "no-target.csv": ("text,a\n1,2\n", {"need_target": True}, "columns are 'text', 'a'.*`target_column`"),
     "typo.jsonl": (JSONL, {"target_column": "trget"}, "no column 'trget'.*'source', 'target'.*`target_column`"),
     "no-target.txt": ("a\n", {"need_target": True}, "plain text, which has no targets"),
-    "wide.csv": (CSV + "a, b,c\n", {}, "line 5: the row has 3 cells and the header 2"),
+    "wide.csv": (CSV + "a, b,c\n", {}, "line 5: the row has 3 cell.* and the header 2"),
+    "short.csv": (CSV + "a text that\nwas broken,b\n", {}, "line 5: the row has 1 cell.*`pad_rows`"),
+    "twice.csv": ("text,text\na,b\n", {}, "two columns 'text'.*`source_columns` 'text' or 'text_2'"),
+    "formula.xlsx": (workbook(data=[["text"], ["=1+1"]]), {}, "row 2: 'text' holds a formula with no stored result"),
+    "sheets.xlsx": (SHEETS, {}, "any of the sheets 'train', 'test'.*`sheet`"),
+    "no-sheet.xlsx": (SHEETS, {"sheet": "dev"}, "no `sheet` 'dev'.*'train', 'test'"),
     "quote.csv": (CSV + '"a,b\nc,d\n', {}, "line 5: a cell starts with a double quote"),
     "header.csv": ("source,target\n", {}, "has no rows"),
     "empty.csv": ("", {}, "has no rows"),
     "empty.json": ("[]", {}, "has no rows"),
-    "broken.jsonl": (JSONL + '{"source": "a"\n' + JSONL, {}, "line 4: broken JSON"),
-    "broken.json": ('[\n{"source":\n oops}]', {}, "line 2: broken JSON on line 3, at 'oops"),
-    "cut.json": (json.dumps(PAIRS)[:-1], {}, "closing ']' is missing"),
+    "broken.jsonl": (JSONL + '{"source": "a"\n' + JSONL, {}, "line 5: broken JSON"),
+    "broken.json": ('[\n{"source":\n oops}]', {}, "line 3: broken JSON at 'oops"),
+    "cut.json": (json.dumps(PAIRS)[:-1], {}, "broken JSON at 'the end'"),
     "deep.json": ("[" * 100_000, {}, "nested too deeply"),
-    "numbers.jsonl": ("1\n", {}, "line 1: '1' is not an object"),
+    "numbers.jsonl": ("1\n", {}, "line 1: 1 is not an object"),
     "columns.json": ('{"source": ["a", "b"]}', {}, "line 1: 'source' holds a list"),
     "half.jsonl": (JSONL + '{"source": "\\ud83d"}', {}, "line 4: .*half of a character"),
-    "long.jsonl": (JSONL + json.dumps({"source": LONG * 3}), {}, "line 4: .*limit of 1,000,000"),
+    "long.jsonl": (JSONL + json.dumps({"source": LONG * 3}), {}, "line 4: .*1,000,000"),
     "long.csv": ('text\n"' + "x\n" * 600_000, {}, "line 2: .*limit of 1,000,000"),
     "long.parquet": (parquet([{"text": LONG}]), {}, "row 1: .*limit of 1,000,000"),
     "keys.json": (json.dumps({str(key): "a" for key in range(1001)}), {}, "limit of 1,000 columns"),

@@ -62,9 +62,10 @@ def test_a_later_row_never_beats_a_header(sources, name, content):
         ("text,label\ntext,summary\ndog,x", "text"),
     ],
 )
-def test_nor_does_a_first_row_that_could_be_one(sources, name, content, first):
-    with pytest.warns(UserWarning, match="is read as data"):
-        assert sources(name, content) == [first, "dog"]
+def test_a_first_row_that_could_be_one_is_an_error(sources, name, content, first):
+    with pytest.raises(ValueError, match=r"2 could be data, or the header.*`source_columns`"):
+        sources(name, content)
+    assert sources(name, content, source_columns=["text"], repeated_headers="keep") == [first, "dog"]
 
 
 @settings(max_examples=40)
@@ -74,8 +75,10 @@ def test_nor_does_a_first_row_that_could_be_one(sources, name, content, first):
 def test_no_labels_move_the_header(sources, labels):
     texts = [f"sentence number {number}" for number in range(len(labels) + 1)]
     lines = [f",{text},{','.join(row)}" for text, row in zip(texts, [*labels, ["x", "x"]], strict=True)]
-    with warnings.catch_warnings(action="ignore"):
+    try:
         assert sources("a.csv", "\n".join([",text,kind,part", *lines])) == texts
+    except ValueError as error:
+        assert "line 2 could be data" in str(error)
 
 
 @pytest.mark.parametrize(
@@ -115,8 +118,10 @@ def test_facts_above_a_wider_table(sources, name):
 
 def test_a_first_row_that_could_be_the_header_is_named(sources):
     content = "Source,BBC\ntext,summary\na,b"
-    with pytest.warns(UserWarning, match="line 2 is read as data"):
-        assert sources("a.csv", content) == ["text", "a"]
+    with pytest.raises(ValueError, match="line 2 could be data, or the header"):
+        sources("a.csv", content)
+    with pytest.warns(UserWarning, match="above the header"):
+        assert sources("a.csv", content, source_columns=["text"], target_column="summary") == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -124,14 +129,15 @@ def test_a_first_row_that_could_be_the_header_is_named(sources):
     [
         ("source,title,body\nBBC,Rain,Wet", "BBC", "body"),
         ("source,title,story\nBBC News,Rain today,It rained all day in Leeds.", "BBC News", "story"),
+        ("source,title" + "".join(f"\nThe Daily Post,Rain on day {n}" for n in range(3)), "The Daily Post", "title"),
         ("source,标题,全文\n新华社,下雨,北京今天下了一整天的雨。", "新华社", "全文"),
         ("document,passage\na/very/long/name/of/a/file.pdf,It rained.", "a/very/long/name/of/a/file.pdf", "passage"),
         ("instruction,input,output\nName the capital of this country.,Peru,Lima", "Peru", "instruction"),
     ],
 )
 def test_a_likelier_column_is_named(sources, content, taken, other):
-    with pytest.warns(UserWarning, match=f"starts with '{taken}'.*`source_columns` '{other}' or"):
-        assert sources("a.csv", content) == [taken]
+    with pytest.raises(ValueError, match=f"starts with '{taken}'.*`source_columns` '{other}' or"):
+        sources("a.csv", content)
     assert sources("a.csv", content, source_columns=[other]) != [taken]
 
 
@@ -165,8 +171,9 @@ def test_a_known_table_saved_as_text(sources, header, separator):
     ],
 )
 def test_text_that_may_be_a_table_is_named(sources, content, column):
-    with pytest.warns(UserWarning, match="as plain text.*looks like a table.*`source_columns`"):
-        assert sources("a.txt", content) == content.splitlines()
+    with pytest.raises(ValueError, match=r"could be a table or plain text.*`source_columns`"):
+        sources("a.txt", content)
+    assert sources("a.txt", content, source_columns=["source"]) == content.splitlines()
     with warnings.catch_warnings(action="ignore"):
         assert sources("a.txt", content, source_columns=[column]) == ["a cat", "a dog"]
 
@@ -190,8 +197,8 @@ def test_sentences_are_lines(sources, content):
 
 
 def test_a_ragged_table_saved_as_text_is_named(sources):
-    with pytest.warns(UserWarning, match="looks like a table"):
-        assert sources("a.txt", "id;text\n1;a; b") == ["id;text", "1;a; b"]
+    with pytest.raises(ValueError, match="could be a table"):
+        sources("a.txt", "id;text\n1;a; b")
 
 
 def test_an_open_quote_in_long_lines(sources):
@@ -250,8 +257,7 @@ def test_parquet_fields_come_back(tmp_path, meta):
         "source": ["a", "a"],
     }
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
-    with pytest.warns(UserWarning, match="bytes"):
-        first, second = through(tmp_path / "a.parquet", tmp_path / "b.jsonl")
+    first, second = through(tmp_path / "a.parquet", tmp_path / "b.jsonl")
     assert first.startswith('{"id": 7, "tags": ["a"], "score": 0.1, "price": 3.10, "day": "2024-01-02", "raw": "YWJj"')
     assert json.loads(first)["meta"] == (meta and {"k": 0.1})
     assert json.loads(second) == dict.fromkeys(columns) | {"tags": [], "source": "a", "generated_text": "b"}
@@ -301,19 +307,22 @@ def test_a_nested_row_is_no_table(sources, rows):
     ],
 )
 def test_joined_tables(sources, name, content):
-    with pytest.warns(UserWarning, match=r"repeat the header.*(line|row) 3"):
-        assert sources(name, content) == ["a", "b"]
+    with pytest.raises(ValueError, match=r"(line|row) 3 repeats the header.*`repeated_headers` skip"):
+        sources(name, content)
+    assert sources(name, content, repeated_headers="skip") == ["a", "b"]
+    assert len(sources(name, content, repeated_headers="keep")) == content.count("\n")
 
 
 def test_joined_tables_with_marks_and_titles(sources):
-    with pytest.warns(UserWarning, match="above the header|Skipped 2 row"):
-        assert sources("a.csv", "\ufeffsep=;\nMy rows;\nid;text\n1;a\n" * 2) == ["a", "a"]
+    with pytest.warns(UserWarning, match="above the header"):
+        assert sources("a.csv", "\ufeffsep=;\nMy rows;\nid;text\n1;a\n" * 2, repeated_headers="skip") == ["a", "a"]
 
 
 @pytest.mark.parametrize("content", ["source,target\na,b\ntext,summary\nc,d", "id,text,x\n1,a,b\nid,text,y\n2,c,d"])
 def test_a_second_header_with_other_names_is_named(sources, content):
-    with pytest.warns(UserWarning, match="line 3 is read as data"):
-        assert sources("a.csv", content) == ["a", "text", "c"]
+    with pytest.raises(ValueError, match="line 3 could head a second table"):
+        sources("a.csv", content, repeated_headers="skip")
+    assert sources("a.csv", content, repeated_headers="keep") == ["a", "text", "c"]
 
 
 def test_a_text_that_is_like_its_header_stays(sources):

@@ -63,7 +63,7 @@ def test_a_cell_too_long_for_excel_goes_on_in_the_next_column(tmp_path, text):
     assert header[:3] == ("id", "text", "text (continued 1)")
     assert short[header.index("generated_text")] == "short"
     assert all(len(unescape(cell).encode("utf-16-le")) <= 2 * 32_767 for cell in long)
-    assert "".join(map(unescape, long[header.index("generated_text") :])) == text
+    assert generated(tmp_path / "a.xlsx") == ["short", text]
 
 
 def test_rows_past_excels_limit_go_to_another_sheet(tmp_path, monkeypatch):

@@ -34,7 +34,7 @@ def test_a_bad_line_stops_the_run_before_any_output(hull, tmp_path):
     (tmp_path / "bad.txt").write_text("0 0 0 4 4 0\n" + "1 2 " * 10_001)
     out, err = hull("solve", "--input", "bad.txt", status=1)
     assert out == ""
-    assert "bad.txt, line 2: it has 10,001 points, past this model's limit of 10,000" in err
+    assert "bad.txt, line 2: the set is past this model's limit of 10,000" in err
 
 
 def test_a_plot_is_written_and_never_overwritten(hull, tmp_path):

@@ -57,11 +57,13 @@ class Glossary:
                 draft.add_note(note("misplaced", message), [word])
 
 
-def glossary_of(given: Mapping[str, str] | FilePath | None, language: str | None) -> Glossary:
+def glossary_of(
+    given: Mapping[str, str] | FilePath | None, language: str | None, source_language: str | None
+) -> Glossary:
     if isinstance(given, str | os.PathLike):
         from ...data.glossary import read_glossary  # Its libraries take 100 MB, which most programs can do without.
 
-        return Glossary(read_glossary(given, language))
+        return Glossary(read_glossary(given, language, source_language))
     if not isinstance(given, Mapping | None):
         raise ValueError(f"`glossary` is {given!r:.60}. Give a dict of terms and translations, or a table's path.")
     return Glossary(given or {})

@@ -36,7 +36,7 @@ class Translator:
         self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
         terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
         self.keeper = Keeper(terms, patterns, other_scripts=set(map(script_of, self.languages)) == {"Latn"})
-        self.glossary = glossary_of(settings.task.get("glossary"), settings.task["tgt_lang"])
+        self.glossary = glossary_of(settings.task.get("glossary"), settings.task["tgt_lang"], settings.task["src_lang"])
         self.split = Splitter(self.keeper, language_of(self.languages[0]), self._fits)
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
