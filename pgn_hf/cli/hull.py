@@ -48,7 +48,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
             metavar="FILE",
             help="a set a line (x1 y1 x2 y2 ...), or a point a line; - is stdin",
         )
-        action.add_argument("--encoding", help="the file's encoding (detected)")
+        action.add_argument("--encoding", help="of a text file, such as gb18030 or cp1252")
         action.add_argument("--num-beams", type=in_range(int, 1), default=1, metavar="N", help="1 is greedy (1)")
     solver.add_argument("--plot", type=Path, metavar="PNG", help="draw the first set in this new file")
 
@@ -70,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from ..data.places import probe, writing
+    from ..data.places import replacing_in
 
     # Trainer takes seconds to import, which `solve` need not wait for.
     from ..hull.card import write_card
@@ -79,17 +79,12 @@ def _train(arguments: argparse.Namespace) -> None:
     given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Recipe)}
     recipe = dataclasses.replace(RECIPES[arguments.pointer], **{k: v for k, v in given.items() if v is not None})
     folder = arguments.output_dir
-    folder.mkdir(parents=True, exist_ok=True)
-    if any(folder.iterdir()):
+    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty. Name a new or empty --output-dir.")
-    with writing(folder):
-        probe(folder)
-
-    start = time.perf_counter()
-    model = train(recipe)
-    with writing(folder):
-        model.save_pretrained(folder)
-        write_card(folder, recipe, time.perf_counter() - start)
+    with replacing_in(folder) as drafts:  # It is entered first, so that a folder that can't be written costs no run.
+        start = time.perf_counter()
+        train(recipe).save_pretrained(drafts)
+        write_card(drafts, recipe, time.perf_counter() - start)
     print(f"Saved the model and its card in {folder}.", file=sys.stderr)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -84,17 +84,24 @@ class Wanted:
         """A usual name proves little: `source` may hold a newspaper's name. `sample` has each column's first cells."""
         if self.sources:
             return
+        is_pair = has_usual_pair([source, target or ""])
         # These are often the longer text: a target, a question, and what an earlier run wrote.
-        known = {"question", target if self.uses_target or has_usual_pair([source, target or ""]) else None}
-        if not set(sample).isdisjoint(RESULT_COLUMNS):
-            known |= {*RESULT_COLUMNS, "notes", "support"}
+        known = {"question", target if self.uses_target or is_pair else None}
+        if is_an_output(sample):
+            known |= {*RESULT_COLUMNS, "answer", "notes", "support", "trace"}
         lengths = {column: sum(map(_prose_length, set(cells))) for column, cells in sample.items()}
+        is_doubtful = column_key(source) == "source" and not is_pair
         for column in sorted(sample.keys() - known, key=lambda column: (-lengths[column], column)):
-            if lengths[column] > 2 * lengths[source] or column_key(column) == "body":
+            if lengths[column] > (1 if is_doubtful else 2) * lengths[source] or column_key(column) == "body":
                 raise ValueError(
                     f"{name}: the text could be the column {source!r}, which starts with {sample[source][0][:40]!r}, "
                     f"or {column!r}. Give `source_columns` {column!r} or {source!r}."
                 )
+
+
+def is_an_output(columns: Collection[str]) -> bool:
+    """Whether a command wrote a table with these columns."""
+    return any(name in columns for name in RESULT_COLUMNS) or {"answer", "notes"}.issubset(columns)
 
 
 def has_usual_pair(columns: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from .columns import RESULT_COLUMNS, Record, Wanted
+from .columns import Record, Wanted, is_an_output
 from .headers import HEADER_SEARCH_ROWS, Placed, filled_width, find_header, under_header
 from .text import MAX_ROW_CHARACTERS, too_long
 
@@ -35,7 +35,7 @@ def read_delimited(lines: Iterator[str], separator: str, wanted: Wanted, name: s
     body: Iterator[tuple[int, str]] = enumerate(chain(head[end:], lines), end + 1)
     if declared:  # Joined files each have this line.
         body = (line for line in body if line[1] != declared[0])
-    is_ours = not set(header).isdisjoint(RESULT_COLUMNS)
+    is_ours = is_an_output(header)
     rows = _rows(body, separator, len(header), name, trust_quotes=is_ours or head[end - 1].endswith('"'))
     rows = _as_wide_as([cells for _, cells in top], rows, wanted, separator)
     if is_ours:

@@ -4,17 +4,19 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from babel import Locale
 
 from ..text.languages import closest_language, language_of
 from .columns import Record, Wanted, listed
 from .fields import Formula
+from .json_rows import holds_rows
 from .reader import read_records
-from .text import FilePath, display_name
+from .text import FilePath, display_name, read_pieces
 
-_TERM_HEADERS = {"source", "src", "term", "original", "begriff", "原文", "术语"}
-_TRANSLATION_HEADERS = {"target", "tgt", "translation", "übersetzung", "译文"}
+_TERM_HEADERS = {"source", "src", "term", "word", "original", "begriff", "wort", "原文", "术语", "单词", "词汇"}
+_TRANSLATION_HEADERS = {"target", "tgt", "translation", "meaning", "übersetzung", "译文", "翻译", "译名"}
 _USUAL_LANGUAGES = ("en", "zh", "de", "fr", "es")
 
 
@@ -35,8 +37,7 @@ def read_glossary(path: FilePath, language: str | None = None, source_language: 
         message = re.sub(r", or give `encoding`.*", ".", str(error))
         raise ValueError(message.replace("Give one to `sheet`", "Keep only one")) from None
     names = list(dict.fromkeys(column for _, cells in records for column in cells))
-    if len(records) == 1 and not (_Terms().evidence(names) or (names[:1] and names[0].startswith("column_"))):
-        # One JSON object, from terms to translations.
+    if len(records) == 1 and _is_a_dict(path, names):
         records, names = [(name, {"src": term, "tgt": text}) for term, text in records[0][1].items()], ["src", "tgt"]
     columns = _roles(names) or _by_language(names, language, source_language, name) or [*names, "", ""][:2]
 
@@ -48,6 +49,13 @@ def read_glossary(path: FilePath, language: str | None = None, source_language: 
     if all(map(str.isdecimal, glossary)):
         raise ValueError(f"{name} has no terms. Write a term and its translation in each row, under `source,target`.")
     return glossary
+
+
+def _is_a_dict(path: FilePath, keys: list[str]) -> bool:
+    """Whether the file is one JSON object from terms to translations, and not a table of one row."""
+    suffix = Path(path).suffix.lower()
+    is_row = _Terms().evidence(keys) and (len(keys) == 2 or suffix != ".json")
+    return "json" in suffix and not is_row and not holds_rows(read_pieces(path))
 
 
 def _cell(record: Record, column: str) -> str:
@@ -72,6 +80,8 @@ def _languages(names: list[str]) -> dict[str, str]:
     codes = {name: _codes().get(_word(name)) for name in names}
     columns = {name.strip() if language_of(name.strip()) else code: name for name, code in codes.items() if code}
     languages = set(codes.values()) - {None}
+    if len(columns) == 1 and (terms := [name for name in names if _word(name) in _TERM_HEADERS]):
+        columns, languages = {"und": terms[0]} | columns, {"und", *languages}  # As in `term,German`.
     return columns if len(languages) > 1 and not languages.isdisjoint(_USUAL_LANGUAGES) else {}
 
 

@@ -70,7 +70,8 @@ def _starts_a_table(rows: Sequence[Cells], index: int, wanted: Wanted) -> bool:
     if filled_width(row) > max(above, default=0):
         return True
     is_named = wanted.evidence(row) == 2 and (bool(wanted.sources) or wanted.target is not None)
-    return not has_number(row) and (_follows_a_gap(rows, index) or is_named or has_usual_pair(row))
+    is_pair = has_usual_pair(row) and above.count(filled_width(row)) < 2
+    return not has_number(row) and (_follows_a_gap(rows, index) or is_named or is_pair)
 
 
 def _is_a_title(rows: Sequence[Cells], earlier: Header, later: Header, wanted: Wanted) -> bool:

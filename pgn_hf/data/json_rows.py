@@ -3,6 +3,7 @@
 The readers of pandas and pyarrow guess types, respell numbers and hold a list whole, so `json` parses each row.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -77,10 +78,10 @@ def _values(pieces: Iterator[str], name: str, may_be_wrapped: bool) -> Iterator[
 
 
 def _more(pieces: Iterator[str]) -> str:
-    text = ""
-    while len(text) <= 2 * MAX_ROW_CHARACTERS and (piece := next(pieces, "")):
-        text += piece
-    return text
+    text = io.StringIO()
+    while text.tell() <= 2 * MAX_ROW_CHARACTERS and (piece := next(pieces, "")):
+        text.write(piece)
+    return text.getvalue()
 
 
 def _after_gap(text: str, position: int) -> int:
@@ -98,7 +99,7 @@ def _frame(table: dict[str, Any], wanted: Wanted, *, must_count: bool) -> "DataF
             return DataFrame(**table, dtype=object)
     if not table or not all(isinstance(part, dict) for part in table.values()):
         return None
-    by_column = DataFrame(table, dtype=object)
+    by_column = DataFrame(list(table.values()), list(table), dtype=object).T  # From a dict, it would make 1 into 1.0.
     if must_count:
         return by_column if _only_counts(by_column) and wanted.evidence(by_column) else None
     for frame in by_column, by_column.T:

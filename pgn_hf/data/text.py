@@ -15,8 +15,9 @@ import chardet
 
 MAX_ROW_CHARACTERS = 1_000_000
 STANDARD_INPUT = "-"
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
 # Code pages of one byte a letter are left out: any bytes are valid in them, so chardet is as sure when it is wrong.
-_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp949")
+_DETECTED = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "cp949")
 
 FilePath = str | os.PathLike[str]
 
@@ -93,7 +94,7 @@ def _encoding_of(file: BinaryIO, named: str | None) -> str:
     start = file.read(chardet.DEFAULT_MAX_BYTES + 1)
     found = chardet.detect(start, include_encodings=_DETECTED, no_match_encoding="utf-8", compat_names=False)
     file.seek(0)
-    if found["encoding"] in ("utf-8-sig", "utf-16"):  # A byte-order mark counts first: one flag serves several files.
+    if found["encoding"] in _MARKED:  # A byte-order mark counts first: one flag serves several files.
         return found["encoding"]
     return named or (found["confidence"] > chardet.MINIMUM_THRESHOLD and found["encoding"]) or "utf-8"
 

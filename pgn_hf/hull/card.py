@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from huggingface_hub import ModelCard, ModelCardData
 
-from pgn_hf.hull.geometry import random_sets
-from pgn_hf.hull.scoring import score
-from pgn_hf.hull.solve import load_model, solve
-from pgn_hf.hull.train import MIN_POINTS, Recipe
+from .geometry import random_sets
+from .scoring import score
+from .solve import load_model, solve
+from .train import MIN_POINTS, Recipe
 
 EXAMPLE = np.array([[0.0, 0.0], [0.0, 4.0], [1.0, 1.0], [4.0, 0.0]])
 

@@ -8,9 +8,9 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pgn_hf.hull.geometry import first_occurrences, true_ring, unit_box
-from pgn_hf.hull.solve import decode
-from pgn_hf.modeling.modeling_pointer_network import PointerNetworkModel
+from ..modeling.modeling_pointer_network import PointerNetworkModel
+from .geometry import first_occurrences, true_ring, unit_box
+from .solve import decode
 
 MAX_STEPS = 47
 MAX_NUMBERED_POINTS = 30

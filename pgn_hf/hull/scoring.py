@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgn_hf.hull.geometry import true_ring, unit_box
+from .geometry import true_ring, unit_box
 
 
 def score(sets: Sequence[np.ndarray], rings: Sequence[list[int]]) -> dict[str, float | None]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pgn_hf.hull.geometry import closed_ring, first_occurrences
-from pgn_hf.loading.damage import MODEL_FILES, check_files, naming_damage
-from pgn_hf.modeling.configuration_pointer_network import PointerNetworkConfig
-from pgn_hf.modeling.modeling_pointer_network import PointerNetworkModel
+from ..loading.damage import MODEL_FILES, check_files, naming_damage
+from ..modeling.configuration_pointer_network import PointerNetworkConfig
+from ..modeling.modeling_pointer_network import PointerNetworkModel
+from .geometry import closed_ring, first_occurrences
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
 # Batches small enough for the processor's cache are the fastest.

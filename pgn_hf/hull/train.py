@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from transformers import Trainer, TrainingArguments, set_seed
 
-from pgn_hf.hull.geometry import closed_ring, random_sets, true_corners
-from pgn_hf.modeling.configuration_pointer_network import PointerNetworkConfig
-from pgn_hf.modeling.modeling_pointer_network import PointerNetworkModel
+from ..modeling.configuration_pointer_network import PointerNetworkConfig
+from ..modeling.modeling_pointer_network import PointerNetworkModel
+from .geometry import closed_ring, random_sets, true_corners
 
 MIN_POINTS = 5
 MAX_SET_SIZE = 10_000

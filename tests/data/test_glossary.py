@@ -18,6 +18,8 @@ GLOSSARY = {"text": "Text", "basket": "Korb"}
         ("g.csv", "source language,source,target\nen,text,Text\nen,basket,Korb"),
         ("g.csv", "English;German;Comment\r\ntext;Text\r\nbasket;Korb;of a shop\r\n"),
         ("g.csv", "id,fr,de,en\n1,texte,Text,text\n2,panier,Korb,basket"),
+        ("g.csv", "Term,German\ntext,Text\nbasket,Korb"),
+        ("g.csv", "Word,Meaning,Comment\ntext,Text,\nbasket,Korb,"),
         ("g.txt", "en-US\tde\ntext\tText\nbasket\tKorb\n"),
         ("g.csv", "Target text,Source text\nText,text\nKorb,basket"),
         ("g.csv", "Deutsch,英文\nText,text\nKorb,basket"),
@@ -37,6 +39,13 @@ def test_a_glossary_is_read_as_any_table(tmp_path, name, text):
     else:
         (tmp_path / name).write_text(text, encoding="utf-8")
     assert read_glossary(tmp_path / name, "de", "en") == GLOSSARY
+
+
+def test_terms_that_are_like_a_header_stay_terms(tmp_path):
+    (tmp_path / "g.json").write_text('{"source": "Quelle", "target": "Ziel", "cat": "Katze"}')
+    (tmp_path / "g.csv").write_text("source,Quelle\ntarget,Ziel\ncat,Katze")
+    expected = {"source": "Quelle", "target": "Ziel", "cat": "Katze"}
+    assert read_glossary(tmp_path / "g.json", "de") == read_glossary(tmp_path / "g.csv", "de") == expected
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,11 @@ def test_a_row_does_not_stand_in_for_an_unknown_header(sources, content):
     assert sources("a.csv", content, source_columns=["q"]) == ["the cat sat", "the dog ran"]
 
 
+def test_rows_above_a_pair_of_usual_names_are_no_title(sources):
+    with pytest.raises(ValueError, match=r"found no source column.*'q', 'a'"):
+        sources("a.csv", "q,a\nthe cat,sat\ntext,summary\nthe dog,ran")
+
+
 def test_a_context_is_the_source_if_nothing_else_is(sources):
     assert sources("a.csv", "question,context\nq,a") == sources("b.csv", "context,text\nq,a") == ["a"]
 
@@ -130,6 +135,7 @@ def test_a_first_row_that_could_be_the_header_is_named(sources):
         ("source,title,body\nBBC,Rain,Wet", "BBC", "body"),
         ("source,title,story\nBBC News,Rain today,It rained all day in Leeds.", "BBC News", "story"),
         ("source,title" + "".join(f"\nThe Daily Post,Rain on day {n}" for n in range(3)), "The Daily Post", "title"),
+        ("source,story\nThe New York Times,It rained all day long.", "The New York Times", "story"),
         ("source,标题,全文\n新华社,下雨,北京今天下了一整天的雨。", "新华社", "全文"),
         ("document,passage\na/very/long/name/of/a/file.pdf,It rained.", "a/very/long/name/of/a/file.pdf", "passage"),
         ("instruction,input,output\nName the capital of this country.,Peru,Lima", "Peru", "instruction"),
@@ -279,6 +285,19 @@ def test_an_index_with_labels_is_kept(tmp_path, orient):
     FRAME.set_axis(["b", "a"]).to_json(tmp_path / "a.json", orient=orient, indent=2)
     table = read_rows(tmp_path / "a.json").table[:]
     assert (table["index"], table["text"]) == (["b", "a"], ["0042", "北京 N/A"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"text": {"0": 1, "1": null, "2": 3.10}}',
+        '{"0": {"text": 1}, "1": {}, "2": {"text": 3.10}}',
+        '{"columns": ["text"], "data": [[1], [null], [3.10]]}',
+        '{"schema": {}, "data": [{"text": 1}, {}, {"text": 3.10}]}',
+    ],
+)
+def test_numbers_in_one_object_keep_their_spelling(sources, content):
+    assert sources("a.json", content) == ["1", "", "3.10"]
 
 
 @pytest.mark.parametrize("indent", [None, 1])
