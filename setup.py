@@ -29,6 +29,7 @@ setup(
         "nltk>=3.9,<4",
         "numpy>=2,<3",
         "openpyxl>=3.1,<4",
+        "pint>=0.24.4,<1",
         "polib>=1.2,<2",
         "protobuf>=5",
         "pyarrow>=21",

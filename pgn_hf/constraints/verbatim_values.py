@@ -9,7 +9,7 @@ from datetime import time
 import regex
 
 from ..text.folding import fold
-from ..text.numbers import AMOUNTS, GROUPED_BY_SPACES, NUMBER
+from ..text.numbers import AMOUNTS, NUMBER
 from ..text.times import times_in
 
 # Only scripts with case make identifiers. Chinese, Korean and Thai write a number right against the next word.
@@ -27,6 +27,7 @@ BEFORE_STOPS = re.compile(r" (?=[.,])")
 AROUND_SIGNS = re.compile(r" (?=[-_/.,])|(?<=[-_/.,]) ")
 
 _HALF_A_RANGE = re.compile(rf"({NUMBER.pattern})[-/]([0-9][0-9.,]*)")
+GROUPED_BY_SPACES = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:[.,][0-9]+)?(?![0-9])")
 _RANGE = re.compile(rf"{NUMBER.pattern}[-/]{NUMBER.pattern}")
 _WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
 # A tokenizer may write `km²` as `km2`, but `10²` is never `102`.

@@ -1,24 +1,23 @@
-"""What counts as a time of day, for the guard and for the check of a translation's numbers."""
+"""What the number reader takes for a time of day."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import time
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import regex
+from babel import Locale, UnknownLocaleError
 
 from .languages import parse_language
 from .words import UNSPACED, WORD_CHARACTER
 
-if TYPE_CHECKING:
-    from babel import Locale
-
-ENGLISH = ("en", "en_GB")
-_LIKELY_LANGUAGES = (*ENGLISH, "de", "fr", "es", "ro", "ru", "zh", "ja")
+LIKELY_LANGUAGES = ("en", "zh", "de", "fr", "es", "ru", "ja")
+_VARIANTS = {"en": ("en", "en_GB"), "zh": ("zh", "zh_Hant")}
 WORD_EDGE = rf"(?:(?<![{WORD_CHARACTER}--\d])|(?![{WORD_CHARACTER}--\d]))"
 """Not between two letters of a script with spaces. It needs `(?V1)`."""
-RANGE_GAP = r"\s*(?:[-–~]|\p{L}{1,4})\s*"
+_RANGE_WORDS = "to and or by bis und oder à et ou a al y o e la și tot en do i till och до и или 到 至 和 或 から"
+RANGE_GAP = rf"\s*(?:[-–~]|{'|'.join(_RANGE_WORDS.split())})\s*"
 """What stands between the ends of a range, such as `4 to 5 pm`, whose last words serve both."""
 _HOUR_WORDS = {"h", "o'clock", "o’clock", "点", "點", "点钟", "點鐘"}  # Those that CLDR's patterns lack.
 _AM, _PM = 6.0, 18.0
@@ -47,16 +46,17 @@ class Time(NamedTuple):
 
 
 @cache
-def locales(language: str | None) -> list["Locale"]:
+def locales(language: str | None) -> list[Locale]:
     """Where to look up a language's words. One that is not given, or not in CLDR, may be any of the likely ones."""
-    from babel import Locale, UnknownLocaleError
-
     with suppress(UnknownLocaleError, ValueError):
-        if language and (locale := Locale.parse(str(parse_language(language)), sep="-")).language != "en":
-            return [locale]
         if language:
-            return [Locale.parse(name) for name in ENGLISH]
-    return [Locale.parse(name) for name in _LIKELY_LANGUAGES]
+            locale = Locale.parse(str(parse_language(language)), sep="-")
+            return [Locale.parse(name) for name in _VARIANTS.get(locale.language, ())] or [locale]
+    return [locale for name in LIKELY_LANGUAGES for locale in locales(name)]
+
+
+def is_known(language: str | None) -> bool:
+    return locales(language) != locales(None)
 
 
 @cache

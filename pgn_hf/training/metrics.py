@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..constraints.verbatim_values import invented_numbers
 from ..text.names import unsupported_names
+from ..text.number_changes import invented_numbers
 from .row_statistics import count_row, is_exact_match, rouge_l, score_counts, scored_sentences
 
 # For `evaluate.load`.

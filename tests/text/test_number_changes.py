@@ -110,3 +110,46 @@ def test_a_text_agrees_with_itself_and_spans_lie_in_the_output(source, output, l
     assert changes(source, source, language, language) == []
     for each in changes(source, output, "en", language):
         assert each["span"] is None or repr(output[slice(*each["span"])]) in each["message"]
+
+
+@pytest.mark.parametrize(
+    ("english", "right", "wrong"),
+    [
+        ("40 feet", ["12 Meter", "12,2 m", "zwölf Meter"], ["13 Meter", "12 km", "12 Fuß"]),
+        ("3 miles", ["5 km", "4,8 Kilometer"], ["6 km"]),
+        ("70 °F", ["21 °C"], ["25 °C"]),
+        ("two weeks", ["14 Tage"], ["10 Tage", "drei Wochen"]),
+        ("60 mph", ["97 km/h"], ["80 km/h"]),
+        ("6 months", ["26 Wochen"], ["1 Jahr"]),
+        ("$5", [], ["4,60 Euro"]),
+    ],
+)
+def test_a_correct_conversion_is_no_change(english, right, wrong):
+    assert [text for text in right + wrong if not changes(english, text, "en", "de")] == right
+
+
+@pytest.mark.parametrize(
+    ("source", "right", "wrong"),
+    [
+        (".5 mg", ["0.5 mg", "0,5 Milligramm", "500 mcg"], ["5 g", "5 mg", ".5 g"]),
+        ("5 mg", ["5mg", "five milligrams", "5"], ["5 g", "5 ml", ".5 mg", "one milligram"]),
+        ("-5", ["−5", "minus five", "零下5度"], ["5"]),
+        ("2019-2020", ["2020", "2019 to 2020"], ["-2020"]),
+        ("5 million", ["5,000,000", "five million", "500万", "5 Mio."], ["5 billion", "5", "5万"]),
+        ("twelve", ["12", "a dozen", "十二", "one of them"], ["thirteen", "13", "twelve hundred"]),
+        ("8% of 10 stores", ["8 percent", "百分之八", "ten"], ["10%", "$10", "8 kg"]),
+        ("from 8 to 10%", ["8%"], ["$8"]),
+        ("Growth in %: 8", ["8%"], ["€8"]),
+        ("€19 million", ["19 million euros", "EUR 19m"], ["$19 million", "€19", "19%"]),
+        ("7:45 pm", ["19:45", "7:45"], ["7:45 am", "7:15"]),
+        ("4 March 2021", ["04/03/2021", "2021年3月4日"], ["3 people"]),
+        ("1,500 people", ["1500", "1.500"], ["1.5"]),
+    ],
+)
+def test_invented_numbers_are_values(source, right, wrong):
+    assert [text for text in right + wrong if not number_changes.invented_numbers(text, source)] == right
+
+
+def test_supports_gives_each_place_of_a_value():
+    found = number_changes.supports("twelve cats, 12 dogs and 12 kg", "12 m, 13")
+    assert [(new.text, [old.start for old in olds]) for new, olds in found] == [("12", [0, 13]), ("13", [])]
