@@ -13,8 +13,6 @@ KINDS = {
     "value_removed": "outputs stopped inside a value or a name, which a guard removed.",
     "unsupported": "outputs have a name or a quotation that their source lacks.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
-    "number_changed": "translations have changed, lost or invented a number, a date or a time.",
-    "unit_changed": "translations have changed a unit or a currency.",
     "untranslated": "texts have a sentence that is not translated.",
     "misplaced": "texts have a tag, a placeholder or a term that may stand in the wrong place.",
 }

@@ -36,6 +36,8 @@ class Alignment:
     weights: np.ndarray = field(repr=False)
     is_partial: bool = False
     """Whether a text is longer than the model reads, so that nothing is known of the rest."""
+    coverage: float = 1.0
+    """The mean, over the source's tokens, of the most attention that any token of the output gives each."""
 
     @classmethod
     def from_tokens(
@@ -61,7 +63,8 @@ class Alignment:
         # Some words draw a little attention from everywhere, so output words first compete for each source word.
         weights /= weights.sum(0) + _FAINT_COLUMN
         weights /= weights.sum(1, keepdims=True) + _FAINT_ROW
-        return cls(source, output, source_words, output_words, _favour_runs(weights, twins))
+        coverage = float((attention.max(0, initial=0) @ in_source).sum() / in_source.sum().clip(min=1))
+        return cls(source, output, source_words, output_words, _favour_runs(weights, twins), coverage=coverage)
 
     def project(self, span: Sequence[int]) -> Span | None:
         """The stretch of the output that a span of the source became, or None if no word came from it."""

@@ -17,9 +17,12 @@ _SAMPLE = 2000
 _BY_SCRIPT = {"ja": r"\p{Hiragana}", "ko": r"\p{Hangul}", "zh": r"\p{Han}"}
 
 
-def frequency(word: str, language: str) -> float:
-    """Its share of the language's words, or 0. The lists are case-folded, and `language` is one of theirs."""
-    hashes, rarities = _word_list(language)
+def frequency(word: str, language: str, size: str = "best") -> float:
+    """Its share of the language's words, or 0. The lists are case-folded, and `language` is one of theirs.
+
+    A list of the `size` "small" has only the words above one in a million, and is far quicker to read.
+    """
+    hashes, rarities = _word_list(language, size)
     at = hashes.searchsorted(hash(word)) % len(hashes)
     return 10 ** (-int(rarities[at]) / 100) if hashes[at] == hash(word) else 0
 
@@ -43,11 +46,11 @@ def guess_language(text: str) -> str | None:
 
 
 @cache
-def _word_list(language: str) -> tuple[np.ndarray, np.ndarray]:
+def _word_list(language: str, size: str) -> tuple[np.ndarray, np.ndarray]:
     """Its words' hashes in order, and their rarities. As a dict, German's would take 100 MB."""
     from wordfreq import available_languages, read_cBpack
 
-    by_rarity = read_cBpack(available_languages()[language])
+    by_rarity = read_cBpack(available_languages(size)[language])
     hashes = np.fromiter((hash(word) for listed in by_rarity for word in listed), np.int64)
     order = hashes.argsort()
     return hashes[order], np.arange(len(by_rarity), dtype=np.int16).repeat(list(map(len, by_rarity)))[order]

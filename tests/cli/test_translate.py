@@ -10,7 +10,7 @@ from scripted import Scripted
 
 from pgn_hf.cli import job_flags, main
 
-SCRIPT = {"The cat.": "Die Katze.", "A dog X1.": "Ein Hund X1.", "It was 2025.": "Es war 2010."}
+SCRIPT = {"The cat.": "Die Katze.", "A dog X1.": "Ein Hund X1.", "It was 2025.": "Es war damals."}
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_a_table_gets_columns(run):
     assert run("--input", "a.csv", "--output", "b.csv", a_csv="id,text\n1,The cat.\n2,It was 2025.\n")[0] == 0
     first, second = csv.DictReader(Path("b.csv").read_text(encoding="utf-8-sig").splitlines())
     assert first == {"id": "1", "text": "The cat.", "translation_text": "Die Katze.", "notes": ""}
-    assert second["notes"].startswith("number_changed: ")
+    assert second["notes"].startswith("untranslated: ")
 
 
 @pytest.mark.parametrize(("name", "text", "place"), [("a.md", "", "a.md, line 3"), ("a.csv", "text\n", "row 2")])
@@ -56,7 +56,7 @@ def test_strict_writes_everything_and_names_the_place(run, name, text, place):
     Path(name).write_text(f"{text}The cat.\n\nIt was 2025.\n")
     status, _, errors = run("--input", name, "--output", "b.txt", "--strict")
     assert (status, place in errors) == (1, True)
-    assert "Es war 2010." in Path("b.txt").read_text()
+    assert re.search(r"Die Katze\.\s+It was 2025\.", Path("b.txt").read_text())
 
 
 @pytest.mark.parametrize("name", ["a.md", "a.csv"])

@@ -145,7 +145,6 @@ def test_a_long_sentence_is_split_and_never_cut():
         ("KEEP {it} SHUT", {"Keep X1 shut": "X1 schließen"}, "{it} SCHLIESSEN", []),
         ("{n, select, other {the {a}}}", {"the X1": "l'X1"}, "{n, select, other {l’{a}}}", []),
         ("It is 40 feet.", {"It is 40 feet.": ["Es sind 40 Meter.", "Es sind 40 Fuß."]}, "Es sind 40 Fuß.", []),
-        ("It was 2025.", {"It was 2025.": "Es war 2010."}, "Es war 2010.", ["number_changed"]),
         ("Go home.", {"Go home.": "Geh " * 9}, "Go home.", ["untranslated"]),
         ("Go home.", {"Go home.": "", '"Go home."': "„Geh heim“."}, "Geh heim.", []),
         (
@@ -172,10 +171,70 @@ def test_repairs_and_notes(source, script, expected, kinds):
     assert (result["translation_text"], [note["kind"] for note in result["notes"]]) == (expected, kinds)
 
 
+@pytest.mark.parametrize(
+    ("source", "written", "expected"),
+    [
+        ("It was 2025.", "Es war 2010.", "Es war 2025."),
+        ("It costs 1,500.25 now.", "Es kostet 1.600,25 jetzt.", "Es kostet 1.500,25 jetzt."),
+        ("We sold 5 million.", "Wir verkauften 5 Milliarden.", "Wir verkauften 5.000.000."),
+        ("It is 40 feet.", "Es sind 40 Meter.", "Es sind 40 Fuß."),
+        ("It is 40 feet.", "Es sind 15 Meter.", "Es sind 40 Fuß."),
+        ("Take 5 mg now.", "Nimm 5 g jetzt.", "Nimm 5 mg jetzt."),
+        ("Come at 4 pm.", "Komm um 4 Uhr.", "Komm um 16:00."),
+        ("Come on 3 May.", "Komm am 3 Juni.", "Komm am 3 Mai."),
+        # It is lost, made up, of several meanings, or not where the source's became.
+        ("We have 12 cats.", "Wir haben viele Katzen.", None),
+        ("We have many cats.", "Wir haben 12 Katzen.", None),
+        ("It is 5 pounds.", "Es sind 5 Euro.", None),
+        ("12 cats live here now.", "Hier leben jetzt Katzen 13.", None),
+    ],
+)
+def test_a_changed_value_is_put_right_or_the_source_stands(source, written, expected):
+    (result,) = Scripted(lambda _: written, src_lang="en", tgt_lang="de")(source)
+    assert result["translation_text"] == (expected or source)
+    assert {note["kind"] for note in result["notes"]} == {"repaired" if expected else "untranslated"}
+
+
+def test_an_unrelated_sentence_is_written_again_or_the_source_stands():
+    review = "Die Mitarbeiter waren freundlich."
+    script = {"The bus was late.": review, '"The bus was late."': "„Der Bus kam spät.“"}
+    pipe = Scripted(script, by_heart=[review], tgt_lang="de")
+    assert pipe("The bus was late.") == [{"translation_text": "Der Bus kam spät.", "notes": []}]
+    pipe.script = lambda _: review
+    (result,) = pipe("The bus was late.")
+    assert (result["translation_text"], result["notes"][0]["kind"]) == ("The bus was late.", "untranslated")
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "written", "left"),
+    [
+        ("de", "See Share a note to share it again.", "Siehe Share a note to share it again.", "all"),
+        ("de", "See Share a note to share it.", "Siehe Share a note, um sie zu teilen.", "Share a note"),
+        ("de", "Now please open the file.", "Öffnen Sie jetzt bitte the file.", "the file"),
+        ("fr", "Save it and close the window.", "Enregistrez-le et close the window.", "close the window"),
+        ("zh", "Save it and close the window.", "保存它 and close the window。", "and close the window"),
+        *((code, "Close the window.", "Close the window.", "all") for code in ("no", "hr", "sr", "bs", "sw")),
+        ("de", "Ask the Bank of England.", "Frag die Bank of England.", None),
+        ("zh", "Open the file in Microsoft Teams.", "在 Microsoft Teams 中打开该文件。", None),
+        ("zh", "Open Terminal", "打开 Terminal", None),
+        ("ja", "Open Terminal", "Terminal を開く", None),
+        ("ko", "Open Windows Media Player Library", "Windows Media Player Library 열기", None),
+        ("sr", "Open Terminal", "Отвори Terminal", None),
+        ("sw", "Close the window.", "Funga dirisha.", None),
+    ],
+)
+def test_what_is_left_in_the_sources_language_has_a_note(language, source, written, left):
+    (result,) = Scripted(lambda _: written, src_lang="en", tgt_lang=language)(source)
+    text = result["translation_text"]
+    assert text == (source if left == "all" else written)
+    noted = [text[slice(*note["span"])] for note in result["notes"] if note["kind"] == "untranslated"]
+    assert noted == ([source if left == "all" else left] if left else [])
+
+
 def test_a_notes_span_is_in_the_whole_output():
     script = {"Good.": "Sehr gut.", "X1 is 40 feet.": "X1 ist 40 Meter."}
     (result,) = Scripted(script, tgt_lang="de")("<p>Good. {name} is 40 feet.</p>")
-    assert result["translation_text"][slice(*result["notes"][0]["span"])] == "Meter"
+    assert result["translation_text"][slice(*result["notes"][0]["span"])] == "Fuß"
 
 
 @pytest.mark.parametrize("written", ["Die Körbe hier", "Der Warenkorb hier", "Des Korbes Rand"])
@@ -274,6 +333,8 @@ def test_t5_small():
         "The total is {price}.": r"beträgt \{price\}\.",
         "I love my family 👨‍👩‍👧 and my dog 🐶.": "Familie 👨‍👩‍👧 und meinen Hund 🐶",
         "The bus was late. We walked home.": "^Der Bus .* Hause",
+        "Visitors were not very friendly.": "Besucher.* nicht",
+        "The staff waited an hour for the bus.": "Stunde.* Bus",
         "Dear Anna,\n\nThank you for your letter.": "^Liebe Anna,\n\n.*Brief",
         "<h1>Welcome to our shop</h1>": "^<h1>Willkommen.*</h1>$",
         "This is <b>very</b> good.": "ist <b>sehr</b> gut",

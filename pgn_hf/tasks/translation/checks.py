@@ -3,19 +3,21 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 
 import regex
 
+from ...alignment.words import Alignment
+from ...inference.generator import Generator
+from ...inference.settings import Settings
 from ...notes import Note, note
 from ...output import Output
-from ...text.languages import language_of
-from ...text.number_changes import changes
-from ...text.words import word_spans
+from ...text.words import words
 from .kept import STAND_IN
+from .leftovers import leftovers
 from .stand_ins import astray
+from .values import changed_values, restore_values
 
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{2,}")
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}]")
 _ANY_LENGTH = 36
 """So much may any source become: `FAQ` is `Häufig gestellte Fragen`."""
@@ -24,10 +26,13 @@ _LOOP = 3
 _STUTTERS = regex.compile(r"(.{1,40}?)\1{2,}")
 _STUTTER = 24
 """So many characters more than the source has, of one stretch that is said over and over."""
-_LONGEST_NAME = 4
-_UNLISTED = 1e-7
-_FOREIGN = 8
-"""A word belongs to the source's language if it is this many times as frequent there."""
+_LEAST_COVERAGE, _LEAST_COVERAGE_OF_LONG, _LONG = 0.3, 0.2, 20
+"""A right translation of a sentence with more than `_LONG` words may merge or skip several."""
+_NAMES, _COVERAGE_OF_NAMES = "Anna Berlin Toyota Oslo Maria Chile 1984", 0.7
+"""A text that is its own translation, and the least coverage that it has with the models that were measured."""
+_WRONG_VALUE = 1000
+"""In faults. It is worse than any translation that can be delivered, but the search's next beam may do better."""
+_QUOTES_AT_ENDS = regex.compile(r"""^["„“«]\s*|\s*["“”»](?=[.!?]?$)""")
 
 
 @dataclass(frozen=True)
@@ -39,36 +44,66 @@ class Attempt:
     faults: float
 
 
-def judged(output: Output, src_lang: str | None, tgt_lang: str | None, in_doubt: bool = False) -> Attempt:
-    """`tgt_lang` is None for a job other than translating. `in_doubt` says that the model has failed here before."""
-    source, text = output.source, output.text
-    length, due = _length(text), _length(source)
-    if not any(map(str.isalnum, STAND_IN.sub("", text))):
-        return _failed("wrote nothing")
-    repeats_words = length > 1.5 * due and _most_repeats(text) >= _most_repeats(source) + _LOOP
-    if repeats_words or _longest_stutter(text) > _longest_stutter(source) + _STUTTER:
-        return _failed("wrote in a loop")
-    # A small model answers some sentences with another that it knows by heart, in either language.
-    if tgt_lang and length > max(_ANY_LENGTH, (1.6 if in_doubt else 2.2) * due + 10):
-        return _failed("wrote much more than the source says")
-    if tgt_lang and _is_untranslated(source, text, language_of(src_lang), language_of(tgt_lang)):
-        return _failed("stayed in the source's language")
+class Judge:
+    """Without a target language the job is no translation, and neither language nor length is checked."""
 
-    # A stand-in's digits are no number.
-    read, written = (STAND_IN.sub(lambda found: "X" * len(found[0]), side) for side in (source, text))
-    wrong = [
-        note(each.kind, each.message, each.span) for each in changes(read, written, src_lang, tgt_lang or src_lang)
-    ]
-    if tgt_lang and 2 * length < due - _ANY_LENGTH / 2:
-        wrong.append(note("untranslated", "The translation is much shorter than its source, so a part may be missing."))
-    if source[-1] in ".!?。！？" and text[-1].isalnum() and all(each["kind"] != "output_cut" for each in output.notes):
-        text += source[-1]  # Or it would run into the next sentence.
-    # The pipeline's own notes are no faults: another search would lack the same letter, and meet the same limits.
-    return Attempt(text, [*output.notes, *wrong], len(wrong) + astray(source, text))
+    def __init__(self, generator: Generator, settings: Settings) -> None:
+        self.generator, self.settings = generator, settings
+        self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
+
+    def __call__(self, output: Output, in_doubt: bool = False) -> Attempt:
+        """`in_doubt` says that the model has failed on this sentence before."""
+        source, text, (src_lang, tgt_lang) = output.source, output.text, self.languages
+        if problem := self._problem(output, in_doubt):
+            return _failed(problem)
+        left = leftovers(source, text, src_lang, tgt_lang) if tgt_lang else []
+        if left == [(0, len(text))]:
+            return _failed("stayed in the source's language")
+        lost = [note("untranslated", f"The model left {text[slice(*span)]!r:.60} untranslated.", span) for span in left]
+        if tgt_lang and 2 * _length(text) < _length(source) - _ANY_LENGTH / 2:
+            lost.append(note("untranslated", "The translation is so short that a part may be missing."))
+        output.notes += lost
+
+        changed = changed_values(source, text, src_lang, tgt_lang)
+        if changed and not restore_values(output, changed, src_lang, tgt_lang):
+            return _failed("changed a number or a unit", _WRONG_VALUE, changed[0].message)
+        if output.prompt.after:
+            output.rewrite(_QUOTES_AT_ENDS.sub("", output.text))
+        if source[-1] in ".!?。！？" and output.text[-1].isalnum() and not output.has_note("output_cut"):
+            output.text += source[-1]  # Or it would run into the next sentence.
+        # The Generator's own notes are no faults: another search would lack the same letter, and meet the same limits.
+        return Attempt(output.text, output.notes, len(lost) + len(changed) + astray(source, text))
+
+    def _problem(self, output: Output, in_doubt: bool) -> str | None:
+        """Why it is of no use at all."""
+        source, text = output.source, output.text
+        length, due, translates = _length(text), _length(source), self.languages[1] is not None
+        if not any(map(str.isalnum, STAND_IN.sub("", text))):
+            return "wrote nothing"
+        repeats_words = length > 1.5 * due and _most_repeats(text) >= _most_repeats(source) + _LOOP
+        if repeats_words or _longest_stutter(text) > _longest_stutter(source) + _STUTTER:
+            return "wrote in a loop"
+        if translates and self._is_unrelated(output.alignment):
+            return "wrote something other than the source says"
+        if translates and length > max(_ANY_LENGTH, (1.6 if in_doubt else 2.2) * due + 10):
+            return "wrote much more than the source says"
+        return None
+
+    def _is_unrelated(self, alignment: Alignment) -> bool:
+        """A small model answers some sentences with another that it knows by heart, and hardly attends to them."""
+        least = _LEAST_COVERAGE_OF_LONG if len(alignment.source_words) > _LONG else _LEAST_COVERAGE
+        return alignment.coverage < least and alignment.coverage < least * self._sharpness
+
+    @cached_property
+    def _sharpness(self) -> float:
+        """Below 1 for a model whose attention is always faint. It costs a pass, so it is asked for last."""
+        (copy,) = self.generator.align([self.settings.prompt(_NAMES)], [_NAMES], self.settings)
+        return copy.coverage / _COVERAGE_OF_NAMES
 
 
-def _failed(problem: str) -> Attempt:
-    return Attempt(None, [note("untranslated", f"The model {problem}, so the source stands here.")], math.inf)
+def _failed(problem: str, faults: float = math.inf, details: str = "") -> Attempt:
+    message = f"The model {problem}, so the source stands here. {details}"
+    return Attempt(None, [note("untranslated", message.strip())], faults)
 
 
 def _length(text: str) -> int:
@@ -77,29 +112,9 @@ def _length(text: str) -> int:
 
 
 def _most_repeats(text: str) -> int:
-    words = [text[start:end] for start, end in word_spans(text)]
-    return max(Counter(zip(words, words[1:], words[2:], strict=False)).values(), default=1)
+    written = words(text)
+    return max(Counter(zip(written, written[1:], written[2:], strict=False)).values(), default=1)
 
 
 def _longest_stutter(text: str) -> int:
     return max((len(found[0]) for found in _STUTTERS.finditer(text)), default=0)
-
-
-def _is_untranslated(source: str, text: str, src_lang: str | None, tgt_lang: str) -> bool:
-    """Whether it has many words of the source's language and hardly any of the target's. `Status` is of neither."""
-    read, written = _WORD.findall(source.casefold()), _WORD.findall(text.casefold())
-    if src_lang == tgt_lang:
-        return False
-    if len(written) > _LONGEST_NAME and written == read:
-        return True
-    of_source, of_target = _frequencies(src_lang or "en"), _frequencies(tgt_lang)
-    ratios = [of_source.get(word, _UNLISTED) / of_target.get(word, _UNLISTED) for word in written]
-    foreign, native = sum(ratio > _FOREIGN for ratio in ratios), sum(ratio < 1 / _FOREIGN for ratio in ratios)
-    return bool(of_target) and foreign > 3 * native and 3 * foreign >= len(written) + 2
-
-
-@cache
-def _frequencies(language: str) -> dict[str, float]:
-    from wordfreq import available_languages, get_frequency_dict
-
-    return get_frequency_dict(language, "small") if language in available_languages("small") else {}

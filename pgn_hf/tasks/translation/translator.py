@@ -1,6 +1,6 @@
 """One job's way from units to translated units: split, write, check, write again, align, and put together."""
 
-import re
+import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from ...notes import Note, is_loss, note
 from ...text.languages import language_of, script_of
 from ...text.prompt import Prompt
 from .cells import Edge, edges, from_cells
-from .checks import Attempt, judged
+from .checks import Attempt, Judge
 from .draft import Draft
 from .glossary import glossary_of
 from .kept import BROKEN_CHOICE, OTHER_SCRIPT, Keeper
@@ -26,18 +26,18 @@ from .stand_ins import astray, put_back
 _LONGEST_SENTENCE, _SHORTEST_LIMIT = 128, 24
 """In tokens. Models have seen few longer sentences, and drop parts of them."""
 _RETRY_BEAMS = 4
-_QUOTES_AT_ENDS = re.compile(r"""^["„“«]\s*|\s*["“”»](?=[.!?]?$)""")
 _SENTENCES_REMEMBERED = 100_000
 
 
 class Translator:
     def __init__(self, generator: Generator, settings: Settings) -> None:
-        self.generator, self.settings = generator, settings
-        self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
+        self.generator, self.settings = generator, replace(settings, align=True)
+        self.judge = Judge(generator, settings)
+        src_lang, tgt_lang = self.judge.languages
         terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
-        self.keeper = Keeper(terms, patterns, other_scripts=set(map(script_of, self.languages)) == {"Latn"})
-        self.glossary = glossary_of(settings.task.get("glossary"), settings.task["tgt_lang"], settings.task["src_lang"])
-        self.split = Splitter(self.keeper, language_of(self.languages[0]), self._fits)
+        self.keeper = Keeper(terms, patterns, other_scripts=script_of(src_lang) == script_of(tgt_lang) == "Latn")
+        self.glossary = glossary_of(settings.task.get("glossary"), tgt_lang, src_lang)
+        self.split = Splitter(self.keeper, language_of(src_lang), self._fits)
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
@@ -72,28 +72,27 @@ class Translator:
         new = [text for text in dict.fromkeys(texts) if text not in self.attempts]
         written = self.generator.write(map(self.settings.prompt, new), self.settings)
         for text, (output,) in zip(new, written, strict=True):
-            self.attempts[text] = judged(output, *self.languages)
+            self.attempts[text] = self.judge(output)
 
         beams = max(_RETRY_BEAMS, self.settings.generation["num_beams"] or 1)
         search = {"num_beams": beams, "num_return_sequences": beams, "do_sample": False}
         guard = self.settings.rules or rules_for({"verbatim_separators": True})
         careful = replace(self.settings, generation=self.settings.generation.overridden(search), rules=guard)
-        self._again([text for text in new if self.attempts[text].faults], careful)
         # A sentence that sends a model astray often doesn't once it stands in quotation marks.
-        self._again([text for text in new if self.attempts[text].text is None and '"' not in text], careful, quote='"')
+        failed = [text for text in new if self.attempts[text].faults == math.inf and '"' not in text]
+        self._again(failed, careful, quote='"')
+        self._again([text for text in new if self.attempts[text].faults], careful)
 
     def _again(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
         prompts = [Prompt(text, settings.prefix + quote, quote) for text in texts]
         for text, beams in zip(texts, self.generator.write(prompts, settings), strict=True):
             before = self.attempts[text]
             for output in beams:
-                if quote:
-                    output.rewrite(_QUOTES_AT_ENDS.sub("", output.text))
-                attempt = judged(output, *self.languages, in_doubt=before.text is None)
+                attempt = self.judge(output, in_doubt=before.text is None)
                 if attempt.faults < self.attempts[text].faults:
                     self.attempts[text] = attempt
                 # Where even the best beam is of no use, as for a name, the others only find odd words for it.
-                if attempt.text is None or not attempt.faults:
+                if attempt.faults in (0, math.inf):
                     break
 
     def _align(self, sentences: Sequence[Sentence]) -> dict[str, Alignment]:
