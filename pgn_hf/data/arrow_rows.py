@@ -1,15 +1,52 @@
-"""Parquet files and Hub data sets."""
+"""Rows as Arrow: Parquet files, Hub data sets, and a `Dataset` that takes no memory."""
 
+import mmap
+import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .columns import Record
-from .store import BATCH_ROWS, batches_of
+from .places import writing
 from .text import FilePath, open_bytes
+
+BATCH_ROWS = 256
+
+
+def on_disk(batches: Iterable[pa.Table], name: str) -> datasets.Dataset:
+    """A batch may add columns to those of the one before, and they are empty in earlier rows.
+
+    The file has no name, so no run finds stale rows and not even a killed one leaves the user's texts behind.
+    `Dataset.from_generator` would, and it drops a column that appears late.
+    """
+    place = f"the rows of {name} to the temporary folder {tempfile.gettempdir()} (TMPDIR)"
+    with writing(place, only_room=True), tempfile.TemporaryFile() as file:
+        for schema, alike in groupby(batches, attrgetter("schema")):
+            with pa.ipc.new_stream(file, schema) as writer:
+                for batch in alike:
+                    writer.write(batch)
+        if not file.tell():
+            raise ValueError(f"{name} has no rows.")
+        file.flush()
+        mapped = pa.BufferReader(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    parts = []
+    while mapped.tell() < mapped.size():
+        parts.append(pa.ipc.open_stream(mapped).read_all())
+    empty, columns = pa.repeat("", max(map(len, parts))), parts[-1].column_names
+    whole = [
+        pa.table(part.columns + [empty[: len(part)]] * (len(columns) - part.num_columns), columns) for part in parts
+    ]
+    return datasets.Dataset(pa.concat_tables(whole), fingerprint=uuid.uuid4().hex)
+
+
+def batches_of(rows: datasets.Dataset) -> Iterable[pa.Table]:
+    return rows.with_format("arrow").iter(BATCH_ROWS)
 
 
 def read_parquet(path: FilePath) -> Iterator[Record]:

@@ -21,7 +21,7 @@ _SCALAR_FIELD = r'\s*"[^"]*"\s*:\s*(?:"[^"]*"|[\w.+-]+)\s*'
 _LIST_START = re.compile(r"\s*\[")
 _WRAPPED_LIST_START = re.compile(rf'\s*\[|\s*\{{(?:{_SCALAR_FIELD},)*\s*"data"\s*:\s*\[(?=\s*\{{)')
 _LIST_END = re.compile(rf"\]\s*(?:(?:,{_SCALAR_FIELD})*\}}\s*)?")
-_GAP = re.compile(r"[\s,]*")
+_GAP = re.compile(r"[\s,\ufeff]*")
 _LAYOUT = f"The file must hold one object a line or a list of objects, of at most {MAX_ROW_CHARACTERS:,} characters."
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from datasets import Dataset
 
+from .arrow_rows import BATCH_ROWS, batches_of, on_disk
 from .reader import Rows
-from .store import BATCH_ROWS, batches_of, store_batches
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 1000
@@ -36,7 +36,7 @@ class Pairs:
         # `Dataset.filter` and `select` would make every later pass fetch its rows one by one.
         batches = zip(batches_of(self.rows), range(0, len(keep), BATCH_ROWS), strict=True)
         kept = (batch.filter(keep[start : start + BATCH_ROWS]) for batch, start in batches)
-        return Pairs(store_batches(kept, name), name)
+        return Pairs(on_disk(kept, name), name)
 
 
 def usable_pairs(rows: Rows) -> tuple[Pairs, np.ndarray]:

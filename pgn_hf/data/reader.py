@@ -9,13 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 from datasets import Dataset
 
-from .arrow_rows import read_dataset, read_parquet
+from .arrow_rows import batches_of, on_disk, read_dataset, read_parquet
 from .columns import Record, Wanted
 from .delimited import read_delimited
 from .fields import DECODER, FIELDS, Row, as_text
 from .json_rows import read_json
 from .plain import read_plain
-from .store import batches_of, store_batches, store_rows
 from .text import FilePath, display_name, read_lines, read_pieces
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
@@ -47,7 +46,7 @@ class Rows:
     def _pairs(self) -> Dataset:
         sides = {"source": self.source_columns} | ({"target": (self.target_column,)} if self.target_column else {})
         pairs = ({side: _joined(batch, columns) for side, columns in sides.items()} for batch in batches_of(self.table))
-        return store_batches(map(pa.table, pairs), self.name)
+        return on_disk(map(pa.table, pairs), self.name)
 
 
 def read_rows(
@@ -87,7 +86,7 @@ def read_rows(
 def rows_of(records: Iterator[Record], wanted: Wanted, name: str, *, keep_fields: bool = False) -> Rows:
     """Store the records, and find the wanted columns among theirs."""
     not_text: dict[str, str] = {}
-    table = store_rows(as_text(records, not_text, keep_fields), name)
+    table = on_disk(as_text(records, not_text, keep_fields), name)
     fields, table = (table.select_columns(FIELDS), table.remove_columns(FIELDS)) if keep_fields else (None, table)
     sources, target = wanted.choose(table.column_names, name)
     if target in not_text and not wanted.uses_target:

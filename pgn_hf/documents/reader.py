@@ -1,6 +1,7 @@
 """Strings and files as documents."""
 
 import codecs
+import io
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ..data.json_rows import holds_rows
-from ..data.text import FilePath, decode, display_name, open_bytes, read_pieces
+from ..data.text import FilePath, decoded, display_name, open_bytes, read_pieces
 from . import html, json_locale, markdown, plain, po, subtitles
 from .units import Document, Passage
 
@@ -76,7 +77,10 @@ def read_document(
     if len(data) > MAX_DOCUMENT_SIZE:
         raise ValueError(f"{name} is over the limit of {MAX_DOCUMENT_SIZE:,} bytes. Split it.")
     declared = None if data.startswith(codecs.BOM_UTF8) else _declared_encoding(data.decode("latin-1"), format)
-    text, encoding = decode(data, name, encoding or declared)
+    with decoded(io.BytesIO(data), name, encoding or declared, newline="") as stream:
+        text, encoding = stream.read(), stream.encoding
+    if data.startswith(codecs.BOM_UTF16_BE):  # Plain `utf-16` would write the other byte order.
+        text, encoding = "\ufeff" + text, "utf-16-be"
     return DocumentFile(text, format, name, language, encoding)
 
 

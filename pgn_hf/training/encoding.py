@@ -1,17 +1,20 @@
 """Pairs as token ids, in an Arrow file on disk."""
 
+import math
 import sys
-import uuid
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset, Features, List, Value
+from datasets.utils import tqdm
 from transformers import EvalPrediction, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..data.arrow_rows import BATCH_ROWS, on_disk
 from ..data.pairs import Pairs
 from ..loading.wrap import DEFAULT_NEW_TOKENS, set_default_length
 from ..modeling.backbones import backbone_config, sizes_of
@@ -19,7 +22,6 @@ from . import metrics
 
 # The collator makes the attention mask, and a map is needed only to decode.
 _FEATURES = Features({"input_ids": List(Value("int32")), "labels": List(Value("int32"))})
-_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -70,15 +72,8 @@ def encode(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedC
             overflowing += sum(last_slot in ids and tokenizer.unk_token_id in ids for ids in rows["input_ids"])
         return {name: rows[name] for name in _FEATURES}
 
-    rows = pairs.rows.map(
-        encode_batch,
-        batched=True,
-        batch_size=_BATCH_ROWS,
-        remove_columns=pairs.rows.column_names,
-        features=_FEATURES,
-        new_fingerprint=uuid.uuid4().hex,  # Nothing is reused, so don't pickle the tokenizer to hash it.
-        desc="Tokenizing",
-    )
+    batches = tqdm(pairs.rows.iter(BATCH_ROWS), desc="Tokenizing", total=math.ceil(len(pairs.rows) / BATCH_ROWS))
+    rows = on_disk((pa.table(encode_batch(batch), schema=_FEATURES.arrow_schema) for batch in batches), pairs.name)
     for side, count in truncated.items():
         if count:
             warnings.warn(

@@ -3,22 +3,18 @@ import csv
 import datetime
 import io
 import json
-import os
 import tempfile
 import warnings
-from pathlib import Path
 
 import datasets
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from filelock import FileLock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgn_hf.cli import data_flags
-from pgn_hf.data import store
 from pgn_hf.data.reader import read_rows
 from pgn_hf.data.text import MAX_ROW_CHARACTERS
 
@@ -271,20 +267,11 @@ def test_a_changed_file_is_never_stale(read):
     assert (upper(first), upper(second)) == ([{"source": "A"}], [{"source": "B"}])
 
 
-def test_rows_stay_on_disk(read):
+def test_rows_take_no_memory_and_leave_no_file(read, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     before = pa.total_allocated_bytes()
-    rows = read("a.txt", ("x" * 1000 + "\n") * 5000)
-    assert Path(rows.pairs().cache_files[0]["filename"]).stat().st_size > 5_000_000
+    rows = read("a.jsonl", f'{{"text": "{"x" * 1000}"}}\n' * 5000 + '{"text": "y", "summary": "z"}')
+    assert rows.pairs()[-2:] == {"source": ["x" * 1000, "y"], "target": ["", "z"]}
     assert pa.total_allocated_bytes() - before < 100_000
-
-
-def test_only_abandoned_folders_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    folders = live, dead, new, other = [tmp_path / name for name in (*map("pgn_hf-rows-{}".format, "abc"), "other")]
-    for folder in folders:
-        folder.mkdir()
-    with FileLock(live / "lock"):
-        for folder in (live, dead, other):
-            os.utime(folder, (0, 0))
-        store._remove_abandoned_folders()
-    assert set(tmp_path.iterdir()) == {live, new, other}
+    assert not any(scratch.iterdir())
