@@ -3,11 +3,12 @@
     python scripts/benchmark file-greedy --translations en-de.jsonl --ctranslate2 ct2-env/bin/python
 
 Each contestant has a process of its own. They take turns on one batch after another, the first of which is not timed.
-A row without its data is skipped, and so is a contestant without its Python. docs/speed.md has the set-up.
+A row without its data is skipped, and so is a contestant without its Python. docs/benchmarks.md has the set-up.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -20,9 +21,20 @@ from rows import ROWS, Contestant, Row
 from sacrebleu import corpus_chrf
 
 
-def start(contestant: Contestant, threads: int) -> subprocess.Popen[str]:
+def against(row: Row, checkout: str) -> Row:
+    """Each of our contestants, beside the same one in another checkout's code."""
+    contestants, comparisons = {}, []
+    for name, contestant in row.contestants.items():
+        if contestant.function.startswith("ours."):
+            other = contestant._replace(settings=contestant.settings | {"checkout": checkout})
+            contestants |= {f"baseline: {name}": other, name: contestant}
+            comparisons.append((name, f"baseline: {name}"))
+    return row._replace(contestants=contestants, comparisons=comparisons)
+
+
+def start(contestant: Contestant, common: dict[str, Any]) -> subprocess.Popen[str]:
     worker = Path(__file__).with_name("worker.py")
-    command = [contestant.python, worker, contestant.function, json.dumps(contestant.settings | {"threads": threads})]
+    command = [contestant.python, worker, contestant.function, json.dumps(contestant.settings | common)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
@@ -32,11 +44,11 @@ def answer(name: str, worker: Any) -> dict[str, Any]:
     return json.loads(line)
 
 
-def race(row: Row, rounds: int, threads: int) -> dict[str, list[dict[str, Any]]]:
+def race(row: Row, rounds: int, common: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     """Each contestant's results, a round each."""
     with ExitStack() as stack:
         entered = {name: contestant for name, contestant in row.contestants.items() if contestant.python}
-        workers: dict[str, Any] = {name: stack.enter_context(start(c, threads)) for name, c in entered.items()}
+        workers: dict[str, Any] = {name: stack.enter_context(start(c, common)) for name, c in entered.items()}
         results: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
         for name, worker in workers.items():
             answer(name, worker)
@@ -96,6 +108,12 @@ def main() -> None:
     parser.add_argument("--opennmt", metavar="PYTHON", help="the Python of an environment with OpenNMT-py 2.3.0")
     parser.add_argument("--rounds", type=int, help="in place of each row's own number")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--cpu-time", action="store_true", help="count the process's CPU time, on a busy machine")
+    parser.add_argument(
+        "--texts", type=int, default=256, help="the sentences of a file, and 16 times bart's paragraphs"
+    )
+    parser.add_argument("--only", metavar="REGEX", default="", help="leave out contestants whose names don't match")
+    parser.add_argument("--against", metavar="DIR", help="another checkout, to race in place of the rivals")
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.rows) - ROWS.keys()):
         parser.error(f"There is no row {unknown[0]!r}. Choose from {', '.join(ROWS)}.")
@@ -105,7 +123,11 @@ def main() -> None:
             print(f"Skipped {name}, which needs {' and '.join(missing)}.", file=sys.stderr)
             continue
         row = build(arguments)
-        report(row, race(row, arguments.rounds or row.rounds, arguments.threads))
+        chosen = {name: each for name, each in row.contestants.items() if re.search(arguments.only, name)}
+        row = row._replace(contestants=chosen)
+        row = against(row, arguments.against) if arguments.against else row
+        common = {"threads": arguments.threads, "cpu_time": arguments.cpu_time}
+        report(row, race(row, arguments.rounds or row.rounds, common))
 
 
 if __name__ == "__main__":

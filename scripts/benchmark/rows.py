@@ -71,8 +71,8 @@ def _file(a: Namespace, title: str, sizes: Sequence[int], **options: Any) -> Row
     comparisons = [(f"CTranslate2{kind}", f"the pipeline{kind}") for kind in ("", " in int8")]
     comparisons += [(f"{name} in int8", name) for name in ("the pipeline", "CTranslate2")]
     comparisons += [(f"the pipeline{kind}", "stock `generate`") for kind in ("", " in int8")]
-    sources, targets = (_texts(a.translations, 256, field) for field in ("source", "target"))
-    return Row(f"256 sentences into German, {title}", 2, sources, contestants, comparisons, targets, 32)
+    sources, targets = (_texts(a.translations, a.texts, field) for field in ("source", "target"))
+    return Row(f"{a.texts} sentences into German, {title}", 2, sources, contestants, comparisons, targets, a.texts // 8)
 
 
 def file_bart(a: Namespace) -> Row:
@@ -83,8 +83,9 @@ def file_bart(a: Namespace) -> Row:
         "the pipeline": Contestant("ours.whole_file", settings),
         **_ctranslate2(a, "CTranslate2", (8, 16), settings | stored),
     }
-    title = "bart-large-cnn with its own beams, 16 paragraphs"
-    return Row(title, 2, _texts(a.paragraphs, 16), contestants, [("CTranslate2", "the pipeline")], warm_up=1)
+    count = max(1, a.texts // 16)
+    title = f"bart-large-cnn with its own beams, {count} paragraphs"
+    return Row(title, 2, _texts(a.paragraphs, count), contestants, [("CTranslate2", "the pipeline")], warm_up=1)
 
 
 def file_translate(a: Namespace) -> Row:
@@ -92,9 +93,9 @@ def file_translate(a: Namespace) -> Row:
         "the pipeline": Contestant("ours.whole_file", {"name": a.model, "prefix": "translate English to German: "}),
         "`translate`": Contestant("ours.translate", {"name": a.model, "tgt_lang": "de"}),
     }
-    title, comparisons = "256 sentences into German, with and without the task", [("`translate`", "the pipeline")]
-    sources, targets = (_texts(a.translations, 256, field) for field in ("source", "target"))
-    return Row(title, 2, sources, contestants, comparisons, targets, 32)
+    title, comparisons = f"{a.texts} sentences into German, as a task", [("`translate`", "the pipeline")]
+    sources, targets = (_texts(a.translations, a.texts, field) for field in ("source", "target"))
+    return Row(title, 2, sources, contestants, comparisons, targets, a.texts // 8)
 
 
 def _one_at_a_time(title: str, batch: Callable[[int], Any], ctranslate2: str | None, **settings: Any) -> Row:

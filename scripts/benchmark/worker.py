@@ -16,6 +16,9 @@ def main() -> None:
     results, sys.stdout = sys.stdout, sys.stderr
     module, function = sys.argv[1].split(".")
     settings = json.loads(sys.argv[2])
+    if checkout := settings.pop("checkout", None):
+        sys.path[:0] = [checkout, f"{checkout}/scripts/benchmark"]
+    clock = time.process_time if settings.pop("cpu_time") else time.perf_counter
     os.environ.update(
         OMP_NUM_THREADS=str(settings.pop("threads")), HF_HUB_DISABLE_PROGRESS_BARS="1", TRANSFORMERS_VERBOSITY="error"
     )
@@ -24,9 +27,9 @@ def main() -> None:
     print("{}", file=results, flush=True)
     for line in sys.stdin:
         run = prepare(json.loads(line))
-        started = time.perf_counter()
+        started = clock()
         texts = run()
-        seconds = time.perf_counter() - started
+        seconds = clock() - started
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
         # OpenMP's threads spin for a while, and would take cores from the next contestant.
         time.sleep(0.05)
