@@ -10,6 +10,7 @@ KINDS = {
     "unreadable": "sources are mostly in a script that the model can't read.",
     "too_many_oovs": "sources have more than {max_oovs} OOVs (max_oovs), and the rest can't be copied.",
     "output_cut": "outputs were cut at the length limit. Raise max_new_tokens for more.",
+    "no_output": "outputs are empty, or stop where the model had no token left to write.",
     "value_removed": "outputs stopped inside a value or a name, which a guard removed.",
     "unsupported": "outputs have a name or a quotation that their source lacks.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",

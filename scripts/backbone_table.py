@@ -9,7 +9,7 @@ from pgn_hf.modeling.backbones import ARCHITECTURES, architecture_of
 
 # These two tell of the published checkpoints, which a model's type doesn't.
 OOVS = dict.fromkeys(["bart", "blenderbot", "led", "mvp", "t5gemma", "t5gemma2"], "no")
-OOVS |= {"t5": "yes, but for ByT5", "encoder-decoder": "by its tokenizer", "umt5": "by its tokenizer"}
+OOVS |= {"t5": "yes, except ByT5", "encoder-decoder": "by its tokenizer", "umt5": "by its tokenizer"}
 TRIED = {
     "bart": "bart-base, bart-large-cnn",
     "lstm-seq2seq": "[ours](lstm.md)",
@@ -18,7 +18,7 @@ TRIED = {
 
 
 def table() -> str:
-    lines = ["| type | read | OOVs | lean stack | real weights tried |", "| --- | --- | --- | --- | --- |"]
+    lines = ["| type | read | OOVs | fast stack | real weights tried |", "| --- | --- | --- | --- | --- |"]
     for name in sorted({*MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES, *ARCHITECTURES}):
         try:
             architecture = ARCHITECTURES.get(name) or architecture_of(AutoConfig.for_model(name))

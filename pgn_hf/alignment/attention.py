@@ -41,7 +41,7 @@ def cross_attention(
     def padded(sequences: list[Sequence[int]], padding: int) -> Tensor:
         ids = pad_sequence([torch.tensor(ids) for ids in sequences], batch_first=True, padding_value=padding)
         ids = ids.to(input_device(model))
-        return ids if architecture.reads_extended_ids else embeddable(ids, vocab, tokenizer.unk_token_id)
+        return ids if architecture.is_recurrent else embeddable(ids, vocab, tokenizer.unk_token_id)
 
     source_ids = padded([row.source_ids for row in rows], tokenizer.pad_token_id)
     mask = padded([[1] * len(row.source_ids) for row in rows], 0)

@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.generation import GenerationMode
 
+from ..modeling.architecture import TappedArchitecture
 from ..modeling.generation_settings import GenerationSettings
 
 DRAFT_TOKENS = 11
@@ -61,7 +62,8 @@ def drafters_for(model: PreTrainedModel, source_ids: Tensor, settings: Generatio
     length, architecture = settings["num_draft_tokens"], model.architecture
     if length is not None and not (isinstance(length, Integral) and int(length) >= 0):
         raise ValueError(f"num_draft_tokens is {length!r}, but must be a whole number, 0 or more.")
-    if not (length and architecture.can_take_steps_back and settings.mode == GenerationMode.GREEDY_SEARCH):
+    can_take_steps_back = isinstance(architecture, TappedArchitecture) and not architecture.is_recurrent
+    if not (length and can_take_steps_back and settings.mode == GenerationMode.GREEDY_SEARCH):
         return []
     pad = settings["pad_token_id"] if architecture.positions_skip_padding else None
     return [Drafter(source, length, pad, model.sizes.target_positions) for source in source_ids.tolist()]

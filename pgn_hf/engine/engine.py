@@ -149,7 +149,7 @@ def search_for_generate(
     """
     drafters, streamer = drafters_for(model, source_ids, settings), settings["streamer"]
     has_beams = settings.mode == GenerationMode.BEAM_SEARCH
-    is_faster = drafters or (has_beams and model.architecture.has_cheap_steps and source_ids.is_cpu)
+    is_faster = drafters or (has_beams and model.architecture.is_recurrent and source_ids.is_cpu)
     if not is_faster or settings["return_dict_in_generate"] or source_ids.device != model.device:
         return None
     if not takes(model, settings, _FOR_ONE_SOURCE if len(source_ids) == 1 else ()):

@@ -39,6 +39,8 @@ _WINDOW, _WINDOW_CHARACTERS = 512, 2**16
 _BATCHES_A_WINDOW = 16
 _LONGEST_NAME = 4
 """In words. An untrained head can copy so many unknown ones without understanding them."""
+_OWN_STOPS = ("stop_strings", "stopping_criteria", "max_time")
+_NO_TOKEN_LEFT = "Check that the settings don't ban every token, and that half precision gives no NaN."
 
 
 class Generator:
@@ -215,6 +217,10 @@ class Generator:
         has_ended = output.ids[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
         if len(written) >= (generation.longest_output or 0) and not has_ended:
             yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")
+        elif not (output.text.strip() or self.tokenizer.unk_token_id in written):
+            yield note("no_output", f"The model wrote nothing. {_NO_TOKEN_LEFT}")
+        elif output.ids[-1] not in generation.end_ids and not any(generation[name] for name in _OWN_STOPS):
+            yield note("no_output", f"The model stopped short, after {len(written)} tokens. {_NO_TOKEN_LEFT}")
 
     def _unwritten(self, prompt: Prompt, settings: Settings) -> list[Output]:
         """The outputs for an empty source, with the fields of any other."""

@@ -1,7 +1,6 @@
 """Loads whatever a user names as a model: a checkpoint of ours, a stock one, or one trained with `--no-copy`."""
 
 import os
-import warnings
 from typing import Any
 
 from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
@@ -9,8 +8,9 @@ from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedToken
 from ..modeling.configuration_pointer_generator import BARE_SETTINGS, PointerGeneratorConfig
 from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
+from ..modeling.shipping import check_decoding
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
+from .damage import check_generation_config, load_tokenizer, naming_damage
 from .wrap import add_copy_head, load_backbone, load_config
 
 Pair = tuple[PreTrainedModel, PointerGeneratorTokenizer]
@@ -25,8 +25,8 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     if not has_head(load_config(name)):
         backbone = load_backbone(name)
         tokenizer = load_tokenizer(name, trust_remote_code=False)
-        if getattr(backbone.config, "no_copy", False):
-            _warn_if_decoding_is_missing(name)
+        if getattr(backbone.config, "no_copy", False):  # A stock model may have no generation config.
+            check_decoding(name)
         return prepare(backbone, tokenizer, no_copy=no_copy, **settings)
     if no_copy:
         raise ValueError(f"{name} has a copy head, which can't be taken off. Use its stock backbone with `no_copy`.")
@@ -34,14 +34,7 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     settings.pop("split_oovs", None)
     with naming_damage(name):
         model = AutoModelForSeq2SeqLM.from_pretrained(name, weights_only=True, trust_remote_code=False, **settings)
-    _warn_if_decoding_is_missing(name)
     return prepare(model, load_tokenizer(name, PointerGeneratorTokenizer, **of_tokenizer))
-
-
-def _warn_if_decoding_is_missing(name: str | os.PathLike[str]) -> None:
-    """A stock model may have no such file, but each of ours is saved with one."""
-    if (folder := folder_of(name)) and not (path := folder / "generation_config.json").exists():
-        warnings.warn(f"{path} is missing, so the model decodes without its own settings. Restore it.", stacklevel=3)
 
 
 def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy: bool = False, **settings: Any) -> Pair:

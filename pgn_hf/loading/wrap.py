@@ -1,9 +1,11 @@
 """Puts a copy head on an encoder-decoder."""
 
 import os
+import re
 import warnings
 from typing import Any
 
+import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
@@ -11,13 +13,15 @@ from ..modeling.backbones import ARCHITECTURES, architecture_of, backbone_config
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.generation_settings import keep_savable
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
+from ..modeling.placement import input_device
+from ..modeling.shipping import check_weights
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
 from .languages import language_tags
-from .trial import check_reading
 
 DEFAULT_NEW_TOKENS = 256
 """For a backbone with no length of its own. Transformers' default of 20 would cut most sentences short."""
+_TRIAL_SOURCE, _TRIAL_TARGET = 5, 3
 
 
 def add_copy_head(
@@ -67,7 +71,7 @@ def add_copy_head(
     wrapped = PointerGeneratorForConditionalGeneration(config, backbone)
     set_default_length(wrapped.eval())
     if backbone.config.model_type not in {*ARCHITECTURES, *MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES}:
-        check_reading(backbone, config.unk_token_id)
+        _check_reading(backbone, config.unk_token_id)
     return wrapped, extended
 
 
@@ -75,7 +79,12 @@ def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
     """Load a stock model, once its config has shown that it can take a head."""
     architecture_of(load_config(name))
     with naming_damage(name):
-        return AutoModelForSeq2SeqLM.from_pretrained(name, weights_only=True, trust_remote_code=False)
+        model, info = AutoModelForSeq2SeqLM.from_pretrained(
+            name, weights_only=True, trust_remote_code=False, output_loading_info=True
+        )
+    # Pegasus works its positions out, and nothing reads a BERT encoder's pooler.
+    check_weights(name, [key for key in info["missing_keys"] if not re.search(r"embed_positions|\.pooler\.", key)])
+    return model
 
 
 def load_config(name: str | os.PathLike[str]) -> Any:
@@ -130,3 +139,38 @@ def _unpointable_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
     skipped = {tokenizer.pad_token_id, tokenizer.bos_token_id, tokenizer.cls_token_id}
     skipped |= set(tokenizer.convert_tokens_to_ids(language_tags(tokenizer)))
     return sorted(skipped - {None, tokenizer.eos_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id})
+
+
+@torch.no_grad()
+def _check_reading(backbone: PreTrainedModel, token_id: int) -> None:
+    """Try a backbone of a type that pgn_hf has never seen, so that a wrong reading of it fails at once."""
+    config, architecture = backbone.config, architecture_of(backbone.config)
+    sizes = architecture.sizes(config)
+    source = torch.full((1, _TRIAL_SOURCE), token_id, device=input_device(backbone))
+    encoded = backbone.get_encoder()(input_ids=source).last_hidden_state
+    decoded = architecture.decode(
+        backbone,
+        range(sizes.layers),
+        input_ids=source[:, :_TRIAL_TARGET],
+        source_ids=source,
+        encoder_hidden_states=encoded,
+        encoder_attention_mask=torch.ones_like(source),
+        cache=None,
+        use_cache=False,
+    )
+    fix = f"Give its `sizes` or `read` in pgn_hf.register_backbone({config.model_type!r}, pgn_hf.Architecture(...))."
+    parts = [
+        ("encoder's states", encoded, (1, _TRIAL_SOURCE, sizes.encoder_width)),
+        ("decoder's states", decoded.states, (1, _TRIAL_TARGET, sizes.state_width)),
+        ("logits", architecture.logits(backbone, decoded), (1, _TRIAL_TARGET, sizes.vocab)),
+        *(
+            (f"cross-attention weights of layer {layer}", weights, (1, sizes.heads, _TRIAL_TARGET, _TRIAL_SOURCE))
+            for layer, weights in enumerate(decoded.attentions)
+        ),
+    ]
+    for name, tensor, expected in parts:
+        if (shape := None if tensor is None else tuple(tensor.shape)) != expected:
+            raise ValueError(f"This {config.model_type!r} model's {name} have the shape {shape}, not {expected}. {fix}")
+    # A part of the attention may rest on other things than the source, and half precision rounds.
+    if any(each is not None and (each.min() < 0 or each.sum(-1).max() > 1.05) for each in decoded.attentions):
+        raise ValueError(f"This {config.model_type!r} model's cross-attention weights are no probabilities. {fix}")

@@ -84,13 +84,11 @@ class Architecture:
     learning_rate: float = 5e-5
 
     Sizes: ClassVar = Sizes
-    # What a `TappedArchitecture` may set otherwise.
+    # What a subclass may set otherwise.
     attention = "eager"
-    reads_extended_ids = False
     beams_share_source = False
-    can_take_steps_back = False
-    can_recompute_layers = True
-    has_cheap_steps = False
+    is_recurrent = False
+    """The LSTM reads slots as themselves, has no layers to recompute, and can't take a draft back."""
     head_defaults = (("share_unk", True), ("gate_start", 0.99), ("gate_gain", 10.0))
 
     def set_attention(self, backbone: PreTrainedModel) -> None:
@@ -165,18 +163,6 @@ def _check_attention(decoder_config: Any, needed: str) -> None:
         )
 
 
-def run_tapped(
-    backbone: PreTrainedModel, layers: Sequence[int], source_ids: Tensor, cache: Any, **inputs: Any
-) -> Decoded:
-    decoder = backbone.get_decoder()
-    _check_attention(decoder.config, ATTENTION_NAME)
-    if source_ids.shape[0] != inputs["input_ids"].shape[0] and type(cache) is EncoderDecoderCache:
-        cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)
-    tap = AttentionTap(layers)
-    output = decoder(**inputs, cache=cache, attention_tap=tap, return_dict=True)
-    return Decoded(output.get("last_hidden_state"), [tap.weights.get(layer) for layer in layers], output)
-
-
 @dataclass(frozen=True)
 class TappedArchitecture(Architecture):
     """Runs the decoder alone, and works out only the attention weights that the pointer needs.
@@ -184,25 +170,24 @@ class TappedArchitecture(Architecture):
     The backbone's logits are `output_layer(states * state_scale) + logit_bias`, so the loss can do without them.
     """
 
-    run: Callable[..., Decoded] = run_tapped
     state_scale: Callable[[Any], float] = lambda config: 1.0
     logit_bias: Callable[[Any], Tensor | None] = lambda backbone: None
-    reads_extended_ids: bool = False
     beams_share_source: bool = True
-    can_take_steps_back: bool = True
     positions_skip_padding: bool = False
-    can_recompute_layers: bool = True
-    has_cheap_steps: bool = False
-    head_defaults: Any = Architecture.head_defaults
 
     attention = ATTENTION_NAME
 
     def set_attention(self, backbone: PreTrainedModel) -> None:
-        if not self.reads_extended_ids:
-            backbone.set_attn_implementation(self.attention)
+        backbone.set_attn_implementation(self.attention)
 
     def decode(self, backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
-        return self.run(backbone, layers, **inputs)
+        decoder, source_ids, cache = backbone.get_decoder(), inputs.pop("source_ids"), inputs.pop("cache")
+        _check_attention(decoder.config, self.attention)
+        if source_ids.shape[0] != inputs["input_ids"].shape[0] and type(cache) is EncoderDecoderCache:
+            cache = SharedSourceCache(cache.self_attention_cache, cache.cross_attention_cache)
+        tap = AttentionTap(layers)
+        output = decoder(**inputs, cache=cache, attention_tap=tap, return_dict=True)
+        return Decoded(output.get("last_hidden_state"), [tap.weights.get(layer) for layer in layers], output)
 
     def logits(self, backbone: PreTrainedModel, decoded: Decoded) -> Tensor:
         if decoded.logits is not None:

@@ -15,24 +15,32 @@ from transformers import (
     PreTrainedModel,
 )
 
-from .architecture import Architecture, Decoded, Sizes, TappedArchitecture, run_tapped, usual_sizes
+from .architecture import Architecture, Decoded, Sizes, TappedArchitecture, usual_sizes
 from .configuration_lstm import LstmSeq2SeqConfig
 from .modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .placement import values_of
 
 
-def _run_composite(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+class _CompositeArchitecture(TappedArchitecture):
     """`EncoderDecoderModel`'s decoder is a whole language model, with an output layer of its own kind."""
-    if hasattr(backbone, "enc_to_dec_proj"):
-        inputs["encoder_hidden_states"] = backbone.enc_to_dec_proj(inputs["encoder_hidden_states"])
-    inputs["output_hidden_states"] = True
-    decoded = run_tapped(backbone, layers, **inputs)
-    return decoded._replace(states=decoded.output.hidden_states[-1], logits=decoded.output.logits)
+
+    def decode(self, backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+        if hasattr(backbone, "enc_to_dec_proj"):
+            inputs["encoder_hidden_states"] = backbone.enc_to_dec_proj(inputs["encoder_hidden_states"])
+        decoded = super().decode(backbone, layers, **inputs | {"output_hidden_states": True})
+        return decoded._replace(states=decoded.output.hidden_states[-1], logits=decoded.output.logits)
 
 
-def _run_lstm(backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
-    output = backbone.get_decoder()(**inputs)
-    return Decoded(output.last_hidden_state, list(output.cross_attentions), output)
+class _LstmArchitecture(TappedArchitecture):
+    is_recurrent = True
+    head_defaults = (("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0))
+
+    def set_attention(self, backbone: PreTrainedModel) -> None:
+        """It has one kind, which returns its weights."""
+
+    def decode(self, backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
+        output = backbone.get_decoder()(**inputs)
+        return Decoded(output.last_hidden_state, list(output.cross_attentions), output)
 
 
 def _read_prophetnet(output: Any) -> tuple[Tensor, list[Tensor]]:
@@ -57,7 +65,7 @@ def _composite_sizes(c: Any) -> Sizes:
 
 
 def _prophetnet_sizes(c: Any) -> Sizes:
-    """It numbers its positions from the padding id on, and its decoder looks one ahead."""
+    """It numbers its positions from the padding id on, and its decoder reads one ahead."""
     limit = c.max_position_embeddings - c.pad_token_id - 1
     return usual_sizes(c)._replace(source_positions=limit, target_positions=limit - 1)
 
@@ -89,18 +97,9 @@ ARCHITECTURES: dict[str, Architecture] = {
     "seamless_m4t": _M2M,
     "seamless_m4t_v2": _M2M,
     "prophetnet": Architecture(_prophetnet_sizes, _read_prophetnet),
-    "encoder-decoder": TappedArchitecture(
-        _composite_sizes, run=_run_composite, beams_share_source=False, positions_skip_padding=True
-    ),
-    "lstm-seq2seq": TappedArchitecture(
-        lambda c: Sizes(1, 1, c.state_width, c.encoder_width, c.vocab_size),
-        run=_run_lstm,
-        reads_extended_ids=True,
-        can_take_steps_back=False,
-        can_recompute_layers=False,
-        has_cheap_steps=True,
-        learning_rate=1e-3,
-        head_defaults=(("share_unk", False), ("gate_start", 0.5), ("gate_gain", 1.0)),
+    "encoder-decoder": _CompositeArchitecture(_composite_sizes, beams_share_source=False, positions_skip_padding=True),
+    "lstm-seq2seq": _LstmArchitecture(
+        lambda c: Sizes(1, 1, c.state_width, c.encoder_width, c.vocab_size), learning_rate=1e-3
     ),
 }
 REGISTERED: dict[str, Architecture] = {}

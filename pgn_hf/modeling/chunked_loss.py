@@ -12,7 +12,7 @@ from transformers.utils.generic import maybe_autocast
 
 from .copy_math import Routes
 
-# Logits at a time. Fewer would leave the matrix products too thin to run at full speed.
+# Logits at a time. Fewer would leave the matrix multiplications too thin to run at full speed.
 CPU_CHUNK = 2**23
 ACCELERATOR_CHUNK = 2**26
 
@@ -44,7 +44,7 @@ def chunked_loss(states: Tensor, weight: Tensor, bias: Tensor | None, routes: Ro
 
 
 class _ChunkedLoss(torch.autograd.Function):
-    """Works the gradients out while each chunk is at hand, which spares `backward` a second product."""
+    """Works the gradients out while each chunk is at hand, which spares `backward` a second multiplication."""
 
     @staticmethod
     def forward(
@@ -101,6 +101,6 @@ class _ChunkedLoss(torch.autograd.Function):
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("The loss has no second derivative in chunks. Call the model with return_logits=True.")
-        # A product would copy the weight's gradient. Elsewhere than on a CPU, looking at `d_loss` costs more.
+        # Multiplying would copy the weight's gradient. Elsewhere than on a CPU, reading `d_loss` costs more.
         as_they_are = d_loss.is_cpu and bool(d_loss == 1)
         return *(d if d is None or as_they_are else d * d_loss for d in ctx.saved_tensors), None, None, None

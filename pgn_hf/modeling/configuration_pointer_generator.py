@@ -24,7 +24,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
         unk_token_id: What the backbone reads in place of a slot.
         unpointable_ids: Start tokens and language tags, which the pointer skips.
         vocabulary_hash: Tells this model's tokenizer from any other.
-        share_unk: Hand the backbone's `<unk>` to the slots. On by default, but for the LSTM.
+        share_unk: Hand the backbone's `<unk>` to the slots. On by default, except in the LSTM.
         share_threshold: The pointer's weight on the slots above which `<unk>` is handed over.
         coverage_weight: The weight of the coverage loss.
         pointer_layers: The decoder layers whose cross-attention makes the pointer. By default, the upper half.

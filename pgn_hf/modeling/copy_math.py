@@ -123,7 +123,7 @@ def gold_routes(
     unk_id: int,
     sharing: Sharing | None = None,
 ) -> Routes:
-    """All that the mixture's probability of each label depends on, but for the vocabulary's softmax.
+    """All that the mixture's probability of each label depends on, apart from the vocabulary's softmax.
 
     A label that is `<unk>` stands for a piece that the source lacks, so it scores the generated part before sharing.
     """

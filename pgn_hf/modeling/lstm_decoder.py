@@ -9,9 +9,8 @@ from transformers import Cache
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from .configuration_lstm import LstmSeq2SeqConfig
-from .lstm_attention import LstmAttention
 from .lstm_encoder import final_states, without_slots
-from .lstm_layer import LstmLayer
+from .lstm_layers import LstmAttention, LstmLayer
 from .lstm_matching import Matches, find_matches, match_scores, matched_states
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_lstm import LstmSeq2SeqConfig
-from .lstm_layer import LstmLayer
+from .lstm_layers import LstmLayer
 from .lstm_matching import count_repeats
 from .source_encoder import SourceEncoding
 

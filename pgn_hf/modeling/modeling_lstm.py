@@ -10,9 +10,9 @@ from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 from .configuration_lstm import LstmSeq2SeqConfig
-from .lstm_attention import LstmAttention
 from .lstm_decoder import LstmDecoder
 from .lstm_encoder import LstmEncoder, without_slots
+from .lstm_layers import LstmAttention
 from .shipping import SelfContainedModel
 
 EMBEDDING_STD = 0.1

@@ -84,16 +84,11 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         super().tie_weights(missing_keys, recompute_mapping=False)
 
     @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, output_loading_info: bool = False, **kwargs: Any) -> Any:
-        model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        if missing := sorted(info["missing_keys"]):
-            raise ValueError(
-                f"{name} lacks {len(missing)} of the model's weights, such as {', '.join(missing[-3:])}. "
-                "Restore the whole checkpoint, or put a fresh head on a stock model with pgn_hf.add_copy_head(name)."
-            )
-        if hasattr(model, "hf_device_map"):
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        loaded = super().from_pretrained(*args, **kwargs)
+        if hasattr(model := loaded[0] if kwargs.get("output_loading_info") else loaded, "hf_device_map"):
             finish_placement(model)
-        return (model, info) if output_loading_info else model
+        return loaded
 
     def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
         if not self.config.no_copy:
@@ -132,7 +127,7 @@ class PointerGeneratorForConditionalGeneration(SelfContainedModel, PointerGenera
         return self.architecture.shift_labels(self.backbone, labels)
 
     def backbone_ids(self, ids: Tensor) -> Tensor:
-        if self.architecture.reads_extended_ids:
+        if self.architecture.is_recurrent:
             return ids
         return embeddable(ids, self.sizes.vocab, self.config.unk_token_id)
 

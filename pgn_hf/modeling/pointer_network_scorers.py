@@ -14,7 +14,7 @@ from transformers import Cache
 from transformers.utils import ModelOutput
 
 from .configuration_pointer_network import END, PointerNetworkConfig
-from .lstm_layer import LstmLayer
+from .lstm_layers import LstmLayer
 
 
 @dataclass

@@ -31,7 +31,7 @@ def starting_model(
             raise ValueError("`swap_share` needs the copy head, which a `no_copy` model lacks. Drop it.")
         model = model.bare_backbone()
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
-        model.accepts_loss_kwargs = architecture_of(model.config).reads_extended_ids
+        model.accepts_loss_kwargs = architecture_of(model.config).is_recurrent
     elif run.coverage_weight:
         set_coverage(model.config, run.coverage_weight)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)

@@ -41,7 +41,7 @@ def fit_to_model(
     architecture = architecture_of(backbone_config(model))
     if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
         raise ValueError("`label_smoothing_factor` would skip the coverage loss. Drop it, or give `coverage_weight` 0.")
-    if args.activation_checkpointing and not architecture.can_recompute_layers:
+    if args.activation_checkpointing and architecture.is_recurrent:
         raise ValueError(
             "The LSTM has no layers to recompute, so drop `activation_checkpointing`. "
             "To save memory, use a smaller batch and `gradient_accumulation_steps`."

@@ -103,6 +103,22 @@ def test_the_pipeline_batches_by_itself_and_drafts_for_one_text(passes, head, op
     assert pipe.model is pair[0]
 
 
+@pytest.mark.parametrize("tuned", [True, False])
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("cause", ["all banned", "dead end", "NaN"])
+def test_a_search_that_has_no_token_to_write_says_so(cause, beams, tuned):
+    model, tokenizer = tiny.wrapped()
+    options = {"suppress_tokens": list(range(model.config.vocab_size))} if cause == "all banned" else {}
+    if cause == "dead end":
+        options = {"force_p_gen": 0, "no_repeat_ngram_size": 1, "suppress_tokens": [tokenizer.eos_token_id]}
+    if cause == "NaN":
+        model.get_decoder().final_layer_norm.weight.data.fill_(torch.nan)
+    pipe = PointerGeneratorPipeline(model, tokenizer, device="cpu", max_new_tokens=8, notes=True)
+    with pytest.warns(UserWarning, match="1 of 1 outputs are empty"):
+        (result,) = pipe("a dog", num_beams=beams, tuned=tuned, **options)
+    assert [note["kind"] for note in result["notes"]] == ["no_output"]
+
+
 @pytest.mark.parametrize("beams", [0, -1, 2.0, "2", None])
 def test_a_number_of_beams_that_is_none_is_refused(beams):
     with pytest.raises(ValueError, match=f"num_beams is {beams!r}"):

@@ -2,10 +2,12 @@ import re
 import shutil
 
 import copy_task
+import peft
 import pytest
 import stand_in_hub
 import tiny
 from huggingface_hub import HfApi
+from safetensors.torch import load_file, save_file
 from transformers import AutoModel, GenerationConfig, pipeline
 
 import pgn_hf
@@ -75,8 +77,23 @@ def test_a_damaged_generation_config_stops_the_auto_classes(tmp_path, kind):
 def test_only_ours_is_sure_to_have_had_a_generation_config(saved, tmp_path):
     shutil.copytree(saved, tmp_path / "copy", ignore=shutil.ignore_patterns("generation_config.json"))
     load(tmp_path / "copy/stock")
-    with pytest.warns(UserWarning, match=r"generation_config\.json is missing"):
-        load(tmp_path / "copy/ours")
+    for loader in load, AutoModel.from_pretrained:
+        with pytest.raises(OSError, match=r"generation_config\.json is missing"):
+            loader(tmp_path / "copy/ours")
+
+
+def test_a_missing_weight_is_not_filled_in_at_random(folder):
+    weights = load_file(folder / "model.safetensors")
+    del weights[lost := next(name for name in weights if "decoder" in name and "embed" not in name)]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(ValueError, match=f"lacks 1 of the model's weights, such as {lost}"):
+        load(folder)
+
+
+def test_an_adapters_folder_needs_no_generation_config(saved, tmp_path):
+    lora = peft.LoraConfig(target_modules="all-linear", modules_to_save=["copy_head"])
+    peft.get_peft_model(AutoModel.from_pretrained(saved / "ours"), lora).save_pretrained(tmp_path)
+    assert AutoModel.from_pretrained(tmp_path).generation_config.max_new_tokens
 
 
 def test_a_file_of_the_users_is_not_blamed(folder):

@@ -107,7 +107,7 @@ class _Part(nn.Module):
     def __init__(self, model: PreTrainedModel) -> None:
         super().__init__()
         self.model = model
-        self.cache = _RecurrentCache if model.architecture.reads_extended_ids else _AttentionCache
+        self.cache = _RecurrentCache if model.architecture.is_recurrent else _AttentionCache
         self.eval()
 
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from pgn_hf.modeling import lstm_additive
-from pgn_hf.modeling.lstm_additive import additive_scores
+from pgn_hf.modeling import lstm_layers
+from pgn_hf.modeling.lstm_layers import additive_scores
 
 BATCH, TARGET, SOURCE, WIDTH = 3, 5, 4, 6
 
@@ -15,7 +15,7 @@ def plain_scores(queries, keys, v, coverage=None, coverage_vector=None):
 @pytest.mark.parametrize("with_coverage", [False, True])
 @pytest.mark.parametrize("steps_in_a_chunk", [0, 2, TARGET, 2 * TARGET, 100])
 def test_values_and_gradients_equal_the_plain_formula(steps_in_a_chunk, with_coverage, monkeypatch):
-    monkeypatch.setattr(lstm_additive, "CPU_CHUNK", steps_in_a_chunk * SOURCE * WIDTH)
+    monkeypatch.setattr(lstm_layers, "CPU_CHUNK", steps_in_a_chunk * SOURCE * WIDTH)
     shapes = [(BATCH, TARGET, WIDTH), (BATCH, SOURCE, WIDTH), (WIDTH,), (BATCH, TARGET, SOURCE), (WIDTH,)]
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes[: 3 + 2 * with_coverage]]
     fast, plain = additive_scores(*inputs), plain_scores(*inputs)
