@@ -22,7 +22,7 @@ from ..modeling.source_encoder import SourceEncoder, SourceEncoding
 from .drafts import DRAFT_TOKENS, Drafter, drafters_for
 from .families import FAMILIES
 from .packing import Copies, Matmuls
-from .rows import AttentionRecord, Follower, Rows, Steps
+from .rows import AttentionRecord, Follower, LiveRows, Steps
 from .search import search
 from .stacks import FastEncoder
 from .steps import FastSteps, StockSteps, fits_fast_stacks
@@ -82,7 +82,7 @@ class Engine:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
         matmuls = Matmuls(model, self.copies, int8)
-        if not takes(model, settings):
+        if not search_supports(model, settings):
             with matmuls.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)
 
@@ -111,7 +111,7 @@ class Engine:
         return Found(sequences, encoded.last_hidden_state, records[0].of(sequences, len(mask)) if records else None)
 
 
-def takes(model: PreTrainedModel, settings: GenerationSettings, also_known: Collection[str] = ()) -> bool:
+def search_supports(model: PreTrainedModel, settings: GenerationSettings, also_known: Collection[str] = ()) -> bool:
     """Whether our search knows all that is asked of it. All else is for the stock loops."""
     unknown = (settings[name] for name in {*_STOCK_SETTINGS, *settings.given} - _KNOWN - set(also_known))
     return (
@@ -152,7 +152,7 @@ def search_for_generate(
     is_faster = drafters or (has_beams and model.architecture.is_recurrent and source_ids.is_cpu)
     if not is_faster or settings["return_dict_in_generate"] or source_ids.device != model.device:
         return None
-    if not takes(model, settings, _FOR_ONE_SOURCE if len(source_ids) == 1 else ()):
+    if not search_supports(model, settings, _FOR_ONE_SOURCE if len(source_ids) == 1 else ()):
         return None
     # Like the stock beam search, this takes a padding id of 0 for none.
     fillers = [settings["pad_token_id"] or None if has_beams else settings["pad_token_id"], *settings.end_ids, 0]
@@ -199,5 +199,5 @@ def _run(
     **inputs: Any,
 ) -> list[list[int]]:
     """From `model` on, the arguments are `generate`'s."""
-    rows = Rows(steps_of(model, inputs), input_ids, logits_processor, inputs["decoding_state"], followers)
+    rows = LiveRows(steps_of(model, inputs), input_ids, logits_processor, inputs["decoding_state"], followers)
     return search(rows, ends, generation_config, drafters)

@@ -41,7 +41,7 @@ class Follower(Protocol):
     def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None: ...
 
 
-class Rows:
+class LiveRows:
     """Each live source has `beams` rows, in a run. `ids` (rows, length) is what they have, from the decoder's start."""
 
     def __init__(

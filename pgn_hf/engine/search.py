@@ -11,13 +11,13 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from .drafts import Drafter
-from .rows import Choices, Rows
+from .rows import Choices, LiveRows
 
 _BLOCK = 128
 _DEAD = -1e9
 
 
-def search(rows: Rows, ends: list[int], config: GenerationConfig, drafters: Sequence[Drafter]) -> list[list[int]]:
+def search(rows: LiveRows, ends: list[int], config: GenerationConfig, drafters: Sequence[Drafter]) -> list[list[int]]:
     """Each source's outputs, in a run. A row that is alone, from the start or as the last of its batch, drafts."""
     strategy = BeamStrategy(rows, ends, config) if rows.beams > 1 else GreedyStrategy(rows, ends, config)
     while rows.sources:
@@ -37,7 +37,7 @@ def search(rows: Rows, ends: list[int], config: GenerationConfig, drafters: Sequ
 
 
 class GreedyStrategy:
-    def __init__(self, rows: Rows, ends: list[int], config: GenerationConfig) -> None:
+    def __init__(self, rows: LiveRows, ends: list[int], config: GenerationConfig) -> None:
         self.rows, self.ends, self.max_length = rows, ends, config.max_length
         self.finished: dict[int, list[int]] = {}
 
@@ -60,7 +60,7 @@ class GreedyStrategy:
 
 
 class BeamStrategy:
-    def __init__(self, rows: Rows, ends: list[int], config: GenerationConfig) -> None:
+    def __init__(self, rows: LiveRows, ends: list[int], config: GenerationConfig) -> None:
         self.rows, self.ends, self.max_length = rows, ends, config.max_length
         self.of_source = [_Beams(config, [*start, *ends[:1]]) for start in rows.written[:: rows.beams]]
         self.candidates = max(2, 1 + len(ends)) * rows.beams

@@ -10,7 +10,7 @@ from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.shipping import check_decoding
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .damage import check_generation_config, load_tokenizer, naming_damage
+from .damage import load_tokenizer, naming_damage
 from .wrap import add_copy_head, load_backbone, load_config
 
 Pair = tuple[PreTrainedModel, PointerGeneratorTokenizer]
@@ -39,7 +39,6 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
 
 def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy: bool = False, **settings: Any) -> Pair:
     """Give a model without a head one, and check any other against its tokenizer."""
-    check_generation_config(model.name_or_path)
     model = _with_our_classes(model)
     if not has_head(model.config):
         stays_bare = no_copy or getattr(model.config, "no_copy", False)

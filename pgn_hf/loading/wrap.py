@@ -119,9 +119,12 @@ def set_default_length(model: PreTrainedModel) -> None:
 
 
 def _check_backbone_pair(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, vocab: int) -> None:
+    for name in ("unk_token", "pad_token"):
+        if getattr(tokenizer, name) is None:
+            raise ValueError(f"This tokenizer has no {name}. Set one before add_copy_head.")
     fix = "Pass the tokenizer that this model was trained with."
     expected = getattr(backbone.config, "pad_token_id", None)
-    if None not in (expected, tokenizer.pad_token_id) and expected != tokenizer.pad_token_id:
+    if expected not in (None, tokenizer.pad_token_id):
         raise ValueError(f"The tokenizer pads with id {tokenizer.pad_token_id} and the model with {expected}. {fix}")
     beyond = set(range(vocab, len(tokenizer)))
     if beyond - tokenizer.added_tokens_decoder.keys():

@@ -41,8 +41,11 @@ class Bans:
         return left.logsumexp(-1, keepdim=True).nan_to_num(neginf=0.0)
 
 
-def bans_of(settings: GenerationSettings, vocab: int, unk_id: int) -> Bans | None:
-    """`<unk>` is never among them: it stands for what only copying can write, and sharing needs its probability."""
+def bans_of(settings: GenerationSettings, vocab: int, unk_id: int, prompt: int | None = None) -> Bans | None:
+    """`<unk>` is never among them: it stands for what only copying can write, and sharing needs its probability.
+
+    `prompt` counts the ids that stand before the first one written.
+    """
     biases = settings["sequence_bias"] or ()
     biases = biases.items() if isinstance(biases, Mapping) else biases
     # Like `generate`, this lets no bad word be the end token.
@@ -50,7 +53,7 @@ def bans_of(settings: GenerationSettings, vocab: int, unk_id: int) -> Bans | Non
     words += [word for word, bias in biases if bias == -math.inf]
     always = [word[0] for word in words if len(word) == 1] + _ids(settings["suppress_tokens"])
 
-    prompt = _prompt_length(settings)
+    prompt = prompt or _prompt_length(settings)
     shortest = (
         (settings["min_length"] or 0) if settings["min_new_tokens"] is None else prompt + settings["min_new_tokens"]
     )
@@ -72,7 +75,7 @@ def _ids(tokens: Iterable[int] | None) -> list[int]:
 
 
 def _prompt_length(settings: GenerationSettings) -> int:
-    """`generate` puts the decoder's start before a prompt that lacks it."""
+    """Of an encoder-decoder's output. `generate` puts the decoder's start before a prompt that lacks it."""
     if (prompt := settings["decoder_input_ids"]) is None:
         return 1
     start = settings["decoder_start_token_id"]

@@ -5,7 +5,8 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .backbones import REGISTERED, architecture_of, read_backbone_config, sizes_of
+from .architecture import Architecture, Sizes
+from .backbones import REGISTERED, architecture_of, read_backbone_config
 from .copy_math import P_GEN_MARGIN
 from .format_version import FORMAT_VERSION, check_format_version
 
@@ -18,7 +19,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
     """`add_copy_head` builds this from a backbone and its tokenizer.
 
     Args:
-        backbone_config: The wrapped encoder-decoder's config.
+        backbone_config: The wrapped model's config.
         first_oov_id: The extended id of slot 0. By default, the backbone's output width.
         max_oovs: How many slots a source may use.
         unk_token_id: What the backbone reads in place of a slot.
@@ -86,10 +87,9 @@ class PointerGeneratorConfig(PreTrainedConfig):
                 f"This checkpoint was made after pgn_hf.register_backbone({backbone.model_type!r}, ...). "
                 "Make the same call before loading it, and leave out trust_remote_code."
             )
-        architecture = architecture_of(backbone)
-        sizes = architecture.sizes(backbone)
+        sizes = self.sizes
         defaults = dict(
-            architecture.head_defaults,
+            self.architecture.head_defaults,
             first_oov_id=sizes.vocab,
             unk_token_id=getattr(backbone, "unk_token_id", None),
             unpointable_ids=[],
@@ -104,9 +104,17 @@ class PointerGeneratorConfig(PreTrainedConfig):
         super().__post_init__(**kwargs)
         self.check()
 
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.backbone_config)
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.architecture.sizes(self.backbone_config)
+
     def check(self) -> None:
         """Refuse settings that can't work. `from_pretrained` can change them, so the model asks again."""
-        sizes = sizes_of(self.backbone_config)
+        sizes = self.sizes
         layers = self.pointer_layers if isinstance(self.pointer_layers, list | tuple) else []
         heads = [[layer, head] for layer in range(sizes.layers) for head in range(sizes.heads)]
         rules = {

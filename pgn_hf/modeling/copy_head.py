@@ -8,20 +8,19 @@ from torch import Tensor, nn
 from transformers import initialization as init
 from transformers.utils.generic import maybe_autocast
 
-from .backbones import sizes_of
 from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_math import FLOOR, P_GEN_MARGIN
 
 
 class CopyHead(nn.Module):
-    """Turns the backbone's cross-attention into the pointer, and its states into the gate.
+    """Turns the backbone's attention to the source into the pointer, and its states into the gate.
 
     `Trainer` gives these few weights the backbone's small learning rate. The config's gains let them move faster.
     """
 
     def __init__(self, config: PointerGeneratorConfig) -> None:
         super().__init__()
-        sizes = sizes_of(config.backbone_config)
+        sizes = config.sizes
         self.gate_start, self.gate_gain, self.mix_gain = config.gate_start, config.gate_gain, config.mix_gain
         self.mix = nn.Parameter(torch.empty(len(config.pointer_layers), sizes.heads))
         self.gate_weight = nn.Parameter(torch.empty(sizes.state_width + sizes.encoder_width))
@@ -38,31 +37,32 @@ class CopyHead(nn.Module):
         self,
         states: Tensor,
         attentions: Sequence[Tensor | None],
-        encoder_states: Tensor,
+        source_states: Tensor,
         pointer_mask: Tensor,
         memo: dict[str, Tensor] | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Return `p_gen` (batch, target, 1) and the pointer (batch, target, source), in float32.
 
         `attentions` has a (batch, heads, target, source) tensor for each pointer layer, or None where LayerDrop
-        skipped it. `encoder_states` may have one row for each run of beams. `memo` keeps what is the same at each
-        step of one output.
+        skipped it. `source_states` may have one row for each run of beams. `pointer_mask` is (batch, source), or
+        (batch, target, source). `memo` keeps what is the same at each step of one output.
         """
         batch, target, width = states.shape
         device = self.gate_bias.device
         states, pointer_mask = states.to(device), pointer_mask.to(device)
+        pointer_mask = pointer_mask[:, None] if pointer_mask.dim() == 2 else pointer_mask
         memo = {} if memo is None else memo
         with maybe_autocast(states.device.type, enabled=False):
             if not memo:
                 memo["mix"] = (self.mix_gain * self.mix.float()).flatten().softmax(0).view(len(self.mix), 1, 1, -1)
                 # w · Σ a_i h_i = Σ a_i (w · h_i), so the context vector itself is never needed.
-                memo["by_position"] = encoder_states.to(device).float() @ self.gate_weight[width:, None].float()
+                memo["by_position"] = source_states.to(device).float() @ self.gate_weight[width:, None].float()
             mixed = states.new_zeros(batch, 1, target * pointer_mask.shape[-1], dtype=torch.float32)
             for head_weights, attention in zip(memo["mix"], attentions, strict=True):
                 if attention is not None:
                     mixed = mixed.baddbmm(head_weights.expand(batch, 1, -1), attention.to(device).float().flatten(2))
             # The clamp matters only where all the attention sat on masked positions: the pointer is then uniform.
-            mixed = mixed.view(batch, target, -1).clamp(min=math.sqrt(FLOOR)) * pointer_mask[:, None]
+            mixed = mixed.view(batch, target, -1).clamp(min=math.sqrt(FLOOR)) * pointer_mask
             pointer = mixed / mixed.sum(-1, keepdim=True)
 
             on_state, by_position = self.gate_weight[:width].float(), memo["by_position"]

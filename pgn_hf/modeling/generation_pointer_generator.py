@@ -11,8 +11,7 @@ from transformers.masking_utils import create_masks_for_generate
 
 from .bans import bans_of
 from .decoding import CoveragePenaltyLogitsProcessor, DeadSlotLogitsProcessor, DecodingState, SlotLoopLogitsProcessor
-from .generation_settings import HEAD_SETTINGS, GenerationSettings, keep_savable, settings_of
-from .placement import values_of
+from .generation_settings import HEAD_SETTINGS, GenerationSettings, settings_of
 
 _POSITIONAL = list(inspect.signature(GenerationMixin.generate).parameters)[4:-1]
 """The stock arguments after `logits_processor`."""
@@ -88,16 +87,3 @@ class PointerGenerationMixin(GenerationMixin):
         if settings["limit_slot_repeats"] is not None:
             return settings["limit_slot_repeats"]
         return self.config.share_unk and settings["force_p_gen"] != 0 and self.head_is_untrained
-
-    @property
-    def head_is_untrained(self) -> bool:
-        # Only the weights tell whichever way a head arrives. peft keeps its trained copy beside the original.
-        gates = (each for each in self.copy_head.named_parameters() if each[0].endswith("gate_weight"))
-        return not any(values_of(self.copy_head, *gate).any() for gate in gates)
-
-
-def adopt_generation_config(backbone_config: GenerationConfig) -> GenerationConfig:
-    """The backbone's decoding defaults, without the mark that would make loading drop ours."""
-    settings = backbone_config.to_dict()
-    settings.pop("_from_model_config", None)
-    return keep_savable(GenerationConfig(**settings))

@@ -18,7 +18,7 @@ _SPACE_MARKS = ("▁", "Ġ")
 _CONTINUATION_MARK = "##"
 
 
-class Piece(NamedTuple):
+class TokenSpan(NamedTuple):
     """A token and its span of the text. An OOV has no id."""
 
     id: int | None
@@ -49,7 +49,7 @@ class PieceFinder:
         text = unicodedata.normalize("NFKD", text)
         return "".join((unicodedata.normalize("NFKD", text.casefold()) if self._uncased else text).split())
 
-    def tokens(self, texts: list[str], target: bool, split_special_tokens: bool = False) -> list[list[Piece]]:
+    def tokens(self, texts: list[str], target: bool, split_special_tokens: bool = False) -> list[list[TokenSpan]]:
         """The backbone's own tokens, without those that it adds around a text."""
         if not texts:
             return []
@@ -63,17 +63,17 @@ class PieceFinder:
         rows = encoded["input_ids"]
         spans = encoded.get("offset_mapping") or [self._align(*row) for row in zip(texts, rows, strict=True)]
         return [
-            [Piece(id_, *span) for id_, span in zip(ids, row_spans, strict=True)]
+            [TokenSpan(id_, *span) for id_, span in zip(ids, row_spans, strict=True)]
             for ids, row_spans in zip(rows, spans, strict=True)
         ]
 
-    def with_oovs(self, text: str, tokens: list[Piece], split_oovs: bool, lost_ids: set[int]) -> list[Piece]:
+    def with_oovs(self, text: str, tokens: list[TokenSpan], split_oovs: bool, lost_ids: set[int]) -> list[TokenSpan]:
         """Make an OOV of each stretch of `tokens` that holds one of `lost_ids`, or doesn't decode to its text."""
         if self._spells(tokens, text, lost_ids):
             return tokens
         if self.joiner.tokens_are_text and not split_oovs and (words := self._lost_words(text, tokens, lost_ids)):
             return words
-        pieces: list[Piece] = []
+        pieces: list[TokenSpan] = []
         for cluster, start, end in self._clusters(text, tokens):
             if self._spells(cluster, text[start:end], lost_ids):
                 pieces += cluster
@@ -89,11 +89,11 @@ class PieceFinder:
     def _text(self, ids: list[int]) -> str:
         return self.joiner.join(self.tokenizer.convert_ids_to_tokens(ids), {})
 
-    def _spells(self, tokens: list[Piece], text: str, lost_ids: set[int]) -> bool:
+    def _spells(self, tokens: list[TokenSpan], text: str, lost_ids: set[int]) -> bool:
         ids = [token.id for token in tokens if token.id is not None]
         return lost_ids.isdisjoint(ids) and self.key(self._text(ids)) == self.key(text)
 
-    def _lost_words(self, text: str, tokens: list[Piece], lost_ids: set[int]) -> list[Piece] | None:
+    def _lost_words(self, text: str, tokens: list[TokenSpan], lost_ids: set[int]) -> list[TokenSpan] | None:
         """A word vocabulary has OOVs in most texts, and they are whole tokens: one comparison vouches for all."""
         pieces = [token._replace(id=None) if token.id in lost_ids else token for token in tokens]
         names = self.tokenizer.convert_ids_to_tokens([token.id for token in tokens])
@@ -101,9 +101,9 @@ class PieceFinder:
         are_words = all(oov.split() == [oov] for oov in oovs.values())
         return pieces if are_words and self.key(self.joiner.join(names, oovs)) == self.key(text) else None
 
-    def _clusters(self, text: str, tokens: list[Piece]) -> Iterator[tuple[list[Piece], int, int]]:
+    def _clusters(self, text: str, tokens: list[TokenSpan]) -> Iterator[tuple[list[TokenSpan], int, int]]:
         """Cut the text between tokens that can be judged apart. Unclaimed characters join the last cluster."""
-        cluster: list[Piece] = []
+        cluster: list[TokenSpan] = []
         start = reach = 0
         names = self.tokenizer.convert_ids_to_tokens([token.id for token in tokens])
         for token, name in zip(tokens, names, strict=True):
@@ -115,26 +115,28 @@ class PieceFinder:
             reach = max(reach, token.end)
         yield cluster, start, len(text)
 
-    def _add_oov(self, pieces: list[Piece], text: str, start: int, end: int, replaced: list[Piece]) -> None:
+    def _add_oov(self, pieces: list[TokenSpan], text: str, start: int, end: int, replaced: list[TokenSpan]) -> None:
         if not self.key(text[start:end]):
             return
         last = pieces[-1] if pieces else None
         if last and last.id is None and last.end == start and self._space_id is not None:
-            pieces[-1] = Piece(None, last.start, end)
+            pieces[-1] = TokenSpan(None, last.start, end)
             return
         if self._space_id is not None and not (last and last.id == self._space_id):
             first = self.tokenizer.convert_ids_to_tokens(replaced[0].id) if replaced else ""
             if text[start - 1].isspace() if start else first.startswith(_SPACE_MARKS):
-                pieces.append(Piece(self._space_id, start, start))
-        pieces.append(Piece(None, start, end))
+                pieces.append(TokenSpan(self._space_id, start, start))
+        pieces.append(TokenSpan(None, start, end))
 
-    def _split(self, text: str, piece: Piece) -> list[Piece]:
+    def _split(self, text: str, piece: TokenSpan) -> list[TokenSpan]:
         if piece.id is not None:
             return [piece]
         # Where decoding puts spaces between tokens, only the characters that lose them again can stand alone.
         spaced = self.joiner.adds_spaces or self.joiner.tokens_are_text
         pattern = rf"[{CJK}]\p{{M}}*|[^{CJK}]+" if spaced else r"\X"
-        return [Piece(None, *part.span()) for part in regex.finditer(pattern, text, pos=piece.start, endpos=piece.end)]
+        return [
+            TokenSpan(None, *part.span()) for part in regex.finditer(pattern, text, pos=piece.start, endpos=piece.end)
+        ]
 
     def _align(self, text: str, ids: list[int]) -> list[tuple[int, int]]:
         """Spans for a tokenizer that gives none: find each token in turn. The rest share what lies between."""

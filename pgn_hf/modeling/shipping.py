@@ -12,6 +12,8 @@ from transformers.utils import GENERATION_CONFIG_NAME, cached_file
 class SelfContainedModel(PreTrainedModel):
     """Saving copies a registered class's code, but records it under one Auto class. Ours answer to two."""
 
+    auto_classes = ("AutoModel", "AutoModelForSeq2SeqLM")
+
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, output_loading_info: bool = False, **kwargs: Any) -> Any:
         model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
@@ -27,7 +29,7 @@ class SelfContainedModel(PreTrainedModel):
         model, config = (
             f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}" for cls in (type(self), type(self.config))
         )
-        self.config.auto_map = {"AutoConfig": config, "AutoModel": model, "AutoModelForSeq2SeqLM": model}
+        self.config.auto_map = {"AutoConfig": config} | dict.fromkeys(self.auto_classes, model)
         # Trainer resumes by the weights' present names, and would skip any that were saved under older ones.
         return super().save_pretrained(*args, **{"save_original_format": False} | kwargs)
 

@@ -10,7 +10,7 @@ from transformers.utils import to_py_obj
 
 from .format_version import FORMAT_VERSION, check_format_version
 from .oov_maps import maps_for_rows, write_map
-from .pieces import Piece
+from .pieces import TokenSpan
 from .tokenizer_wrapper import TokenizerWrapper
 
 Texts = str | Sequence[str]
@@ -38,6 +38,8 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
         format_version: int = FORMAT_VERSION,
     ) -> None:
         check_format_version(format_version, "tokenizer")
+        if max_oovs and backbone_tokenizer.unk_token is None:
+            raise ValueError("This tokenizer has no unk_token, which stands in for a slot. Set one before wrapping it.")
         super().__init__(backbone_tokenizer)
         self.first_oov_id = len(self) if first_oov_id is None else first_oov_id
         self.max_oovs, self.split_oovs, self.format_version = max_oovs, split_oovs, format_version
@@ -257,7 +259,7 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
             )
         return rows
 
-    def _number(self, text: str, pieces: list[Piece], oovs: list[str], may_add: bool) -> list[int]:
+    def _number(self, text: str, pieces: list[TokenSpan], oovs: list[str], may_add: bool) -> list[int]:
         slots = {oov: slot for slot, oov in enumerate(oovs)}
         # A target may spell a piece in another form or case than its source.
         alike = {self.finder.key(oov): slot for oov, slot in reversed(slots.items())}

@@ -31,6 +31,7 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
     padding_side = _shared("padding_side")
     truncation_side = _shared("truncation_side")
     clean_up_tokenization_spaces = _shared("clean_up_tokenization_spaces")
+    chat_template = _shared("chat_template")
     src_lang = _shared("src_lang")
     tgt_lang = _shared("tgt_lang")
     vocab_size = _shared("vocab_size")
@@ -41,9 +42,6 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
         backbone = self.backbone_tokenizer = backbone_tokenizer
         if getattr(backbone, "separate_vocabs", False):
             raise ValueError("This tokenizer has separate source and target vocabularies. Copying needs a shared one.")
-        for name in ("unk_token", "pad_token"):
-            if getattr(backbone, name) is None:
-                raise ValueError(f"This tokenizer has no {name}. Set one before add_copy_head.")
         super().__init__(
             name_or_path=backbone.name_or_path,
             model_input_names=["input_ids", "attention_mask"],
@@ -51,6 +49,7 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
             padding_side=backbone.padding_side,
             truncation_side=backbone.truncation_side,
             clean_up_tokenization_spaces=backbone.clean_up_tokenization_spaces,
+            chat_template=backbone.chat_template,
             extra_special_tokens=backbone.extra_special_tokens,
             **backbone.special_tokens_map,
         )
@@ -68,6 +67,10 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
 
     def convert_tokens_to_ids(self, tokens: Any) -> Any:
         return self.backbone_tokenizer.convert_tokens_to_ids(tokens)
+
+    def apply_chat_template(self, *args: Any, **kwargs: Any) -> Any:
+        """The backbone's own ids, since a template's control tokens are no text to copy."""
+        return self.backbone_tokenizer.apply_chat_template(*args, **kwargs)
 
     def _convert_id_to_token(self, index: int) -> str:
         return self.convert_ids_to_tokens(index)

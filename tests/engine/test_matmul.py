@@ -24,9 +24,11 @@ pytestmark = pytest.mark.skipif(not onednn.works(), reason="needs oneDNN on x86"
 
 def scores(model, rows, used=None, **options):
     """Of the first step, as the search sees them."""
-    seen, process = [], engine.Rows.process
+    seen, process = [], engine.LiveRows.process
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine.Rows, "process", lambda self, each, _: seen.append(each.clone()) or process(self, each))
+        patch.setattr(
+            engine.LiveRows, "process", lambda self, each, _: seen.append(each.clone()) or process(self, each)
+        )
         searched(model, rows, used, max_new_tokens=1, **options)
     return seen[0].exp()
 

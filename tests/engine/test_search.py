@@ -87,7 +87,7 @@ def test_any_search_is_the_stock_one(kind, data, sources, head, beams):
     optional = OPTIONS | (OF_BEAMS if beams > 1 else {}) | (OF_THE_HEAD if head else {})
     options = data.draw(st.fixed_dictionaries({"max_new_tokens": st.integers(4, 12)}, optional=optional))
     options |= {"num_beams": beams, "eos_token_id": uneven_ends(model, rows)}
-    assert engine.takes(model, settings_of(model, options))
+    assert engine.search_supports(model, settings_of(model, options))
     assert_as_stock(model, rows, **options)
 
 
@@ -107,7 +107,7 @@ def test_without_copying_the_output_is_the_bare_backbones(kind, options):
 def test_each_step_has_the_stock_scores_while_sources_leave(kind, monkeypatch):
     model, tokenizer = pair(kind)
     rows = tiny.batch(tokenizer, [*tiny.SOURCES, "the mat", "a cat and a dog met"])
-    steps, process = [], engine.Rows.process
+    steps, process = [], engine.LiveRows.process
 
     def record(self, scores, step=0):
         steps.append((torch.tensor(self.sources).repeat_interleave(self.beams), self.ids, scores.clone()))
@@ -116,7 +116,7 @@ def test_each_step_has_the_stock_scores_while_sources_leave(kind, monkeypatch):
         ending = torch.tensor([2, 6, 4, 7, 7])[steps[-1][0]] <= self.ids.shape[1]
         return scores.index_fill(1, torch.tensor(1), 0).where(ending[:, None], scores)
 
-    monkeypatch.setattr(engine.Rows, "process", record)
+    monkeypatch.setattr(engine.LiveRows, "process", record)
     for beams in 1, 2:
         searched(model, rows, num_beams=beams, max_new_tokens=9, **{"early_stopping": True} if beams > 1 else {})
     assert len({len(sources) for sources, _, _ in steps}) >= 3
@@ -134,7 +134,7 @@ def test_the_backbones_that_are_read_in_the_general_way_use_it_too(kind):
     model, tokenizer = tiny.wrapped(kind)
     rows = tiny.batch(tokenizer)
     options = {"max_new_tokens": 8, "eos_token_id": uneven_ends(model, rows), "no_repeat_ngram_size": 1}
-    assert engine.takes(model, settings_of(model, options))
+    assert engine.search_supports(model, settings_of(model, options))
     assert_as_stock(model, rows, **options)
     assert_as_stock(model, rows, num_beams=2, early_stopping=True, **options)
 
@@ -189,7 +189,7 @@ def test_constraints_move_with_their_rows(kind, beams):
 )
 def test_what_the_search_does_not_know_goes_to_generate(options):
     model, tokenizer = pair("t5")
-    assert not engine.takes(model, settings_of(model, options))
+    assert not engine.search_supports(model, settings_of(model, options))
     assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=5, **options)
 
 

@@ -221,3 +221,14 @@ def test_decode_takes_an_id_a_row_or_a_batch():
     assert tokenizer.decode(rows[1], True, source=texts[1]) == texts[1]
     assert tokenizer.decode(tokenizer.first_oov_id, source=texts[0]) == "李"
     assert tokenizer.decode([]) == ""
+
+
+def test_without_slots_it_wraps_a_chat_tokenizer_that_has_no_unknown_token(tmp_path):
+    plain = tiny.unigram_tokenizer()
+    plain.unk_token, plain.chat_template = None, "{% for turn in messages %}the {{ turn.content }}{% endfor %}"
+    with pytest.raises(ValueError, match="no unk_token"):
+        PointerGeneratorTokenizer(plain)
+    PointerGeneratorTokenizer(plain, max_oovs=0).save_pretrained(tmp_path)
+    chat = [{"role": "user", "content": "cat"}]
+    found = PointerGeneratorTokenizer.from_pretrained(tmp_path).apply_chat_template(chat)
+    assert found["input_ids"] == plain("the cat", add_special_tokens=False)["input_ids"]
