@@ -1,4 +1,4 @@
-"""Measure `pointer-translation` beside the stock model. docs/translation.md has the commands."""
+"""Measure `pointer-translation` beside the stock model. docs/benchmarks.md has the commands."""
 
 import argparse
 import json
@@ -11,7 +11,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import sacrebleu
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
+import torch
+from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
 import pgn_hf  # noqa: F401 (registers the pipeline)
 
@@ -19,6 +20,9 @@ import pgn_hf  # noqa: F401 (registers the pipeline)
 PLACEHOLDER = re.compile(r"%\([^)]*\)[a-z]|%[sdr%]|\{[^{}]*\}")
 TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 TERM = re.compile(r'<g id="(\d+)">(.*?)</g>')
+EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+RELATED = 0.5
+"""The least cosine between a source's embedding and its translation's. The product has no such test."""
 
 
 def stock(name, texts):
@@ -41,7 +45,42 @@ def kinds(results):
 
 
 def chrf(outputs, targets):
-    return round(sacrebleu.corpus_chrf(outputs, [targets]).score, 1)
+    return round(sacrebleu.corpus_chrf(outputs, [targets]).score, 2)
+
+
+def similarities(sources, *systems):
+    model, tokenizer = AutoModel.from_pretrained(EMBEDDER), AutoTokenizer.from_pretrained(EMBEDDER)
+
+    @torch.no_grad()
+    def embedded(texts):
+        batch = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+        return (model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
+
+    read = embedded(sources)
+    return [torch.cosine_similarity(read, embedded(outputs)).tolist() for outputs in systems]
+
+
+def everyday(translate, name, sources, _targets):
+    """There are no references, so another model tells what is unrelated."""
+    results, theirs = translate(sources), stock(name, sources)
+    for_stock, for_ours = similarities(sources, theirs, texts_of(results))
+    counts = Counter()
+    for source, result, cosine in zip(sources, results, for_ours, strict=True):
+        verdict = "noted" if result["notes"] else "unrelated" if cosine < RELATED else "translated"
+        counts[verdict] += 1
+        print(f"{verdict} {cosine:.2f} {source} -> {result['translation_text']}")
+    print(f"stock: {sum(cosine < RELATED for cosine in for_stock)} of {len(sources)} unrelated\nours: {dict(counts)}")
+
+
+def cost(translate, _name, sources, targets):
+    """Run it on two versions to compare them. It needs no stock model."""
+    translate("The first call measures 2 things.")
+    start = time.process_time()
+    results = translate(sources, markup="html" if all(map(TERM.search, sources)) else None)
+    seconds, noted = time.process_time() - start, [row for row, result in enumerate(results) if result["notes"]]
+    outputs, references = ([TAG.sub("", text) for text in side] for side in (texts_of(results), targets))
+    print(f"{seconds:.1f} s of CPU, chrF without tags {chrf(outputs, references)}, notes in rows {noted}")
+    print(kinds(results))
 
 
 def catalogues(translate, name, sources, targets):
@@ -97,13 +136,14 @@ def growth(translate, _name, sources, _targets):
 
 
 def main():
-    jobs = {job.__name__: job for job in (catalogues, glossary, markup, growth)}
+    jobs = {job.__name__: job for job in (everyday, cost, catalogues, glossary, markup, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
-    parser.add_argument("file", type=Path, help="JSON Lines with an English source and a German target")
+    parser.add_argument("file", type=Path, help="JSON Lines with an English source and a German target, or a .txt")
     parser.add_argument("--model", default="google-t5/t5-small")
     arguments = parser.parse_args()
-    rows = [json.loads(line) for line in arguments.file.read_text(encoding="utf-8").splitlines()]
+    lines, is_text = arguments.file.read_text(encoding="utf-8").splitlines(), arguments.file.suffix == ".txt"
+    rows = [{"source": line, "target": None} if is_text else json.loads(line) for line in lines]
     warnings.simplefilter("ignore", UserWarning)
     translate = pipeline("pointer-translation", model=arguments.model, tgt_lang="de")
     jobs[arguments.job](translate, arguments.model, *([row[side] for row in rows] for side in ("source", "target")))

@@ -159,6 +159,7 @@ def test_a_long_sentence_is_split_and_never_cut():
             "Use a format, or not.",
             ["untranslated"],
         ),
+        ("'{a}' is shut.", {"'X1' is shut.": "", "\"'X1' is shut.\"": '"X1" ist zu.'}, '"{a}" ist zu.', []),
         ("Stop! Go", {"Stop!": "Halt", "Go": "Los"}, "Halt! Los", []),
         ("Ask 李雷 now", {"Ask X1 now": "Frag X1 jetzt"}, "Frag 李雷 jetzt", []),
         ("你好，世界。", {}, "你好，世界。", ["untranslated"]),
@@ -193,6 +194,10 @@ def test_a_changed_value_is_put_right_or_the_source_stands(source, written, expe
     (result,) = Scripted(lambda _: written, src_lang="en", tgt_lang="de")(source)
     assert result["translation_text"] == (expected or source)
     assert {note["kind"] for note in result["notes"]} == {"repaired" if expected else "untranslated"}
+
+
+def test_a_value_is_put_in_as_the_targets_language_writes_it():
+    assert text_of(Scripted(lambda _: "Sold 6,000", src_lang="zh", tgt_lang="en"), "售5万") == "Sold 50,000"
 
 
 def test_an_unrelated_sentence_is_written_again_or_the_source_stands():

@@ -15,7 +15,7 @@ from ...output import Output
 from ...text.words import words
 from .kept import STAND_IN
 from .leftovers import leftovers
-from .stand_ins import astray
+from .stand_ins import stand_in_errors
 from .values import changed_values, restore_values
 
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}]")
@@ -32,6 +32,7 @@ _NAMES, _COVERAGE_OF_NAMES = "Anna Berlin Toyota Oslo Maria Chile 1984", 0.7
 """A text that is its own translation, and the least coverage that it has with the models that were measured."""
 _WRONG_VALUE = 1000
 """In faults. It is worse than any translation that can be delivered, but the search's next beam may do better."""
+_QUOTES = regex.compile(r"""["„“”«»]|\B'|'\B""")
 _QUOTES_AT_ENDS = regex.compile(r"""^["„“«]\s*|\s*["“”»](?=[.!?]?$)""")
 
 
@@ -44,17 +45,17 @@ class Attempt:
     faults: float
 
 
-class Judge:
+class Checker:
     """Without a target language the job is no translation, and neither language nor length is checked."""
 
     def __init__(self, generator: Generator, settings: Settings) -> None:
         self.generator, self.settings = generator, settings
         self.languages = settings.task["src_lang"], settings.task["tgt_lang"]
 
-    def __call__(self, output: Output, in_doubt: bool = False) -> Attempt:
-        """`in_doubt` says that the model has failed on this sentence before."""
+    def __call__(self, output: Output, has_failed: bool = False) -> Attempt:
+        """`has_failed` says that the model has failed on this sentence before."""
         source, text, (src_lang, tgt_lang) = output.source, output.text, self.languages
-        if problem := self._problem(output, in_doubt):
+        if problem := self._problem(output, has_failed):
             return _failed(problem)
         left = leftovers(source, text, src_lang, tgt_lang) if tgt_lang else []
         if left == [(0, len(text))]:
@@ -68,24 +69,24 @@ class Judge:
         if changed and not restore_values(output, changed, src_lang, tgt_lang):
             return _failed("changed a number or a unit", _WRONG_VALUE, changed[0].message)
         if output.prompt.after:
-            output.rewrite(_QUOTES_AT_ENDS.sub("", output.text))
+            output.rewrite(_unquoted(output.text, source))
         if source[-1] in ".!?。！？" and output.text[-1].isalnum() and not output.has_note("output_cut"):
             output.text += source[-1]  # Or it would run into the next sentence.
         # The Generator's own notes are no faults: another search would lack the same letter, and meet the same limits.
-        return Attempt(output.text, output.notes, len(lost) + len(changed) + astray(source, text))
+        return Attempt(output.text, output.notes, len(lost) + len(changed) + stand_in_errors(source, text))
 
-    def _problem(self, output: Output, in_doubt: bool) -> str | None:
+    def _problem(self, output: Output, has_failed: bool) -> str | None:
         """Why it is of no use at all."""
         source, text = output.source, output.text
-        length, due, translates = _length(text), _length(source), self.languages[1] is not None
+        length, expected, translates = _length(text), _length(source), self.languages[1] is not None
         if not any(map(str.isalnum, STAND_IN.sub("", text))):
             return "wrote nothing"
-        repeats_words = length > 1.5 * due and _most_repeats(text) >= _most_repeats(source) + _LOOP
+        repeats_words = length > 1.5 * expected and _most_repeats(text) >= _most_repeats(source) + _LOOP
         if repeats_words or _longest_stutter(text) > _longest_stutter(source) + _STUTTER:
             return "wrote in a loop"
         if translates and self._is_unrelated(output.alignment):
             return "wrote something other than the source says"
-        if translates and length > max(_ANY_LENGTH, (1.6 if in_doubt else 2.2) * due + 10):
+        if translates and length > max(_ANY_LENGTH, (1.6 if has_failed else 2.2) * expected + 10):
             return "wrote much more than the source says"
         return None
 
@@ -104,6 +105,12 @@ class Judge:
 def _failed(problem: str, faults: float = math.inf, details: str = "") -> Attempt:
     message = f"The model {problem}, so the source stands here. {details}"
     return Attempt(None, [note("untranslated", message.strip())], faults)
+
+
+def _unquoted(text: str, source: str) -> str:
+    """Without the quotation marks that a retry put around the source, but with the source's own pairs."""
+    added = len(_QUOTES.findall(text)) - len(_QUOTES.findall(source)) // 2 * 2
+    return _QUOTES_AT_ENDS.sub("", text, count=added) if added > 0 else text
 
 
 def _length(text: str) -> int:

@@ -21,7 +21,7 @@ _T5_PREFIXES = {
 _NAMES_A_PAIR = re.compile(r"(?i)translate (?:from )?(?:([\w -]+) )?(?:in)?to ([\w -]+?)\W*$")
 
 
-def directed(
+def with_languages(
     model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, settings: Settings, has_prefix: bool
 ) -> Settings:
     """The settings that translate as `settings.task` asks, with the languages that then hold in `task`.

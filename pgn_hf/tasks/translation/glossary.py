@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 import regex
 
 from ...data.text import FilePath
-from ...documents.units import Span
 from ...notes import note
-from .draft import Draft, Word
+from ...text.words import Span
 from .kept import STAND_IN, whole_terms
+from .revision import Revision, TargetWord
 from .sentence import Sentence
 
 _SURE = 0.7
@@ -35,26 +35,26 @@ class Glossary:
             if target := self.exact.get(found[0]) or self.any_case.get(found[0].casefold()):
                 yield found.span(), target
 
-    def apply(self, draft: Draft) -> None:
-        source = draft.sentence.text
+    def apply(self, revision: Revision) -> None:
+        source = revision.sentence.text
         terms = list(self.terms(source))
         times = Counter(target for _, target in terms)
-        lacking = [term for term in terms if not _has(draft, draft.projected(term[0]), term[1], times[term[1]])]
+        lacking = [term for term in terms if not _has(revision, revision.projected(term[0]), term[1], times[term[1]])]
         # One term's words must not give way to another's.
         theirs = whole_terms([target for span, target in terms if (span, target) not in lacking], regex.IGNORECASE)
-        taken = {word for found in theirs.finditer(draft.text) if found[0] for word in draft.within(found.span())}
+        taken = {word for found in theirs.finditer(revision.text) if found[0] for word in revision.within(found.span())}
         for span, target in lacking:
-            words = draft.projected(span)
-            word = Word("", _in_case(target, draft.sentence, span), (0, 0))
+            words = revision.projected(span)
+            word = TargetWord("", _in_case(target, revision.sentence, span), (0, 0))
             word.content = [word.text]  # No later repair may touch it.
-            if taken.isdisjoint(words) and _is_sure(draft, span, words):
-                draft.replace(words, word)
-                message = f"Wrote the glossary's {target!r} for {draft.text[slice(*word.span)]!r}."
-                draft.add_note(note("repaired", message), [word])
+            if taken.isdisjoint(words) and _is_sure(revision, span, words):
+                revision.replace(words, word)
+                message = f"Wrote the glossary's {target!r} for {revision.text[slice(*word.span)]!r}."
+                revision.add_note(note("repaired", message), [word])
             else:
-                draft.insert(word, span)
+                revision.insert(word, span)
                 message = f"Added the glossary's {target!r}: found no sure translation of {source[slice(*span)]!r}."
-                draft.add_note(note("misplaced", message), [word])
+                revision.add_note(note("misplaced", message), [word])
 
 
 def glossary_of(
@@ -74,26 +74,26 @@ def _tidy(text: str) -> str:
 
 
 def _in_case(target: str, sentence: Sentence, span: Span) -> str:
-    if sentence.shouts:
+    if sentence.is_all_caps:
         return target.upper()
     starts_the_sentence = span[0] == 0 and sentence.text[0].isupper()
     return target[0].upper() + target[1:] if starts_the_sentence and target.split()[0].islower() else target
 
 
-def _is_sure(draft: Draft, span: Span, words: list[Word]) -> bool:
-    if not words or draft.alignment is None:
+def _is_sure(revision: Revision, span: Span, words: list[TargetWord]) -> bool:
+    if not words or revision.alignment is None:
         return False
     is_free = all(word.content is None and not STAND_IN.fullmatch(word.text) for word in words)
-    return is_free and draft.alignment.confidence(span, (words[0].span[0], words[-1].span[1])) >= _SURE
+    return is_free and revision.alignment.confidence(span, (words[0].span[0], words[-1].span[1])) >= _SURE
 
 
-def _has(draft: Draft, words: list[Word], target: str, times: int) -> bool:
-    """Whether the term is there as often as it is due, or at its own place inflected or in a compound."""
-    if len(whole_terms([target], regex.IGNORECASE).findall(draft.text)) >= times:
+def _has(revision: Revision, words: list[TargetWord], target: str, times: int) -> bool:
+    """Whether the term is there as often as it is expected, or at its own place inflected or in a compound."""
+    if len(whole_terms([target], regex.IGNORECASE).findall(revision.text)) >= times:
         return True
     # Alignment may miss a word of a term, so the neighbours count too.
     reach = len(target)
-    near = draft.text[max(0, words[0].span[0] - reach) : words[-1].span[1] + reach] if words else draft.text
+    near = revision.text[max(0, words[0].span[0] - reach) : words[-1].span[1] + reach] if words else revision.text
     return bool(regex.search(rf"{_ENDING}\W*".join(map(_inflected, _plain(target).split())), _plain(near)))
 
 

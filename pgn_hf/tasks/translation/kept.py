@@ -6,8 +6,8 @@ from typing import Any
 
 import regex
 
-from ...documents.units import OBJECT, Span
-from ...modeling.spacing import CJK, WORD_CHARACTER
+from ...documents.units import OBJECT
+from ...text.words import CJK, WORD_CHARACTER, Span
 
 STAND_IN = regex.compile(r"[Xx][0-9]+")
 """What the model reads in place of each. A source's own `X1` is kept too, so it is never mistaken for one."""

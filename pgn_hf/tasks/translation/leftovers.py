@@ -9,13 +9,13 @@ from ...text.languages import language_of, word_list_language
 from ...text.words import Span, word_spans, words
 
 _UNLISTED, _ORDINARY, _FUNCTION_WORD = 1e-7, 1e-5, 1e-3
-_LEAD = 8
+_RATIO = 8
 """A word belongs to one language if it is this many times as frequent there as in the other."""
 _LONGEST_NAME = 4
 _SHORTEST_STRETCH = 3
 
 
-class JudgedWord(NamedTuple):
+class ClassifiedWord(NamedTuple):
     """`Status` is neither foreign nor native. Those of one `phrase` have only spaces between them."""
 
     span: Span
@@ -30,17 +30,17 @@ def leftovers(source: str, text: str, src_lang: str | None, tgt_lang: str) -> li
     """The stretches of `text` that are not translated, or the whole of it."""
     if language_of(src_lang) == language_of(tgt_lang):
         return []
-    judged = list(_judged(source, text, src_lang or "en", tgt_lang))
-    native = sum(word.is_native for word in judged)
-    foreign = sum(word.is_foreign and not (native and word.may_be_name) for word in judged)
-    is_a_copy = len(judged) > _LONGEST_NAME and words(source.casefold()) == words(text.casefold())
-    if is_a_copy or (foreign > 3 * native and 3 * foreign >= len(judged) + 2):
+    classified = list(_classified(source, text, src_lang or "en", tgt_lang))
+    native = sum(word.is_native for word in classified)
+    foreign = sum(word.is_foreign and not (native and word.may_be_name) for word in classified)
+    is_a_copy = len(classified) > _LONGEST_NAME and words(source.casefold()) == words(text.casefold())
+    if is_a_copy or (foreign > 3 * native and 3 * foreign >= len(classified) + 2):
         return [(0, len(text))]
-    runs = (list(run) for _, run in groupby(judged, lambda word: (word.phrase, word.is_native)))
+    runs = (list(run) for _, run in groupby(classified, lambda word: (word.phrase, word.is_native)))
     return [(run[0].span[0], run[-1].span[1]) for run in runs if _is_prose(run)]
 
 
-def _judged(source: str, text: str, src_lang: str, tgt_lang: str) -> Iterator[JudgedWord]:
+def _classified(source: str, text: str, src_lang: str, tgt_lang: str) -> Iterator[ClassifiedWord]:
     read, phrase = set(words(source.casefold())), 0
     source_list, target_list = map(word_list_language, (src_lang, tgt_lang))
     for start, end in word_spans(text):
@@ -52,14 +52,14 @@ def _judged(source: str, text: str, src_lang: str, tgt_lang: str) -> Iterator[Ju
             is_copied = word in read
             in_source = frequency(word, source_list, "small") if source_list else _ORDINARY * is_copied
             in_target = frequency(word, target_list, "small") if target_list else float(not is_copied)
-            is_foreign = in_source > _LEAD * (in_target or _UNLISTED)
+            is_foreign = in_source > _RATIO * (in_target or _UNLISTED)
             # No list has every compound or inflected form, but the model has made it, and not copied it.
-            is_native = in_target > _LEAD * (in_source or _UNLISTED) or (not is_copied and in_target >= in_source)
+            is_native = in_target > _RATIO * (in_source or _UNLISTED) or (not is_copied and in_target >= in_source)
             is_function_word = in_source > _FUNCTION_WORD
-            yield JudgedWord((start, end), phrase, is_foreign, is_native, is_function_word, text[start].isupper())
+            yield ClassifiedWord((start, end), phrase, is_foreign, is_native, is_function_word, text[start].isupper())
 
 
-def _is_prose(run: Sequence[JudgedWord]) -> bool:
+def _is_prose(run: Sequence[ClassifiedWord]) -> bool:
     """Unlike a name such as `Bank of England`, or a loan such as `hot standby`, which a translator leaves too."""
     plain = [word for word in run if not word.may_be_name]
     foreign = [word for word in plain if word.is_foreign]

@@ -17,12 +17,11 @@ from ...notes import Note, note
 from ...text.sentences import sentence_spans
 from ...text.words import shifted
 from ..base import Result, TaskPipeline
-from .direction import directed
+from .direction import with_languages
 from .packing import packed, unpacked, with_keys
 from .translator import Translator
 
 MARKUPS = ("html", "markdown")
-_UNITS_TOGETHER = 512
 _LONGEST_EXPLAINED = 5_000
 """In characters. An alignment holds a weight for each pair of words."""
 
@@ -46,7 +45,7 @@ class TranslationPipeline(TaskPipeline):
         if settings.task.get("markup") not in (None, *MARKUPS):
             raise ValueError(f"`markup` is {settings.task['markup']!r}, but must be html, markdown or left out.")
         has_prefix = any(layer.get("prefix") is not None for layer in self._layers(call))
-        return directed(self.model, self.tokenizer, settings, has_prefix)
+        return with_languages(self.model, self.tokenizer, settings, has_prefix)
 
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         translator = Translator(self.generator, settings)
@@ -56,8 +55,8 @@ class TranslationPipeline(TaskPipeline):
             parse(text, markup, name=f"Text {number}", language=language) if markup else message(text, "")
             for number, text in enumerate(texts, 1)
         )
-        while window := list(islice(documents, _UNITS_TOGETHER)):
-            translated = _translated(translator, (unit for document in window for unit in document.units))
+        for window in self.generator.windows(documents, settings, _characters):
+            translated = translator(unit for document in window for unit in document.units)
             for document in window:
                 yield _result(document, list(islice(translated, len(document.units))), with_places=False)
                 if on_batch:
@@ -93,7 +92,7 @@ class TranslationPipeline(TaskPipeline):
     ) -> Iterator[Result]:
         """Translate a file's packed units. `assembled` makes the file of the results."""
         translator = Translator(self.generator, self.settings(**kwargs))
-        for unit, notes in _translated(translator, map(unpacked, units)):
+        for unit, notes in translator(map(unpacked, units)):
             if on_batch:
                 on_batch(1)
             yield packed(unit) | {"notes": notes}
@@ -106,10 +105,8 @@ def assembled(document: Document, results: Iterable[Result]) -> Result:
     return _result(document, translated, with_places=True)
 
 
-def _translated(translator: Translator, units: Iterable[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
-    units = iter(units)
-    while window := list(islice(units, _UNITS_TOGETHER)):
-        yield from translator(window)
+def _characters(document: Document) -> int:
+    return sum(len(unit.text) for unit in document.units)
 
 
 def _result(document: Document, translated: list[tuple[Unit, list[Note]]], with_places: bool) -> Result:

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 
 import regex
 
-from ...documents.units import Span
-from ...modeling.spacing import WORD_CHARACTER
+from ...text.words import WORD_CHARACTER, Span
 from .cells import Edge
 from .kept import UNNAMED
 
 IS_WORD_CHARACTER = regex.compile(f"(?V1){WORD_CHARACTER}").match
-_SHORTEST_SHOUT = 4
+_SHORTEST_IN_CAPITALS = 4
 
 
 @dataclass(eq=False)
@@ -28,7 +27,7 @@ class Kept:
 
 
 @dataclass(eq=False)
-class Pair:
+class TagPair:
     """A paired mark in a sentence. It lacks an edge if it goes on in another.
 
     A sentence's anchors are its start (0), its stand-ins (from 1) and its end. Those in `anchors` are inside the pair.
@@ -38,7 +37,7 @@ class Pair:
     closing: Edge | None
     span: Span
     anchors: range
-    children: list["Pair"]
+    children: list["TagPair"]
 
 
 @dataclass(eq=False)
@@ -53,13 +52,13 @@ class Sentence:
     stand_ins: list[Span] = field(default_factory=list)
     added_spaces: set[int] = field(default_factory=set)
     """Where a space parts a stand-in from a word that touches it in the source."""
-    pairs: list[Pair] = field(default_factory=list)
-    shouts: bool = False
+    pairs: list[TagPair] = field(default_factory=list)
+    is_all_caps: bool = False
 
     def __post_init__(self) -> None:
         letters = "".join(cell for cell in self.cells if isinstance(cell, str) and cell.isalpha())
-        self.shouts = len(letters) >= _SHORTEST_SHOUT and all(map(str.isupper, letters))
-        opened: list[tuple[Edge | None, int, int, list[Pair]]] = []
+        self.is_all_caps = len(letters) >= _SHORTEST_IN_CAPITALS and all(map(str.isupper, letters))
+        opened: list[tuple[Edge | None, int, int, list[TagPair]]] = []
         for cell in self.cells:
             if not isinstance(cell, Edge):
                 self._add(cell)
@@ -82,13 +81,15 @@ class Sentence:
             self.text += " "
         if isinstance(cell, Kept):
             self.stand_ins.append((len(self.text), len(self.text) + len(text)))
-        elif self.shouts and any(map(str.isalpha, self.text)):  # Models have seen few texts in capitals.
+        elif self.is_all_caps and any(map(str.isalpha, self.text)):  # Models have seen few texts in capitals.
             text = text.lower()
         self.text += text
 
-    def _close(self, opening: Edge | None, start: int, first: int, siblings: list[Pair], closing: Edge | None) -> None:
+    def _close(
+        self, opening: Edge | None, start: int, first: int, siblings: list[TagPair], closing: Edge | None
+    ) -> None:
         anchors = range(first, len(self.kept) + (1 if closing else 2))
-        self.pairs = [*siblings, Pair(opening, closing, (start, len(self.text)), anchors, self.pairs)]
+        self.pairs = [*siblings, TagPair(opening, closing, (start, len(self.text)), anchors, self.pairs)]
 
 
 Cell = str | Edge | Kept | Sentence

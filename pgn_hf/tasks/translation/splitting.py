@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import regex
 
-from ...documents.units import OBJECT, Mark, Span, Unit
+from ...documents.units import OBJECT, Mark, Unit
 from ...text.sentences import parts_that_fit, sentence_spans
+from ...text.words import Span
 from .cells import Edge, to_cells
 from .kept import CHOICE, EMOJI, Keeper
 from .sentence import Cell, Kept, Sentence
@@ -34,7 +35,7 @@ def sentences_in(cells: Iterable[Cell]) -> Iterator[Sentence]:
 
 
 @dataclass(frozen=True)
-class Splitter:
+class UnitSplitter:
     """`fits` tells whether the model can read a sentence whole."""
 
     keeper: Keeper
@@ -50,7 +51,7 @@ class Splitter:
         places = _places(cells)
         split: list[Cell] = []
         done = 0
-        for start, end in self._sentence_spans("".join(map(_shadow, cells))):
+        for start, end in self._sentence_spans("".join(map(_character, cells))):
             first, last = _with_own_edges(cells, places[start], places[end - 1] + 1)
             split += [*cells[done:first], Sentence(cells[first:last], reserved)]
             done = last
@@ -99,7 +100,7 @@ class Splitter:
                 end, syntax = branches[start]
                 inner += [*cells[done:start], *self._split(cells[start:end], syntax)]
                 done = end
-            is_decoration = bool(_DECORATION.fullmatch("".join(map(_shadow, cells[first:last]))))
+            is_decoration = bool(_DECORATION.fullmatch("".join(map(_character, cells[first:last]))))
             result.append(Kept([*inner, *cells[done:last]], "".join(seen[first:last]), is_decoration))
             done = last
         return [*result, *cells[done:]]
@@ -110,7 +111,7 @@ def _places(cells: Sequence[Cell]) -> list[int]:
     return [at for at, cell in enumerate(cells) if not isinstance(cell, Edge)]
 
 
-def _shadow(cell: Cell) -> str:
+def _character(cell: Cell) -> str:
     if isinstance(cell, Kept):
         return OBJECT if cell.is_decoration else _KEPT
     return cell if isinstance(cell, str) else ""

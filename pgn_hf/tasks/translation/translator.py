@@ -14,14 +14,14 @@ from ...notes import Note, is_loss, note
 from ...text.languages import language_of, script_of
 from ...text.prompt import Prompt
 from .cells import Edge, edges, from_cells
-from .checks import Attempt, Judge
-from .draft import Draft
+from .checks import Attempt, Checker
 from .glossary import glossary_of
 from .kept import BROKEN_CHOICE, OTHER_SCRIPT, Keeper
 from .marks import with_marks
+from .revision import Revision
 from .sentence import Cell, Kept, Sentence
-from .splitting import Splitter, sentences_in
-from .stand_ins import astray, put_back
+from .splitting import UnitSplitter, sentences_in
+from .stand_ins import put_back, stand_in_errors
 
 _LONGEST_SENTENCE, _SHORTEST_LIMIT = 128, 24
 """In tokens. Models have seen few longer sentences, and drop parts of them."""
@@ -32,28 +32,29 @@ _SENTENCES_REMEMBERED = 100_000
 class Translator:
     def __init__(self, generator: Generator, settings: Settings) -> None:
         self.generator, self.settings = generator, replace(settings, align=True)
-        self.judge = Judge(generator, settings)
-        src_lang, tgt_lang = self.judge.languages
+        self.check = Checker(generator, settings)
+        src_lang, tgt_lang = self.check.languages
         terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
         self.keeper = Keeper(terms, patterns, other_scripts=script_of(src_lang) == script_of(tgt_lang) == "Latn")
         self.glossary = glossary_of(settings.task.get("glossary"), tgt_lang, src_lang)
-        self.split = Splitter(self.keeper, language_of(src_lang), self._fits)
+        self.split = UnitSplitter(self.keeper, language_of(src_lang), self._fits)
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
         self.room = min(_LONGEST_SENTENCE, written, settings.max_source_length - generator.length(settings.prefix))
 
-    def __call__(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
-        """The sentences of all these units share their batches."""
-        split = list(map(self.split, units))
-        sentences = [sentence for cells in split for sentence in sentences_in(cells)]
-        self._attempt(sentence.text for sentence in sentences)
-        alignments = self._align(sentences)
-        for unit, cells in zip(units, split, strict=True):
-            translated, notes = from_cells(self._written(cells, alignments), unit.place)
-            yield translated, [*notes, *self._unread(cells)]
+    def __call__(self, units: Iterable[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
+        """The sentences of neighbouring units share their batches."""
+        for window in self.generator.windows(units, self.settings, lambda unit: len(unit.text)):
+            split = list(map(self.split, window))
+            sentences = [sentence for cells in split for sentence in sentences_in(cells)]
+            self._translate(sentence.text for sentence in sentences)
+            alignments = self._align(sentences)
+            for unit, cells in zip(window, split, strict=True):
+                translated, notes = from_cells(self._written(cells, alignments), unit.place)
+                yield translated, [*notes, *self._skipped(cells)]
 
-    def _unread(self, cells: Sequence[Cell]) -> Iterator[Note]:
+    def _skipped(self, cells: Sequence[Cell]) -> Iterator[Note]:
         """Notes on text that was kept only because the model couldn't take it."""
         alone = [cell.text for cell in cells if isinstance(cell, Kept)]
         inside = [kept.text for sentence in sentences_in(cells) for kept in sentence.kept]
@@ -66,29 +67,29 @@ class Translator:
         # No token is shorter than a byte, but for the mark of a word's start.
         return 2 * len(text.encode()) <= self.room or self.generator.length(text, special=False) <= self.room
 
-    def _attempt(self, texts: Iterable[str]) -> None:
+    def _translate(self, texts: Iterable[str]) -> None:
         if len(self.attempts) > _SENTENCES_REMEMBERED:
             self.attempts.clear()
         new = [text for text in dict.fromkeys(texts) if text not in self.attempts]
         written = self.generator.write(map(self.settings.prompt, new), self.settings)
         for text, (output,) in zip(new, written, strict=True):
-            self.attempts[text] = self.judge(output)
+            self.attempts[text] = self.check(output)
 
         beams = max(_RETRY_BEAMS, self.settings.generation["num_beams"] or 1)
         search = {"num_beams": beams, "num_return_sequences": beams, "do_sample": False}
         guard = self.settings.rules or rules_for({"verbatim_separators": True})
-        careful = replace(self.settings, generation=self.settings.generation.overridden(search), rules=guard)
-        # A sentence that sends a model astray often doesn't once it stands in quotation marks.
+        with_beams = replace(self.settings, generation=self.settings.generation.overridden(search), rules=guard)
+        # A sentence that makes a model fail often doesn't once it stands in quotation marks.
         failed = [text for text in new if self.attempts[text].faults == math.inf and '"' not in text]
-        self._again(failed, careful, quote='"')
-        self._again([text for text in new if self.attempts[text].faults], careful)
+        self._retry(failed, with_beams, quote='"')
+        self._retry([text for text in new if self.attempts[text].faults], with_beams)
 
-    def _again(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
+    def _retry(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
         prompts = [Prompt(text, settings.prefix + quote, quote) for text in texts]
         for text, beams in zip(texts, self.generator.write(prompts, settings), strict=True):
             before = self.attempts[text]
             for output in beams:
-                attempt = self.judge(output, in_doubt=before.text is None)
+                attempt = self.check(output, has_failed=before.text is None)
                 if attempt.faults < self.attempts[text].faults:
                     self.attempts[text] = attempt
                 # Where even the best beam is of no use, as for a name, the others only find odd words for it.
@@ -101,7 +102,7 @@ class Translator:
             sentence.text: text
             for sentence in sentences
             if (text := self._new_text(sentence)) is not None
-            and (sentence.pairs or astray(sentence.text, text) or any(self.glossary.terms(sentence.text)))
+            and (sentence.pairs or stand_in_errors(sentence.text, text) or any(self.glossary.terms(sentence.text)))
         }
         found = self.generator.align(list(map(self.settings.prompt, wanted)), list(wanted.values()), self.settings)
         return dict(zip(wanted, found, strict=True))
@@ -127,14 +128,14 @@ class Translator:
         if (text := self._new_text(sentence)) is None:
             around = [edges(each) for each in notes if is_loss(each)]
             return [*(opening for opening, _ in around), *sentence.cells, *(closing for _, closing in around)]
-        draft = Draft(sentence, text, alignment)
+        revision = Revision(sentence, text, alignment)
         for each in notes:
-            draft.add_note(each, draft.within(each["span"]) if each["span"] else ())
-        self.glossary.apply(draft)
-        put_back(draft, self.keeper)
-        for word in draft.words if sentence.shouts else ():
+            revision.add_note(each, revision.within(each["span"]) if each["span"] else ())
+        self.glossary.apply(revision)
+        put_back(revision, self.keeper)
+        for word in revision.words if sentence.is_all_caps else ():
             word.text = word.text.upper()
-        return with_marks(draft)
+        return with_marks(revision)
 
 
 def _as_read(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from datetime import time
 from decimal import Decimal
 
+import regex
 from babel import Locale
 from babel.dates import format_time
 from babel.numbers import format_decimal
@@ -19,6 +20,8 @@ from .kept import STAND_IN
 
 _SURE = 0.5
 """The alignment's confidence from which the wrong value is known to stand for the source's."""
+_IN_ANY_LANGUAGE = regex.compile(r"[-+0-9A-Z:/%°\p{Sc}]+")
+"""`2025`, `$` and `GB` need no translating."""
 
 
 def changed_values(source: str, text: str, src_lang: str | None, tgt_lang: str | None) -> list[NumberChange]:
@@ -28,7 +31,7 @@ def changed_values(source: str, text: str, src_lang: str | None, tgt_lang: str |
 
 
 def restore_values(output: Output, changed: list[NumberChange], src_lang: str | None, tgt_lang: str | None) -> bool:
-    """Mend all of them, with a note each, or none. A value that is lost or made up has no sure place or partner."""
+    """Repair all of them, with a note each, or none. A value that is lost or made up has no sure place or partner."""
     edits = []
     for _, old, new in changed:
         if not (old and new) or output.alignment.confidence((old.start, old.end), (new.start, new.end)) < _SURE:
@@ -47,7 +50,7 @@ def restore_values(output: Output, changed: list[NumberChange], src_lang: str | 
 
 def _spelling(value: Mention, locale: Locale) -> str | None:
     """As the target's language writes it. None if it can mean several things, as `pounds` can."""
-    if not any(each.islower() or each in ".," for each in value.text):  # `2025`, `$` and `GB` need no translating.
+    if _IN_ANY_LANGUAGE.fullmatch(value.text):
         return value.text
     spellings = {_spell(meaning, locale, is_short=len(value.text) <= 2) for meaning in value.meanings}
     return spellings.pop() if len(spellings) == 1 else None

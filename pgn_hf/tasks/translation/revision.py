@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ...alignment.words import Alignment
-from ...documents.units import Span
 from ...notes import Note
-from ...text.words import word_spans
+from ...text.words import Span, word_spans
 from .cells import edges
 from .kept import STAND_IN
 from .sentence import Cell, Sentence
@@ -16,7 +15,7 @@ _CLOSING = set(".,;:!?)。，！？")
 
 
 @dataclass(eq=False)
-class Word:
+class TargetWord:
     """`gap` is the space before it, and `span` is where the model wrote it. A placed mark becomes one word."""
 
     gap: str
@@ -33,7 +32,7 @@ class Word:
         return [*self.before, *([self.text] if self.content is None else self.content), *self.after]
 
 
-class Draft:
+class Revision:
     """`words` starts and ends with an empty anchor. `alignment` is there if a repair or a mark needs it."""
 
     def __init__(self, sentence: Sentence, text: str, alignment: Alignment | None) -> None:
@@ -41,18 +40,24 @@ class Draft:
         spans = list(_spans(text))
         gaps = (text[end:start] for (_, end), (start, _) in pairwise([(0, 0), *spans]))
         # A line break of the model's own would add a line to the user's text.
-        written = [Word(" " if gap else "", text[slice(*span)], span) for gap, span in zip(gaps, spans, strict=True)]
-        self.words = [Word("", "", (0, 0), 0), *written, Word("", "", (len(text),) * 2, len(sentence.kept) + 1)]
+        written = [
+            TargetWord(" " if gap else "", text[slice(*span)], span) for gap, span in zip(gaps, spans, strict=True)
+        ]
+        self.words = [
+            TargetWord("", "", (0, 0), 0),
+            *written,
+            TargetWord("", "", (len(text),) * 2, len(sentence.kept) + 1),
+        ]
 
-    def projected(self, source_span: Span) -> list[Word]:
+    def projected(self, source_span: Span) -> list[TargetWord]:
         """The words that a span of the source became."""
         span = self.alignment.project(source_span) if self.alignment else None
         return self.within(span) if span else []
 
-    def within(self, span: Sequence[int]) -> list[Word]:
+    def within(self, span: Sequence[int]) -> list[TargetWord]:
         return [word for word in self.words if word.span[0] < span[1] and span[0] < word.span[1]]
 
-    def insert(self, word: Word, source_span: Span) -> None:
+    def insert(self, word: TargetWord, source_span: Span) -> None:
         """Add a word that the model left out, after what became of the word before it in the source."""
         before = reversed(word_spans(self.sentence.text, end=source_span[0]))
         neighbours = next(filter(None, map(self.projected, before)), self.words[:1])
@@ -65,7 +70,7 @@ class Draft:
             self.words[1].gap = " "
         self.words.insert(at, word)
 
-    def replace(self, old: Sequence[Word], word: Word) -> None:
+    def replace(self, old: Sequence[TargetWord], word: TargetWord) -> None:
         """Put one word in place of a run of them, and inside their notes."""
         word.gap, word.span = old[0].gap, (old[0].span[0], old[-1].span[1])
         word.before = [edge for each in old for edge in each.before]
@@ -73,7 +78,7 @@ class Draft:
         at = self.words.index(old[0])
         self.words[at : at + len(old)] = [word]
 
-    def remove(self, word: Word, leave_gap: bool = False) -> None:
+    def remove(self, word: TargetWord, leave_gap: bool = False) -> None:
         at = self.words.index(word)
         previous, following = self.words[at - 1], self.words[at + 1]
         if leave_gap or following.gap or following.text not in _CLOSING:
@@ -81,7 +86,7 @@ class Draft:
         previous.after += [*word.before, *word.after]
         del self.words[at]
 
-    def add_note(self, note: Note, words: Sequence[Word] = ()) -> None:
+    def add_note(self, note: Note, words: Sequence[TargetWord] = ()) -> None:
         """Its span will cover these words, or else the whole sentence."""
         opening, closing = edges(note)
         first, *_, last = [*words, words[-1]] if words else self.words
