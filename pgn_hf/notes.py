@@ -13,6 +13,8 @@ KINDS = {
     "no_output": "outputs are empty, or stop where the model had no token left to write.",
     "value_removed": "outputs stopped inside a value or a name, which a guard removed.",
     "unsupported": "outputs have a name or a quotation that their source lacks.",
+    "left_out": "outputs lost a sentence with a number, a name or a quotation that their source lacks.",
+    "looped": "summaries were cut where the model began to repeat itself.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
     "untranslated": "texts have a sentence that is not translated.",
     "misplaced": "texts have a tag, a placeholder or a term that may stand in the wrong place.",

@@ -1,7 +1,7 @@
 """Measure `summarize`. Prints one JSON object. Time is the process's CPU time on one thread.
 
-With a table, each batch is summarized without the guards and with them, in turns and from the same seed. A named-entity
-model, which the product doesn't use, finds people, places and organisations in the summaries.
+With a table, each batch is summarized without the guards and with them, in turns and from the same seed. A row that the
+guards changed is also written under their masks alone. --show lists what each way forced in, for you to label.
 With --words, the table's sources are joined into one text of each length, and each is summarized once.
 """
 
@@ -10,20 +10,20 @@ import json
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, takewhile
 from typing import Any
 
 import torch
-import transformers
 
 from pgn_hf.cli.data_flags import add_column_flags, add_encoding_flag, reader_options
 from pgn_hf.cli.generate_flags import add_generate_flags, generate_options, load_pipeline
 from pgn_hf.constraints.options import FAITHFUL
 from pgn_hf.data.reader import read_rows
+from pgn_hf.inference.guarding import forced
 from pgn_hf.tasks.summarization import SummarizationPipeline
 from pgn_hf.training import metrics
 
-JUDGE = "dslim/bert-base-NER"
 SIDES = {"without": dict.fromkeys(FAITHFUL, False), "with": {}}
 
 
@@ -31,9 +31,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--rows", type=int, default=200, help="from the top of the file")
-    parser.add_argument("--min-words", type=int, default=0, metavar="N", help="skip the rows with a shorter source")
     parser.add_argument("--words", type=int, nargs="+", metavar="N", help="time one source of each length instead")
-    parser.add_argument("--show", action="store_true", help="also list the summaries, and the names that sources lack")
+    parser.add_argument("--show", action="store_true", help="also list the summaries that the guards changed")
     add_column_flags(parser)
     add_encoding_flag(parser)
     add_generate_flags(parser)
@@ -51,8 +50,7 @@ def main() -> None:
     if arguments.words:
         report = {words: timed(summarize, pairs[:]["source"], words, arguments) for words in arguments.words}
     else:
-        rows = [row for row, source in enumerate(pairs[:]["source"]) if len(source.split()) >= arguments.min_words]
-        report = compared(summarize, pairs[rows[: arguments.rows]], arguments)
+        report = compared(summarize, pairs[: arguments.rows], arguments)
     print(json.dumps(report, ensure_ascii=False))
 
 
@@ -68,47 +66,39 @@ def timed(summarize: Any, paragraphs: list[str], words: int, arguments: argparse
 
 def compared(summarize: Any, pairs: dict[str, list[str]], arguments: argparse.Namespace) -> dict[str, Any]:
     sources, size = pairs["source"], arguments.batch_size or 8
-    texts: dict[str, list[str]] = {side: [] for side in SIDES}
+    results: dict[str, list[Any]] = {side: [] for side in SIDES}
     seconds: Counter[str] = Counter()
     for number, first in enumerate(range(0, len(sources), size)):
         for side in list(SIDES)[:: 1 if number % 2 else -1]:
             torch.manual_seed((arguments.seed or 0) + number)
             start = time.process_time()
-            results = summarize(sources[first : first + size], **generate_options(arguments) | SIDES[side])
+            results[side] += summarize(sources[first : first + size], **generate_options(arguments) | SIDES[side])
             seconds[side] += time.process_time() - start
-            texts[side] += [result["summary_text"] for result in results]
 
-    judge = transformers.pipeline("ner", model=JUDGE, aggregation_strategy="first")
+    texts = {side: [result["summary_text"] for result in results[side]] for side in SIDES}
+    scores = {side: metrics.statistics(texts[side], pairs["target"]) for side in SIDES}
     report: dict[str, Any] = {"rows": len(sources)}
-    lacking, scores = {}, {}
     for side in SIDES:
-        found = [entities(judge, text) for text in texts[side]]
-        lacking[side] = [
-            [name for name in names if name.casefold() not in source.casefold()]
-            for names, source in zip(found, sources, strict=True)
-        ]
-        scores[side] = metrics.statistics(texts[side], pairs["target"])
         report[side] = {
-            "names": sum(map(len, found)),
-            "names_that_the_source_lacks": sum(map(len, lacking[side])),
             "rougeL": round(scores[side].scores()["rougeL"] or 0, 2),
             "seconds": round(seconds[side], 1),
+            "notes": Counter(note["kind"] for result in results[side] for note in result["notes"]),
         }
     gain = scores["with"].intervals(minus=scores["without"])["rougeL"] or []
     report["rougeL_gain_interval"] = [round(end, 2) for end in gain]
-    faithful = [row for row, names in enumerate(lacking["without"]) if not names]
-    report["faithful_already"] = len(faithful)
-    report["of_those_changed"] = sum(texts["without"][row] != texts["with"][row] for row in faithful)
-    if arguments.show:
-        report["summaries"] = [
-            {side: [texts[side][row], lacking[side][row]] for side in SIDES} for row in range(len(sources))
-        ]
+    changed = [row for row in zip(sources, *texts.values(), strict=True) if row[1] != row[2]]
+    report["changed"] = list(shown(summarize, changed, arguments)) if arguments.show else len(changed)
     return report
 
 
-def entities(judge: Any, text: str) -> list[str]:
-    found = judge(text) if text else []
-    return [text[each["start"] : each["end"]] for each in found if each["entity_group"] != "MISC"]
+def shown(summarize: Any, rows: list[tuple[str, ...]], arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    generator, settings = summarize.generator, summarize.settings(**generate_options(arguments))
+    masked = generator.write((settings.prompt(row[0]) for row in rows), settings)
+    for (source, draft, guarded), (output,) in zip(rows, masked, strict=True):
+        yield {"source": source, "without": draft} | {
+            way: {"text": text, "forced": [text[slice(*span)] for span in forced(generator, draft, text, settings)]}
+            for way, text in (("masks_alone", output.text), ("with", guarded))
+        }
 
 
 if __name__ == "__main__":

@@ -75,7 +75,10 @@ class Verbatim:
         return text, notes
 
     def report(self, text: str) -> Report:
-        return Report(fields={"missing": _missing(self.source, text, self.terms, self.separators)})
+        wrong = [place for value, place in located(text, self.uncased) if value not in self.values.allowed]
+        wrong += [self.terms.place(term, text) for term in self.terms.find(text) if term not in self.term_masks.has]
+        notes = [note("unsupported", f"The source lacks {text[at]!r}.", (at.start, at.stop)) for at in wrong]
+        return Report(notes, {"missing": _missing(self.source, text, self.terms, self.separators)})
 
 
 class VerbatimLogitsProcessor(ConstraintProcessor):

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from ..alignment.aligner import align_outputs, align_texts
 from ..alignment.heads import alignment_heads
+from ..alignment.pointing import Pointer
 from ..alignment.restoration import restore_outputs
 from ..alignment.sight import is_mostly_unknown
 from ..alignment.trace import trace
@@ -106,6 +107,21 @@ class Generator:
         """Align the model's own outputs, as their texts are now."""
         return align_outputs(self.model, self.tokenizer, outputs)
 
+    def pointer(self, output: Output) -> Pointer:
+        """Where the model was reading as it chose each token of an output."""
+        return Pointer(self.model, self.tokenizer, output)
+
+    @torch.no_grad()
+    def annotate(self, outputs: Sequence[Output], settings: Settings) -> None:
+        """Strip their texts, and give them the trace and the alignment that the settings ask for."""
+        for output in outputs:
+            output.rewrite(output.text.strip())
+            if settings.trace:
+                output.trace = trace(self.model, self.tokenizer, output, settings.generation)
+        if settings.align:
+            for output, alignment in zip(outputs, self.align_outputs(outputs), strict=True):
+                output.alignment = alignment
+
     def log_probabilities(self, outputs: Sequence[Output], instead: str | None = None) -> list[float]:
         """Of each output, whatever constraint it was written under, or of a text in its place. Call it in `inspect`."""
         if instead is None:
@@ -155,13 +171,7 @@ class Generator:
             text, notes = constraint.finish(output.text)
             output.rewrite(text)
             output.notes += notes
-        for output in outputs:
-            output.rewrite(output.text.strip())
-            if settings.trace:
-                output.trace = trace(self.model, self.tokenizer, output, settings.generation)
-        if settings.align:
-            for output, alignment in zip(outputs, self.align_outputs(outputs), strict=True):
-                output.alignment = alignment
+        self.annotate(outputs, settings)
         for output, constraint in held:
             notes, fields = constraint.report(output.text)
             output.notes += notes

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..alignment.explanation import Example
 from ..inference.generator import OnBatch
+from ..inference.guarding import write_guarded
 from ..inference.settings import Settings
 from ..output import Output
 from .base import Result, TaskPipeline
@@ -17,13 +18,13 @@ class PointerGeneratorPipeline(TaskPipeline):
     has_one_output = False
 
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Any]:
-        for outputs in self.generator.write(map(settings.prompt, texts), settings, on_batch):
+        for outputs in write_guarded(self.generator, map(settings.prompt, texts), settings, on_batch):
             results = [_result(output, settings) for output in outputs]
             yield results if settings.sequences > 1 else results[0]
 
     def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
         settings = replace(settings, trace=not self.model.config.no_copy, align=True)
-        for outputs in self.generator.write(map(settings.prompt, texts), settings, on_batch):
+        for outputs in write_guarded(self.generator, map(settings.prompt, texts), settings, on_batch):
             yield [
                 Example(each.alignment, each.trace, each.notes, each.read if each.has_note("source_cut") else None)
                 for each in outputs

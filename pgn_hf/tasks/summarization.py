@@ -8,13 +8,13 @@ from typing import Any
 from ..alignment.explanation import Example
 from ..constraints.options import FAITHFUL
 from ..inference.generator import OnBatch
+from ..inference.guarding import write_guarded
 from ..inference.settings import Settings
 from ..modeling.generation_settings import GenerationSettings, settings_of
-from ..notes import Note, is_loss, note
+from ..notes import Note, note
 from ..output import Output
-from ..text.names import unsupported_names
-from ..text.prompt import Prompt
-from ..text.words import word_spans
+from ..text.loops import loop_start
+from ..text.words import shifted, stripped, word_spans
 from .base import Result, TaskPipeline
 from .prompts import is_trained_here, prompt_for, stored_for
 from .summarization_parts import Passage, Splitter
@@ -22,9 +22,12 @@ from .summarization_parts import Passage, Splitter
 _SHRINKING = 3
 """A part's summary may take a third of what the model reads, so each round leaves fewer parts."""
 _FEW_WORDS = 5
-_BEAMS = 4
-_OF_READING = ("source_cut", "too_many_oovs")
+"""A model can only add to so few words and signs."""
+_AGAINST_LOOPS = {"no_repeat_ngram_size": 3, "num_beams": 4}
+_LASTING = ("source_cut", "too_many_oovs", "left_out", "looped")
 """The kinds of note that stay true of a source after the round that got them."""
+
+Summary = tuple[Passage, list[Note]]
 
 
 @dataclass
@@ -40,7 +43,8 @@ class SummarizationPipeline(TaskPipeline):
     """Texts of any length in, `{"summary_text": ..., "support": [...], "notes": [...]}` out."""
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        defaults: dict[str, Any] = {"prefix": prompt_for(self.model, "summarization"), **FAITHFUL}
+        # A model makes things up to fill a checkpoint's least length, so only a call's own counts.
+        defaults: dict[str, Any] = {"prefix": prompt_for(self.model, "summarization"), "min_length": 0, **FAITHFUL}
         # T5 loops without this. The beams and lengths that it stores beside it would clash with a call's own.
         if not is_trained_here(self.model) and self.model.generation_config.no_repeat_ngram_size is None:
             defaults["no_repeat_ngram_size"] = stored_for(self.model, "summarization").get("no_repeat_ngram_size")
@@ -48,83 +52,76 @@ class SummarizationPipeline(TaskPipeline):
 
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         for summary, notes in self._summaries(texts, settings, on_batch):
-            yield {"summary_text": str(summary), "support": summary.support(), "notes": notes}
+            yield {"summary_text": summary.text, "support": summary.support(), "notes": notes}
 
     def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
         for summary, notes in self._summaries(texts, settings, on_batch):
             yield [Example(summary.alignment(), notes=notes, by_sentence=True)]
 
-    def _summaries(
-        self, texts: Iterator[str], settings: Settings, on_batch: OnBatch
-    ) -> Iterator[tuple[Passage, list[Note]]]:
+    def _summaries(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Summary]:
         splitter = self._splitter(settings)
         last = replace(settings, align=True)
-        earlier = replace(last, generation=self._of_a_part(settings.generation, splitter.room))
+        # The lengths asked for are those of the last summary. A part's gets the checkpoint's own limit.
+        longest = min(settings_of(self.model, {}).longest_output or splitter.room, splitter.room // _SHRINKING)
+        earlier = replace(last, generation=last.generation.overridden({"max_new_tokens": longest, "min_length": 0}))
         for window in self.generator.windows(texts, settings):
-            jobs = [self._job(text, splitter, settings) for text in window]
+            jobs = [self._job(text, splitter, settings.generation) for text in window]
             while long := [job for job in jobs if job.summary is None and len(job.parts) > 1]:
-                written = iter(self._outputs([part for job in long for part in job.parts], earlier))
+                written = iter(self._summarize([part for job in long for part in job.parts], earlier))
                 for job in long:
-                    self._shorten(job, list(islice(written, len(job.parts))), splitter, last)
+                    _shorten(job, list(islice(written, len(job.parts))), splitter, settings.generation)
 
             short = [job for job in jobs if job.summary is None]
             if on_batch:
                 on_batch(len(jobs) - len(short))
-            for job, output in zip(short, self._outputs([job.parts[0] for job in short], last, on_batch), strict=True):
-                job.summary = job.parts[0].summarized(output, full_stop=False)
-                job.notes += output.notes
+            summaries = self._summarize([job.parts[0] for job in short], last, on_batch)
+            for job, (summary, notes) in zip(short, summaries, strict=True):
+                job.summary = summary
+                job.notes += notes
             for job in jobs:
                 assert job.summary is not None
                 yield job.summary, job.notes
 
-    def _job(self, text: str, splitter: Splitter, settings: Settings) -> _Job:
+    def _job(self, text: str, splitter: Splitter, generation: GenerationSettings) -> _Job:
+        whole = Passage.whole(text)
         if notes := self.generator.unreadable(text):
-            return _Job([], Passage.of("", text, (0, len(text)), {}), notes)
-        return _job(text, splitter, settings.generation)
+            return _Job([], whole.excerpt(0, 0), notes)
+        if len(word_spans(text)) <= _FEW_WORDS and _is_short_enough(splitter.length(text), generation):
+            return _Job([], whole.excerpt(*stripped(text, whole.origin)))
+        return _Job(splitter.parts(whole) or [whole])
 
-    def _write(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> Iterator[list[Output]]:
-        return self.generator.write([_prompt(passage, settings) for passage in passages], settings, on_batch)
+    def _summarize(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> list[Summary]:
+        prompts = [passage.prompt(settings.prefix) for passage in passages]
+        outputs = [output for (output,) in write_guarded(self.generator, prompts, settings, on_batch)]
+        looping = [row for row, output in enumerate(outputs) if loop_start(output.text, output.source) is not None]
+        again = replace(settings, generation=settings.generation.overridden(_AGAINST_LOOPS))
+        retries = write_guarded(self.generator, [prompts[row] for row in looping], again)
+        for row, (output,) in zip(looping, retries, strict=True):
+            outputs[row] = output
+        return [self._summary(*each, settings.generation) for each in zip(passages, outputs, strict=True)]
 
-    def _outputs(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> list[Output]:
-        generation = settings.generation
-        if generation["do_sample"]:
-            return [output for (output,) in self._write(passages, settings, on_batch)]
-        # A beam that is ruled out makes room for another, which can beat a summary that was faithful already.
-        # So the search is free at first, and the rules come in only where it broke one.
-        outputs = [output for (output,) in self._write(passages, replace(settings, rules=()), on_batch)]
-        broken = [row for row, output in enumerate(outputs) if not self._obeys(output.text, passages[row], settings)]
-        # Greedy search mends a garbled name, but stays in the dead end of an invented one: `in the city of`.
-        is_greedy = (generation["num_beams"] or 1) == 1
-        stuck = {row for row in broken if is_greedy and _invents_a_name(outputs[row].text, passages[row].original)}
-        beams = replace(settings, generation=generation.overridden({"num_beams": _BEAMS}))
-        for rows, again in ([row for row in broken if row not in stuck], settings), (sorted(stuck), beams):
-            for row, (output,) in zip(rows, self._write([passages[row] for row in rows], again), strict=True):
-                outputs[row] = output
-        return outputs
+    def _summary(self, passage: Passage, output: Output, generation: GenerationSettings) -> Summary:
+        """The output without a loop, and without sentences that take it past its source's length."""
+        summary, notes, end = passage.summarized(output), output.notes, len(output.text)
+        if (loop := loop_start(output.text, output.source)) is not None:
+            end = len(output.text[:loop].rstrip())
+            notes.append(note("looped", "The model repeated itself in two tries, so the repeats were left out."))
+        whole = stripped(passage.text, (0, len(passage.text)))
+        if end > (room := whole[1] - whole[0]):
+            end = max((last for _, last in summary.sentences if last <= room), default=0)
+            notes.append(note("shortened", "The model wrote more than the source has, so the rest was left out."))
+        is_gone = not end and (output.text or output.has_note("left_out"))
+        if is_gone or end < len(output.text):  # More tokens would not help, and what is gone needs no note.
+            notes = [each for each in notes if each["kind"] != "output_cut" and (each["span"] or (0, 0))[1] <= end]
+        if not is_gone:
+            return summary.excerpt(0, end), notes
 
-    def _obeys(self, text: str, passage: Passage, settings: Settings) -> bool:
-        constraints = self.generator.constraints(_prompt(passage, settings), settings)
-        return all(each.finish(text)[0] == text and not each.report(text).notes for each in constraints)
-
-    def _shorten(self, job: _Job, outputs: Sequence[Output], splitter: Splitter, settings: Settings) -> None:
-        """The parts' summaries are the source's if they will do together. If not, they are the next round's text."""
-        summaries = [part.summarized(output, full_stop=True) for part, output in zip(job.parts, outputs, strict=True)]
-        notes = [each for output in outputs for each in output.notes]
-        lost = {each["kind"]: each for each in (*job.notes, *notes) if each["kind"] in _OF_READING}
-        job.notes = list(lost.values())
-        joined = Passage.joined(summaries)
-        if (
-            _is_as_long_as_asked(splitter.length(joined), settings.generation)
-            and all(each["kind"] in _OF_READING for each in filter(is_loss, notes))
-            and self._obeys(joined, joined, settings)
-        ):
-            job.summary, at = joined, 0
-            for summary, output in zip(summaries, outputs, strict=True):
-                at = joined.index(summary, at)
-                job.notes += (_moved(each, at) for each in output.notes if not is_loss(each))
-                at += len(summary)
-        else:
-            job.parts = splitter.packed(summaries, fewest=2)
+        # Nothing of the model's is left, so the source speaks for itself. A short first sentence may be a mere heading.
+        sentences = (span for span in passage.sentences if len(word_spans(passage.text, *span)) > _FEW_WORDS)
+        for span in (whole, *sentences) if output.text else sentences:
+            if _is_short_enough(self.generator.length(passage.text[slice(*span)], special=False), generation):
+                return passage.excerpt(*span), [*notes, note("copied", "The source's own words stand as its summary.")]
+        return summary.excerpt(0, 0), notes
 
     def _splitter(self, settings: Settings) -> Splitter:
         taken = self.generator.length(settings.prefix)
@@ -133,46 +130,28 @@ class SummarizationPipeline(TaskPipeline):
                 f"`max_source_length` is {settings.max_source_length} tokens and the prefix takes {taken}, "
                 "which leaves too few for a text. Raise it, or shorten `prefix`."
             )
-        return Splitter(
-            lambda text: self.generator.length(str(text), special=False), settings.max_source_length - taken
+        return Splitter(lambda text: self.generator.length(text, special=False), settings.max_source_length - taken)
+
+
+def _shorten(job: _Job, written: Sequence[Summary], splitter: Splitter, generation: GenerationSettings) -> None:
+    """The parts' summaries are the source's if they will do together. If not, they are the next round's text."""
+    summaries = [summary.with_full_stop() for summary, _ in written]
+    notes = [each for _, notes in written for each in notes]
+    joined = Passage.joined(summaries)
+    length, shortest = splitter.length(joined.text), generation["min_new_tokens"] or generation["min_length"] or 0
+    is_cut = any(each["kind"] == "output_cut" for each in notes)
+    if is_cut or length < shortest or not _is_short_enough(length, generation) or len(joined.text) > len(joined.source):
+        job.parts = splitter.packed(summaries, fewest=2)
+        job.notes = list({each["kind"]: each for each in (*job.notes, *notes) if each["kind"] in _LASTING}.values())
+        return
+    job.summary, at = joined, 0
+    for summary, (_, notes) in zip(summaries, written, strict=True):
+        at = joined.text.index(summary.text, at)
+        job.notes += (
+            note(each["kind"], each["message"], each["span"] and shifted([each["span"]], at)[0]) for each in notes
         )
-
-    def _of_a_part(self, asked: GenerationSettings, room: int) -> GenerationSettings:
-        """The lengths asked for are those of the last summary. A part's gets the checkpoint's own."""
-        stored = settings_of(self.model, {})
-        longest = min(stored.longest_output or room, room // _SHRINKING)
-        return asked.overridden({"max_new_tokens": longest, "min_new_tokens": min(_shortest(stored), longest // 2)})
+        at += len(summary.text)
 
 
-def _job(text: str, splitter: Splitter, generation: GenerationSettings) -> _Job:
-    whole = Passage.whole(text)
-    # A model can only add to a few words, and must make things up to reach a checkpoint's least length from far below.
-    few = max(_FEW_WORDS, (generation["min_length"] or 0) // 2)
-    length = splitter.length(text)
-    if len(word_spans(text)) <= few and length < (generation.longest_output or 0) and not generation["min_new_tokens"]:
-        lead = len(text) - len(text.lstrip())
-        sentences = {(start - lead, end - lead): shares for (start, end), shares in whole.sentences.items()}
-        return _Job([], Passage.of(text.strip(), text, whole.origin, sentences))
-    return _Job(splitter.parts(whole) or [whole])
-
-
-def _invents_a_name(text: str, source: str) -> bool:
-    """Whether it has a name of which the source has not even one word."""
-    return any(all(word not in source for word in name.split()) for name in unsupported_names(text, source))
-
-
-def _prompt(passage: Passage, settings: Settings) -> Prompt:
-    """Constraints get only the stretch that the passage stands for, so a round's read the source once between them."""
-    return Prompt(str(passage), settings.prefix, original=passage.original)
-
-
-def _shortest(generation: GenerationSettings) -> int:
-    return generation["min_new_tokens"] or max((generation["min_length"] or 0) - 1, 0)
-
-
-def _is_as_long_as_asked(length: int, generation: GenerationSettings) -> bool:
-    return _shortest(generation) <= length < (generation.longest_output or length + 1)
-
-
-def _moved(moved: Note, by: int) -> Note:
-    return note(moved["kind"], moved["message"], moved["span"] and [edge + by for edge in moved["span"]])
+def _is_short_enough(length: int, generation: GenerationSettings) -> bool:
+    return length < (generation.longest_output or length + 1)

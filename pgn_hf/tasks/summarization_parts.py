@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
 
@@ -11,8 +11,9 @@ import regex
 
 from ..alignment.words import Alignment
 from ..output import Output
+from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
-from ..text.words import CJK, Span
+from ..text.words import CJK, Span, overlap
 
 _LEAST_SHARE = 0.25
 """A source sentence supports an output sentence if it gave this much of what the one that gave most did."""
@@ -23,51 +24,57 @@ Shares = dict[Span, float]
 """How much of a sentence came from each sentence of the source."""
 
 
-class Passage(str):
-    """A text for the model, which stands for the stretch `origin` of `source`. The pipeline sees only the string."""
+@dataclass(frozen=True)
+class Passage:
+    """A text for the model, or by it, which stands for the stretch `origin` of `source`."""
 
+    text: str
     source: str
     origin: Span
     sentences: dict[Span, Shares]
-    """By their spans in this text."""
-
-    @classmethod
-    def of(cls, text: str, source: str, origin: Span, sentences: dict[Span, Shares]) -> Self:
-        passage = cls(text)
-        passage.source, passage.origin, passage.sentences = source, origin, sentences
-        return passage
+    """By their spans in `text`."""
 
     @classmethod
     def whole(cls, source: str) -> Self:
-        return cls.of(source, source, (0, len(source)), {span: {span: 1.0} for span in sentence_spans(source)})
+        return cls(source, source, (0, len(source)), {span: {span: 1.0} for span in sentence_spans(source)})
 
     @classmethod
     def joined(cls, passages: Sequence[Self]) -> Self:
         text, sentences = "", dict[Span, Shares]()
-        for passage in filter(None, passages):
-            text += " " * bool(text and not _CJK.match(text[-1]))
+        for passage in passages:
+            text += " " * bool(text and passage.text and not _CJK.match(text[-1]))
             sentences |= {(len(text) + a, len(text) + b): shares for (a, b), shares in passage.sentences.items()}
-            text += passage
-        return cls.of(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences)
+            text += passage.text
+        return cls(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences)
 
-    @property
-    def original(self) -> str:
-        return self.source[slice(*self.origin)]
+    def prompt(self, prefix: str) -> Prompt:
+        """The guards get only the stretch that it stands for, so a round's read the source once between them."""
+        return Prompt(self.text, prefix, original=self.source[slice(*self.origin)])
 
-    def summarized(self, output: Output, full_stop: bool) -> "Passage":
-        """What the model made of this passage. A `full_stop` keeps it apart from what will be joined to it."""
-        text, sentences = output.text, {}
-        for span in sentence_spans(text):
+    def excerpt(self, start: int, end: int) -> Self:
+        """A part of its text, which stands for as much of the source as all of it did."""
+        inside = {span: shares for span, shares in self.sentences.items() if overlap(span, (start, end))}
+        sentences = {(first - start, min(last, end) - start): shares for (first, last), shares in inside.items()}
+        return replace(self, text=self.text[start:end], sentences=sentences)
+
+    def summarized(self, output: Output) -> Self:
+        """What the model made of this passage."""
+        sentences = {}
+        for span in sentence_spans(output.text):
             sentences[span] = shares = defaultdict[Span, float](float)
             read = output.alignment.shares(span, list(self.sentences))
             for weight, its_shares in zip(read, self.sentences.values(), strict=True):
                 for place, share in its_shares.items() if weight else ():
                     shares[place] += weight * share
-        if full_stop and text[-1:].isalnum():
-            text += "。" if _CJK.match(text[-1]) else "."
-            (start, _), last = sentences.popitem()
-            sentences[start, len(text)] = last
-        return self.of(text, self.source, self.origin, {span: _main(shares) for span, shares in sentences.items()})
+        return replace(self, text=output.text, sentences={span: _main(shares) for span, shares in sentences.items()})
+
+    def with_full_stop(self) -> Self:
+        """That keeps it apart from what will be joined to it."""
+        if not self.text[-1:].isalnum():
+            return self
+        *others, ((start, end), shares) = self.sentences.items()
+        text = self.text + ("。" if _CJK.match(self.text[-1]) else ".")
+        return replace(self, text=text, sentences={**dict(others), (start, end + 1): shares})
 
     def support(self) -> list[dict[str, object]]:
         return [
@@ -79,7 +86,7 @@ class Passage(str):
         """With sentences for words."""
         places = sorted({place for shares in self.sentences.values() for place in shares})
         weights = np.array([[shares.get(place, 0.0) for place in places] for shares in self.sentences.values()])
-        return Alignment(self.source, str(self), places, list(self.sentences), weights)
+        return Alignment(self.source, self.text, places, list(self.sentences), weights)
 
 
 def _main(shares: Shares) -> Shares:
@@ -97,17 +104,18 @@ class Splitter:
 
     def parts(self, whole: Passage) -> list[Passage]:
         """All of a source. It is cut between paragraphs, and inside only those that are too long."""
-        if self._fits(whole):
+        if self._fits(whole.text):
             return [whole]
         pieces = []
         for sentences in self._paragraphs(whole):
-            pieces += [paragraph] if self._fits(paragraph := Passage.joined(sentences)) else sentences
+            paragraph = Passage.joined(sentences)
+            pieces += [paragraph] if self._fits(paragraph.text) else sentences
         return self.packed(pieces)
 
     def packed(self, pieces: Sequence[Passage], fewest: int = 1) -> list[Passage]:
         """Joined into parts of a like length: a model makes things up to fill the summary of a short last part."""
         # A text's first word can take a token more after a space.
-        lengths = [self.length(piece) + 1 for piece in pieces]
+        lengths = [self.length(piece.text) + 1 for piece in pieces]
         ends = [0, *accumulate(lengths)]
         parts, first = [], 0
         for last in range(1, len(pieces) + 1):
@@ -126,10 +134,10 @@ class Splitter:
     def _paragraphs(self, whole: Passage) -> Iterator[list[Passage]]:
         sentences: list[Passage] = []
         for span in whole.sentences:
-            for start, end in parts_that_fit(whole, span, self._fits):
-                text = " ".join(whole[start:end].split())
-                sentences.append(Passage.of(text, whole.source, (start, end), {(0, len(text)): {span: 1.0}}))
-            if _PARAGRAPH_BREAK.match(whole, span[1]):
+            for start, end in parts_that_fit(whole.text, span, self._fits):
+                text = " ".join(whole.text[start:end].split())
+                sentences.append(Passage(text, whole.source, (start, end), {(0, len(text)): {span: 1.0}}))
+            if _PARAGRAPH_BREAK.match(whole.text, span[1]):
                 yield sentences
                 sentences = []
         if sentences:

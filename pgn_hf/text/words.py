@@ -43,5 +43,9 @@ def extent(spans: Iterable[Sequence[int]]) -> Span:
     return min(edges, default=0), max(edges, default=0)
 
 
+def overlap(one: Sequence[int], other: Sequence[int]) -> bool:
+    return max(one[0], other[0]) < min(one[1], other[1])
+
+
 def shifted(spans: Iterable[Sequence[int]], by: int) -> list[Span]:
     return [(start + by, end + by) for start, end in spans]

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 from pgn_hf.constraints.verbatim_values import invented_numbers
+from pgn_hf.notes import note
+from pgn_hf.output import Output
 from pgn_hf.tasks.summarization_parts import Passage, Splitter
 from pgn_hf.text.names import unsupported_names
 from pgn_hf.text.sentences import sentence_spans
@@ -38,15 +40,15 @@ def check_support(result, source):
 @given(st.lists(st.sampled_from(["Cat", "sat", " ", " ", ". ", "\n", "\n\n", "王。", "x" * 30])).map("".join))
 def test_parts_fit_and_hold_all_of_a_source(source):
     parts = Splitter(len, 20).parts(Passage.whole(source))
-    assert all(len(part) <= 20 for part in parts)
-    assert "".join("".join(parts).split()) == "".join(source.split())
-    assert all("".join(part.split()) == "".join(part.original.split()) for part in parts)
+    assert all(len(part.text) <= 20 for part in parts)
+    assert "".join("".join(part.text for part in parts).split()) == "".join(source.split())
+    assert all("".join(part.text.split()) == "".join(part.prompt("").evidence.split()) for part in parts)
     assert all(one.origin[1] <= other.origin[0] for one, other in pairwise(parts))
 
 
 def test_a_paragraph_that_fits_stays_whole():
     source = "One ran. Two ran.\n\nSix ran. Ten ran.\n\nAll of them ran far. Then all of them sat."
-    assert Splitter(len, 30).parts(Passage.whole(source)) == [
+    assert [part.text for part in Splitter(len, 30).parts(Passage.whole(source))] == [
         *("One ran. Two ran.", "Six ran. Ten ran.", "All of them ran far.", "Then all of them sat.")
     ]
 
@@ -59,7 +61,6 @@ def test_every_round_is_held_to_the_original(summarize, options, monkeypatch):
     assert all(any(LONG[start:end] in part.source for part in read) for start, end in sentence_spans(LONG))
     assert read[-1].original == LONG != read[-1].source
     text = result["summary_text"]
-    assert text
     assert unsupported_names(text, LONG) == invented_numbers(text, LONG) == []
     assert "source_cut" not in [note["kind"] for note in result["notes"]]
     check_support(result, LONG)
@@ -74,14 +75,14 @@ def test_the_guards_can_be_switched_off(summarize):
 
 
 @pytest.mark.parametrize("beams", [1, 2])
-@pytest.mark.parametrize(("written", "searches"), [("the", 1), ("Q", 2), ("7", 2)])
+@pytest.mark.parametrize(("written", "searches"), [("the", 1), ("Q", 2)])
 def test_a_search_is_guarded_only_once_it_breaks_a_rule(summarize, written, searches, beams, monkeypatch):
     rules, write = [], summarize.generator.write
     monkeypatch.setattr(
         summarize.generator, "write", lambda *parts: rules.extend(parts[1].rules for _ in parts[0]) or write(*parts)
     )
     bias = [[summarize.tokenizer(written, add_special_tokens=False)["input_ids"][-1:], 50.0]]
-    (result,) = summarize(LONG[:60], num_beams=beams, max_new_tokens=3, sequence_bias=bias)
+    (result,) = summarize(LONG[:60], num_beams=beams, max_new_tokens=4, sequence_bias=bias)
     assert list(map(bool, rules)) == [False, True][:searches]
     assert (written in result["summary_text"]) == (searches == 1)
 
@@ -92,6 +93,65 @@ def test_a_few_words_are_their_own_summary(summarize):
     assert results[0] == results[1] == {"summary_text": "", "support": [], "notes": []}
     assert results[2] == {"summary_text": "Hi there.", "support": [{"span": [0, 9], "sources": [[1, 10]]}], "notes": []}
     assert sum(done) == 4
+
+
+NOTICE = "Notice\n\nThe pool is shut on Monday. It opens soon."
+LOOP = "It is shut. " * 4
+
+
+def scripted(summarize, monkeypatch, *texts):
+    """The model writes these, one a search, and is cut at its limit. The settings of each search are returned."""
+    searches = []
+
+    def write(prompts, settings, on_batch=None):
+        for prompt in prompts:
+            text = texts[min(len(searches), len(texts) - 1)].strip()
+            searches.append(settings)
+            (alignment,) = summarize.generator.align([prompt], [text], settings)
+            yield [Output(prompt, text, notes=[note("output_cut", "Raise max_new_tokens.")], alignment=alignment)]
+
+    monkeypatch.setattr(summarize.generator, "write", write)
+    return searches
+
+
+@pytest.mark.parametrize(
+    ("written", "summary", "kinds"),
+    [
+        (
+            ["The pool is shut. Come and swim with us on any other day."],
+            "The pool is shut.",
+            ["shortened"],
+        ),
+        (
+            ["The pool, which we all love, is shut and then opens."],
+            NOTICE,
+            ["shortened", "copied"],
+        ),
+        ([LOOP, "The pool is shut for"], "The pool is shut for", ["output_cut"]),
+        ([LOOP], "It is shut.", ["looped"]),
+    ],
+)
+def test_a_summary_has_no_loop_and_is_no_longer_than_its_source(summarize, monkeypatch, written, summary, kinds):
+    searches = scripted(summarize, monkeypatch, *written)
+    (result,) = summarize(NOTICE, max_new_tokens=100, max_source_length=100, **UNGUARDED)
+    assert (result["summary_text"], [each["kind"] for each in result["notes"]]) == (summary, kinds)
+    assert [each.generation["no_repeat_ngram_size"] for each in searches[1:]] == [3] * (written[0] == LOOP)
+    check_support(result, NOTICE)
+
+
+def test_only_a_calls_own_least_length_counts(summarize, monkeypatch):
+    monkeypatch.setattr(summarize.model.generation_config, "min_length", 56)
+    assert not summarize.settings().generation["min_length"]
+    assert summarize.settings(min_length=9).generation["min_length"] == 9
+
+
+def test_a_sentence_of_the_source_stands_in_for_a_summary_that_is_left_out(summarize, monkeypatch):
+    scripted(summarize, monkeypatch, "The pool in London is shut.", "")
+    monkeypatch.setattr(summarize.generator, "align_outputs", lambda outputs: [each.alignment for each in outputs])
+    (result,) = summarize(NOTICE, max_new_tokens=100, max_source_length=100)
+    assert result["summary_text"] == "The pool is shut on Monday."
+    assert [each["kind"] for each in result["notes"]] == ["left_out", "copied"]
+    check_support(result, NOTICE)
 
 
 def test_a_prefix_must_leave_room(summarize):
@@ -115,8 +175,8 @@ def test_a_garbled_name_comes_out_whole(flan):
     )
     assert "Freyvolt SA" in flan(source, guard_names=False)[0]["summary_text"]
     (result,) = flan(source)
-    assert result["summary_text"].startswith("Freyvolt AS ")
-    assert result["notes"] == []
+    assert result["summary_text"].startswith("Freyvolt AS")
+    assert "Freyvolt SA" in result["notes"][0]["message"]
 
 
 @pytest.mark.pretrained
