@@ -44,6 +44,7 @@ DECODER = json.JSONDecoder(parse_float=Spelled, parse_constant=Spelled)
 
 _NOT_TEXT = {
     list: "a list, which could be sentences or alternatives. Give each row one string.",
+    dict: "an object. Name a field inside it with a dot.",
     bytes: "bytes. Give each row a string.",
     Formula: "a formula with no stored result. Open the file in a spreadsheet and save it.",
 }
@@ -70,8 +71,9 @@ def _cells(place: str, values: Mapping[str, object], not_text: dict[str, str], k
         for column, value in _flat(values):
             if type(value) in _NOT_TEXT:
                 not_text.setdefault(column, f"{place}: {column!r} holds {_NOT_TEXT[type(value)]}")
-            row[column] = cell = value if isinstance(value, str) else _cell(value)
-            texts += "" if isinstance(value, bytes) else cell
+            if not isinstance(value, dict):
+                row[column] = cell = value if isinstance(value, str) else _cell(value)
+                texts += "" if isinstance(value, bytes) else cell
         if len(texts) > MAX_ROW_CHARACTERS:
             raise too_long(place)
         (texts + "".join(row)).encode()
@@ -104,10 +106,9 @@ def to_json(value: object) -> str:
 
 def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in values.items():
+        yield prefix + key, value
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def _cell(value: object) -> str:

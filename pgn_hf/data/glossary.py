@@ -15,8 +15,8 @@ from .json_rows import holds_rows
 from .reader import read_records
 from .text import FilePath, display_name, read_pieces
 
-_TERM_HEADERS = {"source", "src", "term", "word", "original", "begriff", "wort", "原文", "术语", "单词", "词汇"}
-_TRANSLATION_HEADERS = {"target", "tgt", "translation", "meaning", "übersetzung", "译文", "翻译", "译名"}
+_TERM_HEADERS = {"source", "src", "from", "term", "word", "original", "begriff", "wort", "原文", "术语", "单词", "词汇"}
+_TRANSLATION_HEADERS = {"target", "tgt", "to", "translation", "meaning", "übersetzung", "译文", "翻译", "译名"}
 _USUAL_LANGUAGES = ("en", "zh", "de", "fr", "es")
 
 
@@ -88,8 +88,8 @@ def _languages(names: list[str]) -> dict[str, str]:
 def _by_language(names: list[str], language: str | None, source_language: str | None, name: str) -> list[str]:
     if not (columns := _languages(names)):
         return []
-    if len(columns) > 2:  # These number the rows, and are no Indonesian or Norwegian.
-        columns = {code: column for code, column in columns.items() if code.lower() not in ("id", "no", "no.")}
+    if len(columns) > 2:  # These number the rows, and are no Indonesian, Norwegian or Ndebele.
+        columns = {code: column for code, column in columns.items() if code.lower() not in ("id", "no", "nr")}
     if (target := closest_language(language, columns) if language else list(columns)[-1]) is None:
         raise ValueError(f"{name} has no translations into {language}. Its columns are {listed(names)}.")
     others = [code for code in columns if code != target]

@@ -37,12 +37,13 @@ def shown(value: float, number_format: str) -> str:
 def _parsed(number_format: str) -> tuple[list[str], list[str], int]:
     """The texts around the groups of digits, those groups, and the power of ten by which the format scales."""
     texts, patterns, scale = [""], [], 0
-    for match in _TOKEN.finditer(number_format):
-        token = match[0]
+    matches = list(_TOKEN.finditer(number_format))
+    tokens = [match[0] for match in matches]
+    for token, match in zip(tokens, matches, strict=True):
         if token == ";":  # The later sections only mark negative numbers and zero.
             break
         if token in "/Ee@" or token.startswith(("[<", "[>", "[=")):  # A fraction, an exponent, text or a condition.
-            return [""], [], 0
+            return _parsed("0%" if tokens.count("%") > tokens.count(";") else "")
         if match["digits"]:
             scale -= 3 * (len(token) - len(token.rstrip(",")))
             patterns.append("#" if token.isalpha() else token.replace(",", "").replace("?", "#"))

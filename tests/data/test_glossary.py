@@ -18,6 +18,8 @@ GLOSSARY = {"text": "Text", "basket": "Korb"}
         ("g.csv", "source language,source,target\nen,text,Text\nen,basket,Korb"),
         ("g.csv", "English;German;Comment\r\ntext;Text\r\nbasket;Korb;of a shop\r\n"),
         ("g.csv", "id,fr,de,en\n1,texte,Text,text\n2,panier,Korb,basket"),
+        ("g.csv", "No.,Nr,Englisch,Deutsch\n1,1,text,Text\n2,2,basket,Korb"),
+        ("g.csv", "from,to\ntext,Text\nbasket,Korb"),
         ("g.csv", "Term,German\ntext,Text\nbasket,Korb"),
         ("g.csv", "Word,Meaning,Comment\ntext,Text,\nbasket,Korb,"),
         ("g.txt", "en-US\tde\ntext\tText\nbasket\tKorb\n"),

@@ -239,6 +239,7 @@ BAD = {
     "deep.json": ("[" * 100_000, {}, "nested too deeply"),
     "numbers.jsonl": ("1\n", {}, "line 1: 1 is not an object"),
     "columns.json": ('{"source": ["a", "b"]}', {}, "line 1: 'source' holds a list"),
+    "nested.jsonl": (JSONL + '{"source": {"en": "a"}}', {}, "line 4: 'source' holds an object"),
     "half.jsonl": (JSONL + '{"source": "\\ud83d"}', {}, "line 4: .*half of a character"),
     "long.jsonl": (JSONL + json.dumps({"source": LONG * 3}), {}, "line 4: .*1,000,000"),
     "long.csv": ('text\n"' + "x\n" * 600_000, {}, "line 2: .*limit of 1,000,000"),
