@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import json
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -70,22 +69,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from ..data.places import replacing_in
-
-    # Trainer takes seconds to import, which `solve` need not wait for.
-    from ..hull.card import write_card
-    from ..hull.train import RECIPES, Recipe, train
+    from ..hull.train import RECIPES, Recipe, train  # Trainer takes seconds to import, which `solve` need not wait for.
 
     given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Recipe)}
-    recipe = dataclasses.replace(RECIPES[arguments.pointer], **{k: v for k, v in given.items() if v is not None})
-    folder = arguments.output_dir
-    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise FileExistsError(f"{folder} is not empty. Name a new or empty --output-dir.")
-    with replacing_in(folder) as drafts:  # It is entered first, so that a folder that can't be written costs no run.
-        start = time.perf_counter()
-        train(recipe).save_pretrained(drafts)
-        write_card(drafts, recipe, time.perf_counter() - start)
-    print(f"Saved the model and its card in {folder}.", file=sys.stderr)
+    changes = {name: value for name, value in given.items() if value is not None}
+    train(dataclasses.replace(RECIPES[arguments.pointer], **changes), arguments.output_dir)
+    print(f"Saved the model and its card in {arguments.output_dir}.", file=sys.stderr)
 
 
 def _solve(arguments: argparse.Namespace) -> None:

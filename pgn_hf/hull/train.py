@@ -1,22 +1,28 @@
-"""Train a Pointer Network on random convex hulls."""
+"""Train a Pointer Network on random convex hulls, and write its card."""
 
 import sys
-import tempfile
+import time
 from contextlib import redirect_stdout
-from dataclasses import dataclass
-from operator import itemgetter
+from dataclasses import asdict, dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
-from torch import Tensor
-from torch.utils.data import Dataset
+import torch
+from huggingface_hub import ModelCard, ModelCardData
 from transformers import Trainer, TrainingArguments, set_seed
 
+from ..data.places import replacing_in
 from ..modeling.configuration_pointer_network import PointerNetworkConfig
 from ..modeling.modeling_pointer_network import PointerNetworkModel
 from .geometry import closed_ring, random_sets, true_corners
+from .scoring import score
+from .solve import load_model, solve
 
 MIN_POINTS = 5
 MAX_SET_SIZE = 10_000
+EXAMPLE = np.array([[0.0, 0.0], [0.0, 4.0], [1.0, 1.0], [4.0, 0.0]])
 
 
 @dataclass(frozen=True)
@@ -43,29 +49,10 @@ RECIPES = {
 }
 
 
-class HullBatches(Dataset):
-    """An item is a whole batch of fresh sets. They have one size, so no work is spent on padding."""
-
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-
-    def __len__(self) -> int:
-        return self.recipe.steps
-
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        # The spawn key keeps these sets apart from those of an evaluation, whatever its seed.
-        rng = np.random.default_rng(np.random.SeedSequence(self.recipe.seed, spawn_key=[index]))
-        size = int(rng.integers(MIN_POINTS, self.recipe.max_points, endpoint=True))
-        # A ring starts at the leftmost point, which a network can learn; the smallest position is arbitrary.
-        rows = [
-            {"input_values": points, "labels": closed_ring(true_corners(points), int(points[:, 0].argmin()) + 1)}
-            for points in random_sets(rng, self.recipe.batch_size, size)
-        ]
-        return PointerNetworkModel.collate(rows)
-
-
-def train(recipe: Recipe) -> PointerNetworkModel:
-    """The trained model, in eval mode. On one machine, a recipe and a thread count always give the same weights."""
+def train(recipe: Recipe, folder: Path) -> None:
+    """Save the model and its card. On one machine, a recipe and a thread count always give the same weights."""
+    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise FileExistsError(f"{folder} is not empty. Name a new or empty `output_dir`.")
     set_seed(recipe.seed)
     config = PointerNetworkConfig(
         pointer=recipe.pointer,
@@ -75,10 +62,10 @@ def train(recipe: Recipe) -> PointerNetworkModel:
         normalize=True,
         max_set_size=MAX_SET_SIZE,
     )
-    model = PointerNetworkModel(config)
-    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
+    model, start = PointerNetworkModel(config), time.perf_counter()
+    with replacing_in(folder) as drafts, redirect_stdout(sys.stderr):
         arguments = TrainingArguments(
-            scratch,
+            str(drafts),
             max_steps=recipe.steps,
             per_device_train_batch_size=1,
             learning_rate=recipe.learning_rate,
@@ -91,5 +78,40 @@ def train(recipe: Recipe) -> PointerNetworkModel:
             remove_unused_columns=False,
             disable_tqdm=not sys.stderr.isatty(),
         )
-        Trainer(model, arguments, train_dataset=HullBatches(recipe), data_collator=itemgetter(0)).train()
-    return model.eval()
+        Trainer(model, arguments, train_dataset=range(recipe.steps), data_collator=partial(_batch, recipe)).train()
+        model.save_pretrained(drafts)
+        _card(load_model(drafts), recipe, time.perf_counter() - start).save(drafts / "README.md")
+
+
+def _batch(recipe: Recipe, number: list[int]) -> dict[str, torch.Tensor]:
+    """Fresh sets of one size, so that no work is spent on padding."""
+    # The spawn key keeps these sets apart from those of an evaluation, whatever its seed.
+    rng = np.random.default_rng(np.random.SeedSequence(recipe.seed, spawn_key=number))
+    size = int(rng.integers(MIN_POINTS, recipe.max_points, endpoint=True))
+    # A ring starts at the leftmost point, which a network can learn; the smallest position is arbitrary.
+    rows = [
+        {"input_values": points, "labels": closed_ring(true_corners(points), int(points[:, 0].argmin()) + 1)}
+        for points in random_sets(rng, recipe.batch_size, size)
+    ]
+    return PointerNetworkModel.collate(rows)
+
+
+def _card(model: PointerNetworkModel, recipe: Recipe, seconds: float) -> ModelCard:
+    sizes = sorted({MIN_POINTS, min(10, recipe.max_points), recipe.max_points})
+    drawn = {size: list(random_sets(np.random.default_rng([0, size]), 1000, size)) for size in sizes}
+    return ModelCard.from_template(
+        ModelCardData(library_name="transformers", tags=["pointer-network", "convex-hull"]),
+        template_path=str(Path(__file__).with_name("card.md.jinja")),
+        recipe=recipe,
+        flags=" ".join(f"--{name.replace('_', '-')} {value}" for name, value in asdict(recipe).items()),
+        min_points=MIN_POINTS,
+        max_set_size=f"{MAX_SET_SIZE:,}",
+        parameters=f"{model.num_parameters():,}",
+        sets=f"{recipe.steps * recipe.batch_size:,}",
+        seconds=round(seconds),
+        threads=torch.get_num_threads(),
+        versions=", ".join(f"{name} {version(name)}" for name in ("pgn_hf", "transformers", "torch")),
+        scores={size: score(sets, solve(model, sets)) for size, sets in drawn.items()},
+        example=" ".join(f"{value:g}" for value in EXAMPLE.flat),
+        answer=" ".join(map(str, solve(model, [EXAMPLE])[0])),
+    )
