@@ -36,6 +36,7 @@ _KINDS = regex.compile(
 )
 _ONE_CHARACTER_UNITS = "℃℉㎎㎏㎜㎝㎞㎡㎥"
 _MORE_UNITS = {"lbs": "mass-pound", "kgs": "mass-kilogram", "mcg": "mass-microgram", "pct": PERCENT}
+_MORE_UNITS |= {"qm": "area-square-meter", "qkm": "area-square-kilometer", "cbm": "volume-cubic-meter"}
 _MORE_NUMERALS = {"a hundred": 100, "a thousand": 10**3, "a million": 10**6, "a billion": 10**9, "a dozen": 12}
 _MORE_NUMERALS |= {"both": 2, "twice": 2, "pair": 2, "couple": 2}
 _HALVES = ("half", "half a", "a half")

@@ -180,6 +180,7 @@ def test_repairs_and_notes(source, script, expected, kinds):
         ("We sold 5 million.", "Wir verkauften 5 Milliarden.", "Wir verkauften 5.000.000."),
         ("It is 40 feet.", "Es sind 40 Meter.", "Es sind 40 Fuß."),
         ("It is 40 feet.", "Es sind 15 Meter.", "Es sind 40 Fuß."),
+        ("It is 300 square feet.", "Es sind 300 qm.", "Es sind 300 Quadratfuß."),
         ("Take 5 mg now.", "Nimm 5 g jetzt.", "Nimm 5 mg jetzt."),
         ("Come at 4 pm.", "Komm um 4 Uhr.", "Komm um 16:00."),
         ("Come on 3 May.", "Komm am 3 Juni.", "Komm am 3 Mai."),
@@ -198,6 +199,11 @@ def test_a_changed_value_is_put_right_or_the_source_stands(source, written, expe
 
 def test_a_value_is_put_in_as_the_targets_language_writes_it():
     assert text_of(Scripted(lambda _: "Sold 6,000", src_lang="zh", tgt_lang="en"), "售5万") == "Sold 50,000"
+
+
+def test_a_correct_conversion_is_no_failure():
+    pipe = Scripted(lambda _: "Es sind 12 Meter.", src_lang="en", tgt_lang="de")
+    assert pipe("It is 40 feet.") == [{"translation_text": "Es sind 12 Meter.", "notes": []}]
 
 
 def test_an_unrelated_sentence_is_written_again_or_the_source_stands():
@@ -219,6 +225,7 @@ def test_an_unrelated_sentence_is_written_again_or_the_source_stands():
         ("fr", "Save it and close the window.", "Enregistrez-le et close the window.", "close the window"),
         ("zh", "Save it and close the window.", "保存它 and close the window。", "and close the window"),
         *((code, "Close the window.", "Close the window.", "all") for code in ("no", "hr", "sr", "bs", "sw")),
+        ("de", "Sign in", "Sign in", "all"),
         ("de", "Ask the Bank of England.", "Frag die Bank of England.", None),
         ("zh", "Open the file in Microsoft Teams.", "在 Microsoft Teams 中打开该文件。", None),
         ("zh", "Open Terminal", "打开 Terminal", None),

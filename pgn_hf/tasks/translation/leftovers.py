@@ -33,7 +33,8 @@ def leftovers(source: str, text: str, src_lang: str | None, tgt_lang: str) -> li
     classified = list(_classified(source, text, src_lang or "en", tgt_lang))
     native = sum(word.is_native for word in classified)
     foreign = sum(word.is_foreign and not (native and word.may_be_name) for word in classified)
-    is_a_copy = len(classified) > _LONGEST_NAME and words(source.casefold()) == words(text.casefold())
+    is_no_name = len(classified) > _LONGEST_NAME or (foreign and any(word.is_function_word for word in classified))
+    is_a_copy = is_no_name and words(source.casefold()) == words(text.casefold())
     if is_a_copy or (foreign > 3 * native and 3 * foreign >= len(classified) + 2):
         return [(0, len(text))]
     runs = (list(run) for _, run in groupby(classified, lambda word: (word.phrase, word.is_native)))
