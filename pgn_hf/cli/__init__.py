@@ -53,6 +53,8 @@ def main(argv: list[str] | None = None) -> int:
             from ..data.places import writing
             from ..jobs.processes import launched
 
+            # Warnings tell of losses, so PYTHONWARNINGS=ignore, which people set for other libraries, doesn't hide ours.
+            warnings.filterwarnings("default", category=UserWarning, module="pgn_hf")
             if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As the script leaves it for the imports.
                 signal.signal(signal.SIGINT, signal.default_int_handler)
             if name not in _NOT_SHARED or launched().number == 0:

@@ -63,8 +63,10 @@ def has_table_of_predictions(arguments: argparse.Namespace) -> bool:
 def run(arguments: argparse.Namespace) -> None:
     from ..data.pairs import usable_pairs
     from ..data.reader import read_rows
+    from ..jobs.inputs import check_rows
     from ..training.scoring import predict, score
 
+    check_rows(arguments.input, arguments.target_file, arguments.predictions, encoding=arguments.encoding)
     path = arguments.predictions if arguments.input is None and arguments.dataset is None else arguments.input
     rows = read_rows(path, target_path=arguments.target_file, need_target=True, **reader_options(arguments))
     pairs, kept = usable_pairs(rows)

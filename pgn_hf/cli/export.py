@@ -43,13 +43,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def run(arguments: argparse.Namespace) -> None:
     from transformers.utils import logging
 
-    from ..data.reader import read_rows
     from ..deploy.export.folder import check_output_dir, export
+    from ..jobs.inputs import Input
     from ..loading.models import load
 
     folder = arguments.output_dir
     check_output_dir(folder, arguments.overwrite)
-    texts = read_rows(arguments.input, **reader_options(arguments)).pairs()["source"] if arguments.input else ()
+    texts = Input(arguments.input, reader=reader_options(arguments)).read().texts if arguments.input else ()
     logging.disable_progress_bar()
     limit = {} if arguments.max_source_length is None else {"max_source_length": arguments.max_source_length}
     names = ("prefix", "src_lang", "tgt_lang", *DECODING)

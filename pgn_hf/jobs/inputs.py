@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..data.columns import Wanted
 from ..data.layouts import Values
+from ..data.plain import read_plain
 from ..data.reader import TABLE_SUFFIXES, UNREAD_SUFFIXES, read_rows
-from ..data.text import STANDARD_INPUT, FilePath, display_name
+from ..data.text import STANDARD_INPUT, FilePath, display_name, read_lines
 from ..documents.reader import document_format, read_document
 from ..documents.units import OBJECT
 from ..tasks.base import MAX_CHARACTERS
@@ -34,10 +36,19 @@ def is_document(path: FilePath, encoding: str | None = None) -> bool:
     return format_of(path, encoding) not in (None, "text", "json")
 
 
-def check_rows(path: FilePath | None, encoding: str | None = None) -> None:
+def holds_table(path: FilePath, encoding: str | None = None) -> bool:
+    """Whether `read_rows` would find columns in this plain text. A pipe is judged by what it has ready."""
+    ready = iter(_start_of(path).decode("utf-8-sig", "replace").splitlines())
+    lines = read_lines(path, encoding) if Path(path).is_file() else ready
+    _, first = next(read_plain(lines, Wanted(), display_name(path)), ("", {}))
+    return len(first) > 1
+
+
+def check_rows(*paths: FilePath | None, encoding: str | None = None) -> None:
     """For work that pairs each row with a target or a prediction."""
-    if path is not None and is_document(path, encoding):
-        raise ValueError(f"{display_name(path)} is one document, not rows. Give a table, or a text a line in a .txt.")
+    for path in filter(None, paths):
+        if is_document(path, encoding):
+            raise ValueError(f"{display_name(path)} is one document. Give a table, or a .txt file with a text a line.")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..notes import is_loss
 from ..tasks.translation.kept import Keeper
 from ..tasks.translation.packing import numbered, packed
 from ..tasks.translation.pipeline import assembled
-from .inputs import Input, format_of
+from .inputs import Input, format_of, holds_table
 from .job import Job
 from .journal import Destination, open_journal
 from .rows import FileNote, write_rows
@@ -27,13 +27,13 @@ from .writer import open_rows
 def translate_file(
     job: Job, given: Input, destination: Destination, glossary: FilePath | Mapping[str, str] | None = None
 ) -> Iterator[FileNote]:
+    if given.documents:
+        raise ValueError("A translation has one `input` and one `output`. Translate each file by itself.")
     # What can be refused without the model is refused before it is loaded.
     Keeper(job.setting("keep") or (), job.setting("keep_patterns") or ())
     if isinstance(glossary, str | os.PathLike):
-        job, glossary = (
-            replace(job, files=[*job.files, glossary]),
-            read_glossary(glossary, job.setting("tgt_lang"), job.setting("src_lang")),
-        )
+        job = replace(job, files=[*job.files, glossary])
+        glossary = read_glossary(glossary, job.setting("tgt_lang"), job.setting("src_lang"))
     if glossary is not None:
         job = job.with_options(glossary=dict(glossary))
     if given.path is not None and (format := _format(given.path, given, destination, job.setting("markup"))):
@@ -47,6 +47,8 @@ def _format(path: FilePath, given: Input, destination: Destination, markup: str 
     format = None if given.reader.get("source_columns") else format_of(path, given.encoding)
     if format != "text":
         return format
+    if not markup and holds_table(path, given.encoding):
+        return None
     if not markup and Path(path).suffix.lower() not in ("", *SUFFIXES):
         warnings.warn(f"{path} is of no known format, so all of it is translated as plain text.", stacklevel=2)
     return markup or format if destination.is_plain else None

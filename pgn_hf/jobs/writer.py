@@ -3,9 +3,8 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import TextIO
 
 from ..data.layouts import Layout, Values, layout_of
 from ..data.places import has_content, put_in_place, replacing, writing
@@ -49,23 +48,18 @@ def _opened(path: Path | None, journal: Journal, layout: Layout) -> AbstractCont
 @contextmanager
 def _streaming(path: Path | None) -> Iterator[Append]:
     """Standard output, a pipe or a device."""
+    with ExitStack() as stack:
+        stream = sys.stdout
+        if path is not None:
+            with writing(path):
+                stream = path.open("a", encoding="utf-8", errors="backslashreplace", newline="")
+            stack.callback(writing(path)(stream.close))
 
-    def append(text: str) -> None:
-        with writing(path or "standard output"):
-            stream.write(text)
-            stream.flush()
+        def append(text: str) -> None:
+            with writing(path or "standard output"):
+                print(text, end="", file=stream, flush=True)
 
-    stream: TextIO = sys.stdout
-    if path is None:
         yield append
-        return
-    with writing(path):
-        stream = path.open("a", encoding="utf-8", errors="backslashreplace", newline="")
-    try:
-        yield append
-    finally:
-        with writing(path):
-            stream.close()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import datasets
 
 from ..data.pairs import Pairs, hold_out, usable_pairs
 from ..data.reader import read_rows
+from ..jobs.inputs import check_rows
 from .arguments import RunArguments
 from .hub import is_public_dataset
 
@@ -34,6 +35,7 @@ def read_splits(
             pairs["train"], pairs[split] = hold_out(pairs["train"])
             facts[split], columns[split] = facts["train"] | {"skipped": 0, "held_out": True}, columns["train"]
             continue
+        check_rows(options.get("path"), options.get("target_path"), encoding=options.get("encoding"))
         rows = read_rows(**options, need_target=True)
         pairs[split], kept = usable_pairs(rows)
         facts[split] |= {"joined_columns": len(rows.source_columns) > 1, "skipped": len(kept) - len(pairs[split].rows)}

@@ -68,7 +68,8 @@ def test_a_table_keeps_its_columns_and_is_not_overwritten(folder, expected, tmp_
     assert rows == [{"id": "0042", "text": TEXTS[0], "generated_text": expected[0]}]
 
 
-def test_a_long_source_is_cut_with_a_warning(folder, capsys):
+@pytest.mark.filterwarnings("ignore")
+def test_a_long_source_is_cut_with_a_warning_that_no_filter_hides(folder, capsys):
     assert main(["generate", "--model", folder, "cat " * 100, "a"]) == 0
     assert "warning: 1 of 2 sources were cut to 64 tokens" in capsys.readouterr().err
 

@@ -44,6 +44,12 @@ def test_a_file_comes_back_in_its_format(run):
     assert json.loads(run("--input", "a.json", a_json='{"a": {"b": "The cat."}}')[1]) == {"a": {"b": "Die Katze."}}
 
 
+def test_a_table_without_its_suffix_is_still_one(run, monkeypatch):
+    Path("a.txt").write_text("id\ttext\r\n1\tThe cat.\r\n", encoding="utf-16")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"id,text\n1,The cat.\n"))))
+    assert run("--input", "a.txt")[:2] == run()[:2] == (0, "Die Katze.\n")
+
+
 def test_a_table_gets_columns(run):
     assert run("--input", "a.csv", "--output", "b.csv", a_csv="id,text\n1,The cat.\n2,It was 2025.\n")[0] == 0
     first, second = csv.DictReader(Path("b.csv").read_text(encoding="utf-8-sig").splitlines())

@@ -107,6 +107,8 @@ def test_explain_reads_a_page_as_one_source(model):
         ("summarize --document a.csv", "a.csv is a table"),
         ("summarize --input a.html --source-column text", "a.html is a document"),
         ("translate --tgt-lang de --input a.html --source-column text", "a.html is a document"),
+        ("evaluate --input a.html --target-file a.txt", "a.html is one document"),
+        ("evaluate --input a.csv --predictions a.html", "a.html is one document"),
     ],
 )
 def test_a_file_is_not_read_as_what_it_is_not(words, message, capsys):
