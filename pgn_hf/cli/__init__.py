@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> int:
             from ..data.places import writing
             from ..jobs.processes import launched
 
-            # Warnings tell of losses, so PYTHONWARNINGS=ignore, which people set for other libraries, doesn't hide ours.
+            # Warnings tell of losses, so PYTHONWARNINGS=ignore, meant for other libraries, doesn't hide ours.
             warnings.filterwarnings("default", category=UserWarning, module="pgn_hf")
             if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As the script leaves it for the imports.
                 signal.signal(signal.SIGINT, signal.default_int_handler)

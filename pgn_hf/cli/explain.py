@@ -2,8 +2,6 @@
 
 import argparse
 import sys
-import warnings
-from itertools import islice
 from pathlib import Path
 
 from .flags import in_range
@@ -32,22 +30,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tqdm.auto import tqdm
+    from ..jobs.files import explain_file
 
-    from ..data.places import check_place
-    from ..inference.explanation import explain
-
-    path = arguments.output
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise ValueError(f"--output is {path}, but must name an .html file, such as page.html.")
     job = job_of(arguments, "pointer-summarization" if arguments.summarize else "pointer-generator")
-    sources = input_of(arguments).read()
-    check_place(path, arguments.overwrite, [*sources.files, *job.read_files()])
-    shown = list(islice(sources.texts, arguments.max_examples))
-    if len(shown) < len(sources):
-        message = f"The page shows the first {len(shown):,} of {len(sources):,} texts. Raise --max-examples for more."
-        warnings.warn(message, stacklevel=1)
-    with tqdm(total=len(shown), unit="text", leave=False, delay=1) as progress:
-        page = explain(job.pipeline, shown, on_batch=progress.update, **job.options)
-    page.save(path)
-    print(f"Wrote {path}. Open it in a browser.", file=sys.stderr)
+    page = arguments.output
+    explain_file(job, input_of(arguments), page, overwrite=arguments.overwrite, max_examples=arguments.max_examples)
+    print(f"Wrote {page}. Open it in a browser.", file=sys.stderr)

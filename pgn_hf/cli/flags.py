@@ -50,12 +50,12 @@ def with_dashes(words: list[str]) -> list[str]:
     return flags + words[end:]
 
 
-def with_flags(message: object, flags: Collection[str] | None = None) -> str:
+def with_flags(message: object, flags: Collection[str]) -> str:
     """The library names a Python argument in backticks. Show its flag instead, if that is one of `flags`."""
 
     def shown(found: re.Match[str]) -> str:
         flag = found["name"] and flag_name(found["name"])
-        return flag if flag and (flags is None or flag in flags) else found[0]
+        return flag if flag in flags else found[0]
 
     return _NAME.sub(shown, str(message))
 

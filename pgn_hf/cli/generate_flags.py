@@ -116,20 +116,20 @@ def add_verbatim_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--guard-quotes", action=argparse.BooleanOptionalAction, help="quote only the source's words")
 
 
-class Terms(tuple[str, ...]):
+class TermsFile(tuple[str, ...]):
     """Remembers its file, which no output may replace."""
 
     path: str
 
 
-def _read_terms(path: str) -> Terms:
+def _read_terms(path: str) -> TermsFile:
     from ..data.reader import TABLE_SUFFIXES
     from ..data.text import read_lines
 
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         raise argparse.ArgumentTypeError(f"{path} is a table. Save the terms as a .txt file, one a line.")
     try:
-        terms = Terms(term for line in read_lines(path) if (term := line.strip()))
+        terms = TermsFile(term for line in read_lines(path) if (term := line.strip()))
     except OSError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     except ValueError:

@@ -36,12 +36,14 @@ def is_document(path: FilePath, encoding: str | None = None) -> bool:
     return format_of(path, encoding) not in (None, "text", "json")
 
 
-def holds_table(path: FilePath, encoding: str | None = None) -> bool:
-    """Whether `read_rows` would find columns in this plain text. A pipe is judged by what it has ready."""
+def holds_table(path: FilePath, encoding: str | None = None, wanted: Wanted | None = None) -> bool:
+    """Whether `read_rows` would find columns, which it may in plain text too. A pipe is judged by what it has ready."""
+    if Path(path).suffix.lower() in TABLE_SUFFIXES + UNREAD_SUFFIXES:
+        return True
     ready = iter(_start_of(path).decode("utf-8-sig", "replace").splitlines())
     lines = read_lines(path, encoding) if Path(path).is_file() else ready
-    _, first = next(read_plain(lines, Wanted(), display_name(path)), ("", {}))
-    return len(first) > 1
+    _, first = next(read_plain(lines, wanted or Wanted(), display_name(path)), ("", {}))
+    return bool(first.keys() - {"source"})
 
 
 def check_rows(*paths: FilePath | None, encoding: str | None = None) -> None:

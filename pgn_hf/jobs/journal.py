@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,6 @@ class FileJournal(Journal):
         self.draft = beside(output, "unfinished")
         self._facts: dict[str, Any] = {"origin": origin, "replaces": has_content(output), "finished": False}
         self._size = 0  # Of the whole lines. A killed run may have left half of one more.
-        self._saved: str | None = None
         if resume and self.file.is_file():
             self._read()
         if not self._size and has_content(output) and not overwrite:
@@ -95,8 +94,12 @@ class FileJournal(Journal):
     def followed_by(self, results: Iterable[Result]) -> Iterator[Result]:
         yield from self._results()
         for result in results:
-            self._append(result)
-            self.count += 1
+            if not self._size:
+                self._rewrite([])
+            with writing(self.output), self.file.open("ab") as file:
+                file.truncate(self._size)
+                written = file.write(_line(result))
+            self._size, self.count = self._size + written, self.count + 1
             yield result
 
     def changed(self, how: str = "") -> ValueError:
@@ -106,54 +109,44 @@ class FileJournal(Journal):
 
     def note_saved(self) -> None:
         """An output that is written as a whole has been saved with the rows so far."""
-        self._append(_checksum(self.output))
+        self._rewrite(self._results(), saved=_checksum(self.output))
 
     def check_saved(self) -> None:
-        if not self.replaces and has_content(self.output) and _checksum(self.output) != self._saved:
+        if not self.replaces and has_content(self.output) and _checksum(self.output) != self._facts.get("saved"):
             raise self.changed()
 
     def finish(self, *, keep_notes: bool) -> None:
         """With `keep_notes`, the same command can be run once more, to no effect and with the same notes."""
-        if not keep_notes:
+        if keep_notes:
+            self._rewrite(({"notes": result["notes"]} for result in self._results()), finished=True)
+        else:
             self.file.unlink(missing_ok=True)
-            return
-        with replacing(self.file, name=self.output) as draft, draft.open("wb") as file:
-            file.write(_line(self._facts | {"finished": True}))
-            file.writelines(_line({"notes": result["notes"]}) for result in self._results())
 
     def _read(self) -> None:
         try:
             values = self._values()
-            self._size, facts = next(values)
-            earlier, self.is_finished = dict(facts["origin"]), facts["finished"]
-            for self._size, value in values:
-                if isinstance(value, dict):
-                    self.count += 1
-                else:
-                    self._saved = value
+            size, facts = next(values)
+            earlier, is_finished = dict(facts["origin"]), facts["finished"]
+            if is_finished and not self.output.exists():  # Whoever removed it wants it made again.
+                return
+            for end, _ in values:
+                size, self.count = end, self.count + 1
         except (ValueError, LookupError, TypeError, StopIteration):
             raise ValueError(f"{self.file}, the record of the run, is damaged. {_START_AGAIN}") from None
-        if self.is_finished and not self.output.exists():  # Whoever removed it wants it made again.
-            self._size, self.count, self.is_finished = 0, 0, False
-            return
         now = self._facts["origin"]
         if changed := [name for name in earlier | now if earlier.get(name) != now.get(name)]:
             was = ", ".join(f"{name} (was {earlier.get(name, 'not given')})" for name in changed)
             raise ValueError(f"Cannot go on with {self.output}, as its run differed in {was}. {_START_AGAIN}")
-        self._facts = facts
+        self._facts, self._size, self.is_finished = facts, size, is_finished
 
-    def _append(self, value: object) -> None:
-        if not self._size:
-            with replacing(self.file, name=self.output) as draft:
-                self._size = draft.write_bytes(_line(self._facts))
-        with writing(self.output), self.file.open("ab") as file:
-            file.truncate(self._size)
-            written = file.write(_line(value))
-        self._size += written
+    def _rewrite(self, results: Iterable[Result], **facts: Any) -> None:
+        self._facts |= facts
+        with replacing(self.file, name=self.output) as draft, draft.open("wb") as file:
+            file.writelines(map(_line, chain([self._facts], results)))
+            self._size = file.tell()
 
     def _results(self) -> Iterator[Result]:
-        values = (value for _, value in islice(self._values(), 1, None))
-        return islice((value for value in values if isinstance(value, dict)), self.count)
+        return (value for _, value in islice(self._values(), 1, self.count + 1)) if self.count else iter(())
 
     def _values(self) -> Iterator[tuple[int, Any]]:
         """Of each whole line, with the place where it ends."""

@@ -15,7 +15,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 
 from ..data.places import replacing
 from ..loading.damage import MODEL_FILES
-from .hub import Destination, has_users_words
+from .hub import HubRepo, has_users_words
 from .output_dir import CARD_NAME, matching
 
 # `training_args.bin` is a pickle with `hub_token` in it. Trainer's state and TensorBoard's logs hold local paths.
@@ -100,12 +100,12 @@ class PointerGeneratorCallback(TrainerCallback):
             )
         if self._checked is args:  # The repo's model is this run's by now, and a lost connection mustn't stop it.
             return
-        destination = Destination.of(vars(args), self.overwrite)
-        destination.has_users_words = has_users_words(model, tokenizer)
+        repo = HubRepo.of(vars(args), self.overwrite)
+        repo.has_users_words = has_users_words(model, tokenizer)
         if args.push_to_hub:  # Trainer has made the repo, and this only gives its full name.
-            destination.create()
+            repo.create()
         try:
-            destination.check()
+            repo.check()
         except FileExistsError as error:
             raise FileExistsError(f"{error} That is PointerGeneratorCallback(overwrite=True).") from None
         self._checked = args

@@ -12,7 +12,7 @@ from yaml import YAMLError
 from ..modeling.backbones import backbone_config
 from ..tasks.generation import PointerGeneratorPipeline
 from .arguments import flag
-from .hub import Destination
+from .hub import HubRepo
 from .row_statistics import scored_words
 
 METRIC_NAMES = {
@@ -66,11 +66,11 @@ def build_card(
     facts: dict[str, Any],
     pipe: PointerGeneratorPipeline,
     arguments: CardArguments,
-    destination: Destination | None = None,
+    repo: HubRepo | None = None,
 ) -> ModelCard:
     """The card of the model in `pipe`, which is run on an example. `facts` are those of training_run.json."""
     data_name = arguments.card_data_name
-    name = _one_line(name if destination is None else destination.repo_id.rpartition("/")[2])
+    name = _one_line(name if repo is None else repo.repo_id.rpartition("/")[2])
     scores, validation = facts["scores"], facts["data"]["validation"]
     metrics = {metric: title for metric, title in METRIC_NAMES.items() if scores[metric] is not None}
     on_hub = [split["dataset"] for split in facts["data"].values() if "dataset" in split]
@@ -120,7 +120,7 @@ def build_card(
         samples=bool(generation.do_sample),
         output_limit=generation.max_new_tokens or generation.max_length,
         packages=[package for package, is_needed in packages.items() if is_needed],
-        destination=destination,
+        repo=repo,
         source=source,
         output=output if is_harmless else None,
         is_built_in=not arguments.card_example,

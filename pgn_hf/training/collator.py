@@ -1,6 +1,7 @@
-"""A collator that teaches exact copying, for any `Trainer`."""
+"""Collators that take rows of text, for any `Trainer`. One of them teaches exact copying."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from random import Random
 from typing import Any
@@ -8,17 +9,30 @@ from typing import Any
 from transformers import BatchEncoding, DataCollatorForSeq2Seq, PreTrainedModel, PreTrainedTokenizerBase
 
 from .arguments import SWAP_SHARE
-from .batches import EPOCH
-from .encoding import tokenize
+from .examples import EPOCH, Row, tokenize
 from .swaps import Swapper, shared_words, words_of
 
 _COUNTED_ROWS = 2000
 _INPUTS = ("input_ids", "attention_mask", "labels")
 
-Row = Mapping[str, Any]
+
+class TextCollator(DataCollatorForSeq2Seq):
+    """Tokenizes rows of `source` and `target` text, and pads them. Rows that have `input_ids` are only padded."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, **padding: Any) -> None:
+        # Trainer saves this tokenizer in its checkpoints.
+        super().__init__(tokenizer.backbone_tokenizer if model.config.no_copy else tokenizer, model, **padding)
+        self.tokenize = partial(tokenize, tokenizer, model.config)
+
+    def __call__(self, features: Sequence[Row], return_tensors: str | None = None) -> BatchEncoding:
+        rows = features if "input_ids" in features[0] else self.examples(features)
+        return super().__call__([{name: row[name] for name in _INPUTS if name in row} for row in rows], return_tensors)
+
+    def examples(self, rows: Sequence[Row]) -> list[Row]:
+        return self.tokenize(rows)
 
 
-class SwappingCollator(DataCollatorForSeq2Seq):
+class SwappingCollator(TextCollator):
     """Tokenizes rows of `source` and `target` text, with shared words swapped for strange spellings in some of them.
 
     Rows that have `input_ids`, as validation rows should, are only padded. Trainer needs `remove_unused_columns=False`.
@@ -59,59 +73,54 @@ class SwappingCollator(DataCollatorForSeq2Seq):
         if any("input_ids" in row for row in counted):
             raise ValueError("The training rows have input_ids, so nothing would be swapped. Pass them as text.")
         super().__init__(tokenizer, model, **padding)
-        self.config, self.share, self.seed = model.config, share, seed
-        self.swapper = Swapper([_texts(row)[0] for row in counted])
+        self.share, self.seed = share, seed
+        self.swapper = Swapper([_texts(row)["source"] for row in counted])
 
-    def __call__(self, features: Sequence[Row], return_tensors: str | None = None) -> BatchEncoding:
-        rows = features if "input_ids" in features[0] else self._swapped(features)
-        return super().__call__([{name: row[name] for name in _INPUTS if name in row} for row in rows], return_tensors)
-
-    def _swapped(self, features: Sequence[Row]) -> list[Row]:
-        pairs = [_texts(row) for row in features]
-        rows = self._tokenize(pairs)
-        # A collator isn't told the epoch, but each epoch puts a row in other company.
-        company = Random(ascii(pairs)).random()
+    def examples(self, rows: Sequence[Row]) -> list[Row]:
+        examples = self._with_texts(rows)
+        # Where a row isn't told the epoch, its company in the batch stands in for that.
+        company = Random(ascii([(row["source"], row["target"]) for row in rows])).random()
         swapped = {}
-        for at, (source, target) in enumerate(pairs):
-            random = Random(ascii((self.seed, features[at].get(EPOCH, company), source, target)))
+        for at, row in enumerate(rows):
+            random = Random(ascii((self.seed, row.get(EPOCH, company), row["source"], row["target"])))
             if random.random() < self.share:
-                swapped[at] = self._swap(source, target, rows[at], random)
-        for at, row in zip(swapped, self._tokenize(list(swapped.values())), strict=True):
-            if self._can_be_copied(row, swapped[at], rows[at], pairs[at]):
-                rows[at] = row
-        return rows
+                swapped[at] = self._swap(examples[at], random)
+        for at, new in zip(swapped, self._with_texts(list(swapped.values())), strict=True):
+            if self._can_be_copied(new, examples[at]):
+                examples[at] = new
+        return examples
 
-    def _swap(self, source: str, target: str, row: Row, random: Random) -> tuple[str, str]:
-        read = self._read(row)
-        new_source, target = self.swapper.swap(source, target, read, random)
+    def _with_texts(self, rows: Sequence[Row]) -> list[Row]:
+        texts = list(map(_texts, rows))
+        examples = self.tokenize(texts, return_offsets_mapping=True)
+        return [{**example, **its_texts} for example, its_texts in zip(examples, texts, strict=True)]
+
+    def _swap(self, example: Row, random: Random) -> Row:
+        read = self._read(example)
+        source, target = self.swapper.swap(example["source"], example["target"], read, random)
         # A target about as long as its source, such as a translation, rests on all of its words.
-        if len(row["input_ids"]) >= 2 * len(row["labels"]):
-            new_source = self.swapper.add_decoy(new_source, target, words_of(source[read]), random)
-        return new_source, target
+        if len(example["input_ids"]) >= 2 * len(example["labels"]):
+            source = self.swapper.add_decoy(source, target, words_of(example["source"][read]), random)
+        return {"source": source, "target": target}
 
-    def _tokenize(self, pairs: list[tuple[str, str]]) -> list[Row]:
-        sources, targets = [source for source, _ in pairs], [target for _, target in pairs]
-        columns = tokenize(self.tokenizer, self.config, sources, targets, return_offsets_mapping=True)
-        return [{name: column[at] for name, column in columns.items()} for at in range(len(pairs))]
-
-    def _read(self, row: Row) -> slice:
+    def _read(self, example: Row) -> slice:
         """The characters of a source that truncation has left."""
-        spans, before = list(filter(any, row["offset_mapping"])) or [(0, 0)], len(self.config.prefix)
+        spans, before = list(filter(any, example["offset_mapping"])) or [(0, 0)], len(self.model.config.prefix)
         return slice(max(spans[0][0] - before, 0), max(spans[-1][1] - before, 0))
 
-    def _can_be_copied(self, new: Row, new_pair: tuple[str, str], old: Row, old_pair: tuple[str, str]) -> bool:
+    def _can_be_copied(self, new: Row, old: Row) -> bool:
         """A swap can push a word past a limit, or join it to other unknown characters on one side only."""
         unk = self.tokenizer.unk_token_id
         if new["labels"].count(unk) > old["labels"].count(unk) or new["target_truncated"] > old["target_truncated"]:
             return False
-        unread = [
-            set(shared_words(source, target)).difference(shared_words(source[self._read(row)], target))
-            for row, (source, target) in ((new, new_pair), (old, old_pair))
-        ]
-        return unread[0] <= unread[1]
+        return self._unread_words(new) <= self._unread_words(old)
+
+    def _unread_words(self, example: Row) -> set[str]:
+        source, target = example["source"], example["target"]
+        return set(shared_words(source, target)).difference(shared_words(source[self._read(example)], target))
 
 
-def _texts(row: Row) -> tuple[str, str]:
+def _texts(row: Row) -> Row:
     for name in "source", "target":
         if name not in row:
             raise ValueError(
@@ -120,4 +129,4 @@ def _texts(row: Row) -> tuple[str, str]:
             )
         if not isinstance(row[name], str):
             raise ValueError(f"A row's {name} is {row[name]!r}, which is not a string. Fill it in or drop the row.")
-    return row["source"], row["target"]
+    return {"source": row["source"], "target": row["target"]}

@@ -21,7 +21,7 @@ _FIX = "Check `hub_model_id` and the network, and log in with `hf auth login` an
 
 
 @dataclass
-class Destination:
+class HubRepo:
     """`private` is None where the user chose neither. Such a repo must be private to get `has_users_words`."""
 
     repo_id: str
@@ -85,7 +85,7 @@ class Destination:
             )
 
 
-def take_destination(given: dict[str, Any], overwrite: bool) -> Destination | None:
+def take_repo(given: dict[str, Any], overwrite: bool) -> HubRepo | None:
     """Take the Hub's settings out of Trainer's. It would push a card of its own, and pickle the token."""
     settings = {name: given.pop(name) for name in _FLAGS if name in given}
     if not given.pop("push_to_hub", False):
@@ -96,7 +96,7 @@ def take_destination(given: dict[str, Any], overwrite: bool) -> Destination | No
         return None
     if settings.get("hub_strategy", "end") != "end" or settings.get("hub_always_push"):
         raise ValueError("`push_to_hub` uploads once, at the end. Drop `hub_strategy` and `hub_always_push`.")
-    return Destination.of(given | settings, overwrite)
+    return HubRepo.of(given | settings, overwrite)
 
 
 def has_users_words(model: Any, tokenizer: Any) -> bool:

@@ -1,21 +1,24 @@
-"""A new LSTM and its vocabulary for a set of pairs: what `pgn-hf train --model lstm` starts from."""
+"""A new LSTM for a set of pairs, with its vocabulary and any word vectors: what a run of `lstm` starts from."""
 
+import warnings
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
 import datasets
+import torch
+from torch import Tensor
 from transformers import TokenizersBackend
 
-from ..data.text import check_file
+from ..data.text import check_file, read_lines
 from ..modeling.configuration_lstm import ATTENTIONS, LstmSeq2SeqConfig
 from ..modeling.lstm_words import SEGMENTS, reserved_tokens
 from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .arguments import flag
-from .word_vectors import read_word_vectors, set_word_vectors
 from .word_vocabulary import SAMPLE_TEXTS, check_vocab_size, choose_segment, most_frequent_words, word_splitter
 
-TRAINING_DEFAULTS: dict[str, Any] = {
+LSTM_DEFAULTS: dict[str, Any] = {
     "learning_rate": 5e-3,
     "weight_decay": 0.1,
     "metric_for_best_model": "rougeL",
@@ -26,6 +29,7 @@ EMBEDDING_SIZE = 128
 # Without --vocab-size, a word must be in this many rows. The rest stay OOVs, from which the model learns to copy.
 MIN_ROWS = 5
 SMALLEST_LIMIT, LARGEST_LIMIT = 4_000, 50_000
+_FORMAT = "Each line must be a word and its numbers, as in word2vec's text format or GloVe's."
 
 
 @dataclass
@@ -104,3 +108,59 @@ def _build_tokenizer(pairs: datasets.Dataset, arguments: LstmArguments, no_copy:
         return most_frequent_words(counts, arguments.vocab_size, segment)
     common = Counter({word: count for word, count in counts.items() if count >= MIN_ROWS})
     return most_frequent_words(common, min(max(len(pairs) // 2, SMALLEST_LIMIT), LARGEST_LIMIT), segment)
+
+
+def read_word_vectors(path: str, words: Collection[str]) -> dict[str, Tensor]:
+    """The vector of each of `words` that the file has, as it is spelled or else in lower case."""
+    wanted = {*words, *(word.lower() for word in words)}
+    found: dict[str, Tensor] = {}
+    width = 0
+    for number, line in enumerate(read_lines(path), 1):
+        if not line.strip():
+            continue
+        if not width:
+            fields = line.split()
+            if len(fields) == 2 and all(map(str.isdecimal, fields)):  # word2vec's header: the count and the width
+                width = int(fields[1])
+                continue
+            width = len(fields) - 1
+            _vector(fields[1:], max(width, 1), f"{path}, line {number}")
+        word, *numbers = line.split(maxsplit=1)
+        if word in wanted and word not in found:
+            fields = "".join(numbers).split()
+            # Some published files have entries of several words, such as `at name@domain.com`.
+            if len(fields) <= width or all(map(_is_number, fields)):
+                found[word] = _vector(fields, width, f"{path}, line {number}")
+
+    vectors = {word: found[key] for word in words if (key := word if word in found else word.lower()) in found}
+    if not vectors:
+        raise ValueError(
+            f"{path} has a vector for none of the vocabulary's {len(words):,} words. "
+            "Check its language, and that `segment` cuts text into the words that it lists."
+        )
+    if missing := len(words) - len(vectors):
+        warnings.warn(f"{path} lacks {missing:,} of {len(words):,} words. Their vectors start at random.", stacklevel=2)
+    return vectors
+
+
+@torch.no_grad()
+def set_word_vectors(weight: Tensor, vectors: dict[str, Tensor], vocab: dict[str, int]) -> None:
+    """Fill an embedding matrix. Its other rows keep their directions, at the scale of the vectors."""
+    known = torch.stack(list(vectors.values()))
+    weight *= known.square().mean().sqrt() / weight.std()
+    weight[[vocab[word] for word in vectors]] = known
+
+
+def _vector(fields: list[str], width: int, place: str) -> Tensor:
+    if len(fields) != width:
+        raise ValueError(f"{place}: a vector of {len(fields)} numbers, where {width} were expected. {_FORMAT}")
+    if bad := next((field for field in fields if not _is_number(field)), None):
+        raise ValueError(f"{place}: {bad[:40]!r} is not a finite number. {_FORMAT}")
+    return torch.tensor(list(map(float, fields)))
+
+
+def _is_number(field: str) -> bool:
+    try:
+        return abs(float(field)) <= torch.finfo(torch.float32).max
+    except ValueError:
+        return False

@@ -1,14 +1,24 @@
-"""The model that a run starts from."""
+"""The model that a run starts from, and how it decodes: while it is validated, when it is scored, and once saved."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
 
 import datasets
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase, Seq2SeqTrainingArguments
 
+from ..data.text import read_pieces
 from ..loading.languages import check_target_language, set_languages
 from ..loading.models import load, prepare
 from ..modeling.backbones import architecture_of
-from .arguments import LSTM, SWAP_SHARE, RunArguments
-from .late_coverage import set_coverage
+from ..modeling.configuration_lstm import LstmSeq2SeqConfig
+from ..modeling.generation_settings import HEAD_SETTINGS, keep_savable, settings_of, stated
+from .arguments import LSTM, RunArguments
 from .lstm import LstmArguments, build_lstm
+
+# With these, `generate` returns something else than the one row of ids a text that Trainer and the card expect.
+_OF_A_CALL = {"num_return_sequences": 1, "return_dict_in_generate": False}
 
 
 def starting_model(
@@ -25,22 +35,60 @@ def starting_model(
     else:
         model, tokenizer = load(name, no_copy=run.no_copy, **settings)
     if model.config.no_copy:
-        if run.coverage_weight or run.split_oovs:
-            raise ValueError(f"{run.model} was trained with `no_copy`. Drop `coverage_weight` and `split_oovs`.")
-        if run.swap_share:
-            raise ValueError("`swap_share` needs the copy head, which a `no_copy` model lacks. Drop it.")
+        run.check_without_head()
         model = model.bare_backbone()
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
         model.accepts_loss_kwargs = architecture_of(model.config).is_recurrent
-    elif run.coverage_weight:
-        set_coverage(model.config, run.coverage_weight)
+    elif run.coverage_weight and isinstance(model.config.backbone_config, LstmSeq2SeqConfig):
+        model.config.backbone_config.coverage = True  # Its attention reads coverage from now on, even without the loss.
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)
     check_target_language(model, tokenizer)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
     return model.float(), tokenizer
 
 
-def swap_share(run: RunArguments, model: PreTrainedModel) -> float:
-    if run.swap_share is not None:
-        return run.swap_share
-    return 0.0 if model.config.no_copy else SWAP_SHARE
+def named_settings(name: str | None) -> dict[str, Any]:
+    """What `generation_config` names: a JSON file, or the folder or Hub name of a model that has one."""
+    if name is None:
+        return {}
+    if Path(name).is_file() or Path(name).suffix == ".json":
+        text = "".join(read_pieces(name))
+        try:
+            settings = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{name} is not JSON ({error}).") from None
+        if not isinstance(settings, dict):
+            raise ValueError(f'{name} must hold one object of settings, such as {{"num_beams": 4}}.')
+    else:
+        settings = stated(GenerationConfig.from_pretrained(name))
+    settings = {key: value for key, value in settings.items() if key[:1] != "_" and key != "transformers_version"}
+    if unknown := settings.keys() - {*vars(GenerationConfig()), *HEAD_SETTINGS}:
+        raise ValueError(f"{name} has {min(unknown)!r}, which is no setting of generate. Correct or remove it.")
+    return settings
+
+
+def set_decoding(
+    model: PreTrainedModel, args: Seq2SeqTrainingArguments, named: dict[str, Any], shortest_target: int
+) -> None:
+    """Move Trainer's decoding flags into the generation config, so that the checkpoint decodes as it was scored."""
+    generation = model.generation_config
+    flags = {"num_beams": args.generation_num_beams, "max_new_tokens": args.generation_max_length}
+    given = {name: value for name, value in flags.items() if value is not None}
+    changes = named | dict(settings_of(model, named).overridden(given).given)
+    # A config makes objects of its nested settings, and refuses values that can't work.
+    try:
+        checked = GenerationConfig(**stated(generation) | changes | dict.fromkeys(_OF_A_CALL))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The model can't decode with {changes}: {error}") from None
+    for name, usual in _OF_A_CALL.items():
+        if (value := changes.get(name, getattr(generation, name))) not in (None, usual):
+            warnings.warn(f"Dropped {name}={value}: a run scores one text a row. Pass it to generate.", stacklevel=2)
+    vars(generation).update({name: getattr(checked, name) for name in (*changes, *_OF_A_CALL)})
+    if (generation.min_length or 0) > shortest_target + 1 and "min_length" not in named:
+        warnings.warn(
+            f"Dropped the model's min_length of {generation.min_length}: a target has only {shortest_target} tokens.",
+            stacklevel=2,
+        )
+        generation.min_length = None
+    keep_savable(generation)
+    args.generation_config = args.generation_num_beams = args.generation_max_length = None

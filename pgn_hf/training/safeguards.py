@@ -1,8 +1,13 @@
-"""Callbacks for what the stock `Trainer` would get wrong in silence, with or without a head."""
+"""Corrections for what the stock `Trainer` gets wrong, with or without a head."""
 
 import copy
+import logging
 import math
+import re
 import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,7 +15,7 @@ from safetensors import safe_open
 from transformers import PreTrainedModel, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..modeling.backbones import backbone_config
-from .resuming import last_checkpoint
+from .output_dir import last_checkpoint
 
 
 class ModelStateCallback(TrainerCallback):
@@ -72,3 +77,22 @@ def _stop(args: TrainingArguments, reason: str) -> NoReturn:
     kept = "No checkpoint had been saved." if last is None else f"The last good checkpoint is {last}."
     fix = "`bf16` in place of `fp16`" if args.fp16 else "a lower `learning_rate`"
     raise ValueError(f"{reason} {kept} Try {fix}.")
+
+
+@contextmanager
+def quiet_about_tied_weights(model: PreTrainedModel) -> Iterator[None]:
+    """A checkpoint stores a tied weight once. Trainer loads it correctly, and then calls its other names missing."""
+    weights = list(model.named_parameters(remove_duplicate=False))
+    uses = Counter(id(weight) for _, weight in weights)
+    tied = {name for name, weight in weights if uses[id(weight)] > 1}
+
+    def is_news(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        return "missing keys" not in message or not tied.issuperset(re.findall(r"'(.+?)'", message))
+
+    logger = logging.getLogger("transformers.trainer")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)

@@ -1,10 +1,31 @@
-"""How long a run is, and when it validates, saves and logs."""
+"""Trainer's settings: our defaults, fitted to what the user gave, to the model and to the data."""
 
 import math
 from typing import Any
 
-from transformers import TrainingArguments
+import torch
+from accelerate.utils import parse_flag_from_env
+from transformers import PreTrainedModel, Seq2SeqTrainingArguments, TrainingArguments
+from transformers.integrations import get_available_reporting_integrations
+from transformers.utils import is_torch_xla_available
 
+from ..modeling.backbones import architecture_of, backbone_config
+from .arguments import RunArguments, check_ranges
+
+_DEFAULTS: dict[str, Any] = {
+    "per_device_train_batch_size": 16,
+    "per_device_eval_batch_size": 32,
+    "logging_steps": 0.02,
+    "save_total_limit": 2,
+    "train_sampling_strategy": "group_by_length",
+    "restore_callback_states_from_checkpoint": True,
+}
+# A loss that isn't finite must stop the run, and the collator needs the rows' text.
+_FIXED = {"logging_nan_inf_filter": False, "remove_unused_columns": False}
+# Ways to split a model over processes, by Trainer's flag and by the variable that `accelerate launch` sets.
+_SHARDING_FLAGS = ("fsdp", "fsdp_config", "deepspeed", "parallelism_config")
+_SHARDING_VARIABLES = [f"ACCELERATE_USE_{way}" for way in ("FSDP", "DEEPSPEED", "MEGATRON_LM", "PARALLELISM_CONFIG")]
+_LORA_LEARNING_RATE = 5e-4
 _WARMUP_SHARE = 0.05
 # Steps between validations when they aren't given: an epoch, kept within this range.
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
@@ -14,7 +35,42 @@ _EPOCHS, _FEWEST_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 2, 300, 50_000
 _VALIDATIONS, _LONGEST_LSTM_INTERVAL = 5, 5_000
 
 
-def strategies(given: dict[str, Any]) -> dict[str, Any]:
+def _refuse_sharding(given: dict[str, Any]) -> None:
+    asked = [f"`{name}`" for name in _SHARDING_FLAGS if given.get(name)]
+    asked += [f"accelerate's {name}" for name in _SHARDING_VARIABLES if parse_flag_from_env(name)]
+    if asked:
+        raise ValueError(
+            f"Cannot train with {asked[0]}: one process saves and scores the model, so it must hold all of it. "
+            "Leave it out. To save memory, use `lora`, `activation_checkpointing` or a smaller batch."
+        )
+
+
+def training_arguments(given: dict[str, Any]) -> Seq2SeqTrainingArguments:
+    """Fill in what the user left unsaid so that it agrees with what they said."""
+    check_ranges(given)
+    _refuse_sharding(given)
+    if given.get("max_steps") == 0:
+        raise ValueError("`max_steps` must be at least 1, not 0.")
+    if given.get("max_steps", -1) <= 0 and not 0 < given.get("num_train_epochs", 1) < math.inf:
+        raise ValueError(f"`num_train_epochs` must be above 0, not {given['num_train_epochs']}.")
+
+    values: dict[str, Any] = _DEFAULTS | given | _FIXED
+    values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
+    values |= _strategies(given)
+    metric = values.pop("metric_for_best_model", "loss").removeprefix("eval_")
+    if metric not in ("loss", "rougeL", "exact_match"):
+        raise ValueError(f"`metric_for_best_model` must be loss, rougeL or exact_match, not {metric}.")
+    if values["eval_strategy"] != "no":
+        values["metric_for_best_model"] = metric
+        if metric != "loss":
+            values["predict_with_generate"] = True
+    args = Seq2SeqTrainingArguments(**values)
+    if absent := set(args.report_to) - set(get_available_reporting_integrations()):
+        raise ValueError(f"`report_to` {min(absent)} is not installed. Install its package, or drop the flag.")
+    return args
+
+
+def _strategies(given: dict[str, Any]) -> dict[str, Any]:
     """When to validate and when to save. Each follows the other, so that the best step has a checkpoint."""
     strategy = "epoch" if "epoch" in (given.get("eval_strategy"), given.get("save_strategy")) else "steps"
     steps = given.get("eval_steps") or given.get("save_steps") or _LONGEST_INTERVAL
@@ -26,6 +82,19 @@ def strategies(given: dict[str, Any]) -> dict[str, Any]:
     together = values["eval_strategy"] == values["save_strategy"] and values["eval_steps"] == values["save_steps"]
     keeps_best = values["eval_strategy"] != "no" and (together or values["save_strategy"] == "best")
     return values | {"load_best_model_at_end": given.get("load_best_model_at_end", keeps_best)}
+
+
+def fit_to_model(args: TrainingArguments, given: dict[str, Any], run: RunArguments, model: PreTrainedModel) -> None:
+    architecture = architecture_of(backbone_config(model))
+    if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
+        raise ValueError("`label_smoothing_factor` would skip the coverage loss. Drop it, or give `coverage_weight` 0.")
+    if args.activation_checkpointing and architecture.is_recurrent:
+        raise ValueError(
+            "The LSTM has no layers to recompute, so drop `activation_checkpointing`. "
+            "To save memory, use a smaller batch and `gradient_accumulation_steps`."
+        )
+    if "learning_rate" not in given:
+        args.learning_rate = _LORA_LEARNING_RATE if run.lora else architecture.learning_rate
 
 
 def fit_to_data(args: TrainingArguments, given: dict[str, Any], rows: int, *, is_new: bool = False) -> None:

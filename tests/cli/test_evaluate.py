@@ -70,6 +70,15 @@ def test_predictions_for_other_rows_are_refused(tmp_path, capsys, kept, name):
     assert evaluate(capsys, *flags)["exact_match"] == 100
 
 
+def test_printed_json_is_a_table_whatever_its_files_name(tmp_path, capsys):
+    written = [{"source": row["source"], "generated_text": row["target"]} for row in ROWS]
+    flags = ["--input", "rows.jsonl", "--predictions", "outputs.txt"]
+    write_rows(tmp_path / "outputs.txt", written)
+    assert evaluate(capsys, *flags)["exact_match"] == 100
+    write_rows(tmp_path / "outputs.txt", written[::-1])
+    assert main(["evaluate", *flags]) == 1 and "is not for the rows" in capsys.readouterr().err
+
+
 def test_targets_may_have_been_corrected_since(tmp_path, capsys):
     write_rows(tmp_path / "outputs.jsonl", [row | {"target": "old", "generated_text": row["target"]} for row in ROWS])
     assert evaluate(capsys, "--input", "rows.jsonl", "--predictions", "outputs.jsonl")["exact_match"] == 100
@@ -104,6 +113,7 @@ def test_reads_aligned_files_a_data_set_and_a_named_column(tmp_path, capsys):
             "short.txt has 2 predictions and rows.jsonl has 3 rows",
         ),
         (["--predictions", "rows.jsonl"], "Give one to --prediction-column"),
+        (["--predictions", "short.txt"], "Give --input or --dataset"),
     ],
 )
 def test_bad_input_is_refused_before_a_model_loads(tmp_path, capsys, flags, message):
@@ -116,7 +126,6 @@ def test_bad_input_is_refused_before_a_model_loads(tmp_path, capsys, flags, mess
     ("flags", "message"),
     [
         (["--input", "rows.jsonl"], "give --model or --predictions"),
-        (["--predictions", "outputs.txt"], "give --input or --dataset"),
         (["--predictions", "rows.jsonl", "--num-beams", "2"], "--num-beams does nothing to --predictions"),
     ],
 )

@@ -41,7 +41,10 @@ def test_the_library_spells_no_flag():
 )
 def test_a_users_value_stays(value):
     message = f"The file's {value} is odd. Pass `encoding`, or don't (`as_json`)."
-    assert with_flags(message) == f"The file's {value} is odd. Pass --encoding, or don't (--json)."
+    assert (
+        with_flags(message, ["--encoding", "--json"])
+        == f"The file's {value} is odd. Pass --encoding, or don't (--json)."
+    )
 
 
 def test_errors_and_warnings_show_the_commands_flags(tmp_path, capsys):

@@ -14,8 +14,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from pgn_hf.cli import main
 from pgn_hf.data.pairs import Pairs
-from pgn_hf.training import encoding, metrics
-from pgn_hf.training.plot import plot_curves
+from pgn_hf.training import examples, metrics
+from pgn_hf.training.facts import plot_curves
 
 ROWS = copy_task.pairs(40)
 quick = copy_task.quick
@@ -40,9 +40,9 @@ def out(tmp_path):
 @pytest.fixture
 def seen(monkeypatch):
     """The pairs that the run got, by split."""
-    pairs, encode = [], encoding.encode
+    pairs, measure = [], examples.measure
     monkeypatch.setattr(
-        encoding, "encode", lambda part, *rest: pairs.append(part.rows.to_list()) or encode(part, *rest)
+        examples, "measure", lambda part, *rest: pairs.append(part.rows.to_list()) or measure(part, *rest)
     )
     return pairs
 
@@ -182,11 +182,10 @@ def test_joins_columns_and_says_what_it_skips_and_truncates(backbone, tmp_path, 
 def test_a_length_that_nobody_chose_grows_to_fit_the_targets(words, limit):
     model, tokenizer = tiny.wrapped(max_source_length=320)
     rows = Dataset.from_list([{"source": "cat", "target": " ".join(["cat"] * count)} for count in (1, words)])
-    with warnings.catch_warnings(record=True):
-        warnings.simplefilter("always")
-        (encoded,) = encoding.encode_splits({"train": Pairs(rows, "rows")}, tokenizer, model, None).values()
+    with warnings.catch_warnings(record=True, action="always") as said:
+        (sizes,) = examples.fit_lengths({"train": Pairs(rows, "rows")}, tokenizer, model, None).values()
     assert model.config.max_target_length == model.generation_config.max_new_tokens == limit
-    assert encoded.truncated["target"] == (words >= limit)
+    assert sizes["target_truncated"].sum() == len(said) == (words >= limit)
 
 
 def test_reads_line_aligned_files_and_holds_rows_out(backbone, tmp_path, out, seen):
@@ -214,12 +213,12 @@ def test_languages_reach_the_backbone(file, tmp_path, out, monkeypatch):
     ids = {"pad_token_id": 1, "eos_token_id": 2, "bos_token_id": 0, "decoder_start_token_id": 2}
     tiny.backbone("mbart", len(tokenizer), **ids).save_pretrained(tmp_path / "mbart")
     tokenizer.save_pretrained(tmp_path / "mbart")
-    encoded, encode = [], encoding.encode
-    monkeypatch.setattr(encoding, "encode", lambda *arguments: encoded.append(encode(*arguments)) or encoded[-1])
+    encoded, tokenize = [], examples.tokenize
+    monkeypatch.setattr(examples, "tokenize", lambda *arguments: encoded.append(tokenize(*arguments)) or encoded[-1])
     assert train(tmp_path / "mbart", file, out, "--src-lang", "zh_CN", "--tgt-lang", "de_DE") == 0
     chinese, german = tokenizer.convert_tokens_to_ids(["zh_CN", "de_DE"])
     assert len({chinese, german, tokenizer.unk_token_id}) == 3
-    assert (encoded[0].rows[0]["input_ids"][0], encoded[0].rows[0]["labels"][0]) == (chinese, german)
+    assert (encoded[0][0]["input_ids"][0], encoded[0][0]["labels"][0]) == (chinese, german)
     assert AutoModelForSeq2SeqLM.from_pretrained(out).generation_config.forced_bos_token_id == german
     assert AutoTokenizer.from_pretrained(out)("the")["input_ids"][0] == chinese
 
@@ -255,13 +254,17 @@ GOOD = '{"source": "a", "target": "b"}\n{"source": "c", "target": "d"}\n'
         (GOOD, ["--output-dir", "."], "is not empty (it has rows.jsonl)"),
         (GOOD, ["--resume-from-checkpoint", "nowhere"], "nowhere is not a whole checkpoint"),
         (GOOD, ["--overwrite"], "For a folder, give --overwrite-output-dir"),
-        (GOOD, ["--coverage-weight", "1", "--no-copy"], "belong to the copy head"),
+        (GOOD, ["--coverage-weight", "1", "--no-copy"], "--coverage-weight needs the copy head"),
         (GOOD, ["--coverage-weight", "nan"], "--coverage-weight must be at least 0"),
         (GOOD, ["--per-device-train-batch-size", "0"], "--per-device-train-batch-size must be at least 1"),
         (GOOD, ["--max-steps", "0"], "--max-steps must be at least 1"),
         (GOOD, ["--generation-num-beams", "0"], "--generation-num-beams must be at least 1"),
         (GOOD, ["--report-to", "clearml"], "--report-to clearml is not installed"),
         (GOOD, ["--model", "lstm", "--activation-checkpointing"], "The LSTM has no layers to recompute"),
+        (GOOD, ["--vocab-size", "100"], "--vocab-size goes with --model lstm"),
+        (GOOD, ["--lora-rank", "4"], "--lora-rank goes with --lora"),
+        (GOOD, ["--dataset", "x"], "either --train-file or --dataset"),
+        (GOOD, ["--train-split", "x"], "--train-split goes with --dataset"),
         (GOOD, ["--fsdp", "true"], "Cannot train with --fsdp:"),
         (GOOD, ["--deepspeed", "zero3.json"], "Cannot train with --deepspeed:"),
         (GOOD, ["--generation-config", "absent.json"], "absent.json does not exist"),
@@ -293,19 +296,3 @@ def test_a_read_only_folder_is_refused(file, out, capsys, monkeypatch):
     monkeypatch.setattr(Path, "touch", refuse)
     assert train("no-such-folder/no/model", file, out) == 1
     assert "Permission denied. Choose another --output-dir" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        (["--vocab-size", "100"], "--vocab-size goes with --model lstm"),
-        (["--lora-rank", "4"], "--lora-rank goes with --lora"),
-        (["--dataset", "x"], "either --train-file or --dataset"),
-        (["--train-split", "x"], "--train-split goes with --dataset"),
-        (["--learning-rat", "1"], "unrecognized arguments: --learning-rat"),
-    ],
-)
-def test_flags_that_would_do_nothing_are_refused(file, out, capsys, flags, message):
-    with pytest.raises(SystemExit):
-        train("no-such-folder/no/model", file, out, *flags)
-    assert message in capsys.readouterr().err

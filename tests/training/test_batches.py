@@ -3,7 +3,7 @@ from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgn_hf.training.batches import LengthGroupedRows
+from pgn_hf.training.examples import LengthGroupedRows
 
 
 def grouped(lengths, size, seed=0):

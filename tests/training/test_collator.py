@@ -9,7 +9,7 @@ from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from pgn_hf import SwappingCollator
-from pgn_hf.training.batches import EPOCH
+from pgn_hf.training.examples import EPOCH
 
 NAMES = ["cat", "dog", "mat", "copy"]
 ROWS = [

@@ -1,7 +1,6 @@
 import pytest
 
-from pgn_hf.training.arguments import training_arguments
-from pgn_hf.training.schedule import fit_to_data
+from pgn_hf.training.schedule import fit_to_data, training_arguments
 
 
 @pytest.mark.parametrize(

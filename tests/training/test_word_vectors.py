@@ -1,6 +1,6 @@
 import pytest
 
-from pgn_hf.training.word_vectors import read_word_vectors
+from pgn_hf.training.lstm import read_word_vectors
 
 GLOVE = "at home 9 9\ncat 0.5 -1\n北京 2e-1 3\nParis 7 7\nparis 8 8\nunused 1 1\n"
 EXPECTED = {"Cat": [0.5, -1], "北京": [0.2, 3], "Paris": [7, 7]}

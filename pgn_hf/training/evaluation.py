@@ -1,14 +1,77 @@
-"""A user's file of predictions, matched to the rows that they are for."""
+"""Scoring a model, or a user's file of predictions: all of `evaluate`, and the end of `train`."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 from datasets import Dataset
+from datasets.utils import tqdm
+from transformers import PreTrainedTokenizerBase
 
 from ..data.columns import RESULT_COLUMNS, Wanted, column_key, listed
-from ..data.reader import Rows, read_records, rows_of
+from ..data.pairs import Pairs, usable_pairs
+from ..data.reader import Rows, read_records, read_rows, rows_of
 from ..data.text import FilePath, display_name, read_lines
+from ..jobs.inputs import check_rows, holds_table
+from ..tasks.generation import PointerGeneratorPipeline
+from . import metrics
+
+
+def evaluate(
+    path: FilePath | None,
+    reader: dict[str, Any],
+    load: Callable[[], PointerGeneratorPipeline] | None,
+    *,
+    predictions: FilePath | None = None,
+    prediction_column: str | None = None,
+    stem: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score `predictions`, or else what the pipeline of `load` writes with `options`.
+
+    `path` and `reader` go to `read_rows`. A table of predictions may stand for them.
+    """
+    encoding = reader.get("encoding")
+    check_rows(path, reader.get("target_path"), predictions, encoding=encoding)
+    is_table = predictions and (prediction_column or holds_table(predictions, encoding, _Predictions(RESULT_COLUMNS)))
+    if path is None and reader.get("dataset") is None:
+        if not is_table:
+            raise ValueError("Give `input` or `dataset`, with the sources and targets.")
+        path = predictions
+    rows = read_rows(path, need_target=True, **reader)
+    pairs, kept = usable_pairs(rows)
+    if predictions is None:
+        assert load is not None
+        pipe = load()
+        return score(predict(pipe, pairs, **options), pairs, pipe.tokenizer, stem=stem)
+    texts = (
+        _read_table(predictions, prediction_column, rows, encoding)
+        if is_table
+        else _read_lines(predictions, rows, encoding)
+    )
+    return score(list(compress(texts, kept)), pairs, load().tokenizer if load else None, stem=stem)
+
+
+def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, **options: Any) -> list[str]:
+    """One output for each row, however many the checkpoint asks for: of beams, the best."""
+    options = {"num_return_sequences": 1} | options
+    with tqdm(desc="Generating", total=len(pairs.rows), unit="text", leave=False, delay=1) as progress:
+        outputs = pipe.stream(pairs.rows[:]["source"], on_batch=progress.update, **options)
+        return [output["generated_text"] for output in outputs]
+
+
+def score(
+    predictions: list[str], pairs: Pairs, tokenizer: PreTrainedTokenizerBase | None, **options: Any
+) -> dict[str, Any]:
+    """`metrics.report`, and how many OOVs the targets have. Only a tokenizer can say what is an OOV."""
+    columns = pairs.rows[:]
+    if tokenizer is None:
+        return metrics.report(predictions, columns["target"], columns["source"], **options)
+    oovs = [tokenizer.find_oovs(target) for target in columns["target"]]
+    report = metrics.report(predictions, columns["target"], columns["source"], oovs, **options)
+    return {"rows": report["rows"], "target_oovs": sum(map(len, oovs))} | report
 
 
 @dataclass(frozen=True)
@@ -25,7 +88,7 @@ class _Predictions(Wanted):
                 f"{name} has no column {' or '.join(map(repr, self.sources))}. "
                 f"Its columns are {listed(columns)}. Give one to `prediction_column`."
             )
-        if len(self.sources) > 1:  # A verb that finds its column's name taken adds a number.
+        if len(self.sources) > 1:  # A command that finds its column's name taken adds a number.
             found += [column for column in columns if column == f"{found[0]}_2"]
         if len(found) > 1:
             raise ValueError(f"{name} has both {found[0]} and {found[1]}. Name one with `prediction_column`.")
@@ -36,19 +99,19 @@ class _Predictions(Wanted):
         return [column for column in columns if column_key(column) in keys]
 
 
-def read_table(path: FilePath, column: str | None, inputs: Rows, encoding: str | None) -> list[str]:
-    """With no `column`, take the one that a verb wrote. A target may have such a name too, and is never taken."""
+def _read_table(path: FilePath, column: str | None, inputs: Rows, encoding: str | None) -> list[str]:
+    """With no `column`, take the one that a command wrote. A target may have such a name too, and is never taken."""
     usual = tuple(name for name in RESULT_COLUMNS if name not in (*inputs.source_columns, inputs.target_column))
     renamed = tuple(f"{name}_2" for name in RESULT_COLUMNS if name not in usual)
     wanted, name = _Predictions((*usual, *renamed) if column is None else (column,)), display_name(path)
     rows = rows_of(read_records(path, wanted, encoding), wanted, name)
     table, (column,) = rows.table, rows.source_columns
     _check_count(len(table), name, inputs)
-    _check_rows({other: _cells(table, other) for other in table.column_names if other != column}, name, inputs)
+    _check_same_rows({other: _cells(table, other) for other in table.column_names if other != column}, name, inputs)
     return [cell.strip() for cell in table[column][:]]
 
 
-def read_plain(path: FilePath, inputs: Rows, encoding: str | None) -> list[str]:
+def _read_lines(path: FilePath, inputs: Rows, encoding: str | None) -> list[str]:
     predictions = list(read_lines(path, encoding))
     while len(predictions) > len(inputs.table) and not predictions[-1].strip():
         predictions.pop()
@@ -64,7 +127,7 @@ def _check_count(count: int, name: str, inputs: Rows) -> None:
         )
 
 
-def _check_rows(theirs: dict[str, list[str]], name: str, inputs: Rows) -> None:
+def _check_same_rows(theirs: dict[str, list[str]], name: str, inputs: Rows) -> None:
     """The other columns of a table show which rows it is for: their sources or, failing those, an id or a target."""
     ours = {column: _cells(inputs.table, column) for column in inputs.table.column_names}
     namesakes = [(mine, its) for mine in ours for its in theirs if column_key(mine) == column_key(its)]

@@ -1,0 +1,135 @@
+"""From pairs of text to examples. Training rows stay text, and the collator calls `tokenize` on each batch."""
+
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from datasets.utils import tqdm
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from ..data.pairs import Pairs
+from ..loading.wrap import DEFAULT_NEW_TOKENS, set_default_length
+from ..modeling.backbones import backbone_config, sizes_of
+
+EPOCH = "pgn_hf_epoch"
+"""The key under which a row is told the epoch, so that `SwappingCollator` treats it alike in any batch."""
+_BATCH_ROWS = 256
+_BATCHES_PER_WINDOW = 50
+_SIZES = np.dtype(
+    [("source", "i4"), ("target", "i4"), ("source_truncated", "?"), ("target_truncated", "?"), ("too_many_oovs", "?")]
+)
+
+Row = Mapping[str, Any]
+
+
+def tokenize(
+    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, rows: Sequence[Row], **options: Any
+) -> list[Row]:
+    """The one place where a `source` and a `target` become `input_ids` and `labels`."""
+    columns = tokenizer(
+        [config.prefix + row["source"] for row in rows],
+        text_target=[row["target"] for row in rows],
+        truncation=True,
+        max_length=config.max_source_length,
+        max_target_length=config.max_target_length,
+        return_truncated=True,
+        verbose=False,
+        **options,
+    )
+    return [{name: column[at] for name, column in columns.items()} for at in range(len(rows))]
+
+
+def fit_lengths(
+    pairs: dict[str, Pairs], tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, max_target_length: int | None
+) -> dict[str, np.ndarray]:
+    """Set the model's length of a target, and `measure` each split. One that nobody chose grows to fit the longest."""
+    config, limits = model.config, sizes_of(backbone_config(model))
+    chosen = max_target_length or config.max_target_length
+    # As long as a source may be, for a translation's sake. The decoder's start token takes a position.
+    room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (limits.target_positions or sys.maxsize) - 1)
+    config.max_target_length = chosen or room
+    for name, limit in ("max_source_length", limits.source_positions), ("max_target_length", limits.target_positions):
+        if limit is not None and getattr(config, name) > limit:
+            raise ValueError(f"`{name}` is {getattr(config, name)}, but this model has {limit} positions.")
+    sizes = {split: measure(part, tokenizer, config) for split, part in pairs.items()}
+    if not chosen:
+        longest = max(int(part["target"].max()) for part in sizes.values())
+        config.max_target_length = min(max(longest, DEFAULT_NEW_TOKENS), room)
+    if max_target_length or not chosen:
+        model.generation_config.max_length = model.generation_config.max_new_tokens = None
+        set_default_length(model)
+    return sizes
+
+
+def measure(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> np.ndarray:
+    """Each row's lengths in tokens and what it loses, as the fields of `_SIZES`. Warns of the losses."""
+
+    def size(example: Row) -> tuple[int, int, bool, bool, bool]:
+        ids = example["input_ids"]
+        is_full = tokenizer.max_oovs and tokenizer.first_oov_id + tokenizer.max_oovs - 1 in ids
+        losses = example["source_truncated"], example["target_truncated"], is_full and tokenizer.unk_token_id in ids
+        return len(ids), len(example["labels"]), *losses
+
+    batches = (batch.to_pylist() for batch in pairs.rows.with_format("arrow").iter(_BATCH_ROWS))
+    examples = (example for rows in batches for example in tokenize(tokenizer, config, rows))
+    sizes = np.fromiter(map(size, tqdm(examples, "Tokenizing", len(pairs.rows), leave=False, delay=1)), _SIZES)
+    for side in "source", "target":
+        if count := sizes[f"{side}_truncated"].sum():
+            warnings.warn(
+                f"{pairs.name}: truncated {count:,} of {len(sizes):,} {side}s to "
+                f"{getattr(config, f'max_{side}_length'):,} tokens. `max_{side}_length` sets the limit.",
+                stacklevel=2,
+            )
+    if count := sizes["too_many_oovs"].sum():
+        warnings.warn(
+            f"{pairs.name}: {count:,} of {len(sizes):,} sources have more than {tokenizer.max_oovs} OOVs, "
+            "and the rest can't be copied.",
+            stacklevel=2,
+        )
+    return sizes
+
+
+class LengthGroupedRows(torch.utils.data.Dataset):
+    """Rows in an order that depends only on the seed and the epoch. Read them with a sequential sampler.
+
+    Trainer's own `group_by_length` shuffles with the global random state, so a run that is resumed within an epoch
+    meets other batches. It also reorders validation rows, which parts them from their OOV maps.
+    """
+
+    def __init__(self, rows: Dataset, lengths: np.ndarray, rows_per_step: int, seed: int) -> None:
+        self.rows, self.lengths, self.rows_per_step, self.seed = rows, lengths, rows_per_step, seed
+        # Shared, so that a data loader's persistent workers see each new order.
+        self.order = torch.empty(len(rows), dtype=torch.int32).share_memory_()
+        self.epoch = torch.tensor(-1).share_memory_()
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Accelerate's data loader calls this."""
+        if epoch == self.epoch:
+            return
+        self.epoch.fill_(epoch)
+        random = np.random.default_rng([self.seed, epoch])
+        order = self.order.numpy()
+        order[:] = np.arange(len(order), dtype=np.int32)
+        random.shuffle(order)
+        # The rows left over stay last, as the one short batch.
+        whole = order[: len(order) - len(order) % self.rows_per_step]
+        size = self.rows_per_step * _BATCHES_PER_WINDOW
+        for start in range(0, len(whole), size):
+            window = whole[start : start + size]
+            window[:] = window[np.argsort(self.lengths[window], kind="stable")]
+        random.shuffle(whole.reshape(-1, self.rows_per_step))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
+        rows = self.rows.__getitems__(self.order[indices].tolist())
+        return [row | {EPOCH: int(self.epoch)} for row in rows]
