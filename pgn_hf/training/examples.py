@@ -47,14 +47,13 @@ def fit_lengths(
     pairs: dict[str, Pairs], tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, max_target_length: int | None
 ) -> dict[str, np.ndarray]:
     """Set the model's length of a target, and `measure` each split. One that nobody chose grows to fit the longest."""
-    config, limits = model.config, sizes_of(backbone_config(model))
+    config, positions = model.config, sizes_of(backbone_config(model)).target_positions
     chosen = max_target_length or config.max_target_length
     # As long as a source may be, for a translation's sake. The decoder's start token takes a position.
-    room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (limits.target_positions or sys.maxsize) - 1)
+    room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (positions or sys.maxsize) - 1)
     config.max_target_length = chosen or room
-    for name, limit in ("max_source_length", limits.source_positions), ("max_target_length", limits.target_positions):
-        if limit is not None and getattr(config, name) > limit:
-            raise ValueError(f"`{name}` is {getattr(config, name)}, but this model has {limit} positions.")
+    if positions and config.max_target_length > positions:
+        raise ValueError(f"`max_target_length` is {chosen}, but this model has {positions} positions.")
     sizes = {split: measure(part, tokenizer, config) for split, part in pairs.items()}
     if not chosen:
         longest = max(int(part["target"].max()) for part in sizes.values())

@@ -232,8 +232,8 @@ def test_a_summarizers_shortest_length_gives_way_to_the_data(file, tmp_path, out
     assert "Dropped the model's min_length of 56" in capsys.readouterr().err
     saved = transformers.GenerationConfig.from_pretrained(out)
     assert (saved.min_length, saved.max_length, saved.max_new_tokens, saved.num_beams) == (None, None, 8, 1)
-    assert train(folder, file, tmp_path / "long", "--no-copy", "--max-source-length", 65) == 1
-    assert "--max-source-length is 65, but this model has 64 positions" in capsys.readouterr().err
+    assert train(folder, file, tmp_path / "long", "--no-copy", "--max-target-length", 65) == 1
+    assert "--max-target-length is 65, but this model has 64 positions" in capsys.readouterr().err
 
 
 GOOD = '{"source": "a", "target": "b"}\n{"source": "c", "target": "d"}\n'
