@@ -48,11 +48,12 @@ def test_a_users_value_stays(value):
 
 
 def test_errors_and_warnings_show_the_commands_flags(tmp_path, capsys):
-    (tmp_path / "a.csv").write_bytes("`split`,café\n1,naïve\n".encode("cp1252"))
+    (tmp_path / "a.csv").write_text("`split`,name\n1,Anna\n")
     assert main(["generate", "--model", "none", "--input", str(tmp_path / "a.csv")]) == 1
-    warning, error = capsys.readouterr().err.splitlines()
-    assert warning.endswith("If it is wrong, pass --encoding.")
-    assert "Its columns are '`split`', " in error and error.endswith("Name one with --source-column.")
+    error = capsys.readouterr().err
+    assert "Its columns are '`split`', " in error and error.endswith("Name one with --source-column.\n")
+    assert main(["generate", "--model", "none", str(tmp_path / "a.csv")]) == 1
+    assert capsys.readouterr().err.startswith("warning: Taking ")
 
 
 def test_only_the_running_commands_flags_are_shown(monkeypatch, capsys):
