@@ -1,7 +1,7 @@
 """An encoder-decoder with a copy head."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -29,6 +29,13 @@ class PointerGeneratorOutput(Seq2SeqLMOutput):
 
 class PointerGeneratorForConditionalGeneration(CopyModel, PointerGenerationMixin):
     """Mixes what a backbone generates with what it can copy from the source. `add_copy_head` builds one."""
+
+    def train(self, mode: bool = True) -> Self:
+        # NLLB-MoE's routers keep the capacity of the last call in eval mode, which after decoding is a token or so.
+        for module in self.modules() if mode and not self.training else ():
+            if hasattr(module, "moe_eval_capacity_token_fraction"):
+                module.expert_capacity = self.backbone.config.expert_capacity
+        return super().train(mode)
 
     def get_encoder(self, modality: str | None = None) -> SourceEncoder:
         return SourceEncoder(self)

@@ -1,7 +1,9 @@
 """Each of Transformers' sequence-to-sequence types is refused with its reason, or passes the equivalences."""
 
 import copy
+import re
 from datetime import date
+from pathlib import Path
 
 import pytest
 import tiny
@@ -13,7 +15,9 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM, pipeline
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 import pgn_hf
+from pgn_hf.engine.families import FAMILIES
 from pgn_hf.modeling import backbones
+from pgn_hf.modeling.architecture import TappedArchitecture
 
 pytestmark = pytest.mark.filterwarnings("ignore:Version v4.12.0 introduces")  # From a bare EncoderDecoderModel.
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}
@@ -237,3 +241,25 @@ def test_pickled_weights_load_but_nothing_else_in_a_pickle_does(tmp_path):
     torch.save(bare.state_dict() | {"saved": date(2020, 1, 1)}, path)
     with pytest.raises(OSError, match=r"pytorch_model\.bin .* other than weights"):
         pgn_hf.add_copy_head(tmp_path)
+
+
+def test_decoding_does_not_change_how_a_mixture_of_experts_trains():
+    model, tokenizer = tiny.wrapped("nllb-moe")
+    rows = tiny.batch(tokenizer, tiny.SOURCES, tiny.SOURCES)
+
+    def loss():
+        torch.manual_seed(0)
+        return model.train()(**rows).loss
+
+    before = loss()
+    model.eval().generate(**tiny.batch(tokenizer, tiny.SOURCES[:1]), max_new_tokens=2)
+    assert_close(loss(), before)
+
+
+def test_the_docs_say_how_each_type_is_read():
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (?:directly|from its outputs).*", page, re.MULTILINE)
+    fast, direct, general = (set(re.findall(r"`(.*?)`", row)) for row in rows)
+    tapped = {name for name, each in backbones.ARCHITECTURES.items() if isinstance(each, TappedArchitecture)}
+    assert (fast, direct) == (FAMILIES.keys(), tapped - FAMILIES.keys())
+    assert general <= MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.keys() - tapped - REFUSED.keys()
