@@ -22,6 +22,8 @@ class Output:
     offsets: list[Span] = field(default_factory=list)
     """The span in the source of each of `source_ids`."""
     oov_map: str = "[]"
+    is_cut: bool = False
+    """Whether the model read only a part of the source."""
     notes: list[Note] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
     """What its constraints add to the result."""
@@ -32,7 +34,7 @@ class Output:
     """The changes to `text` so far."""
     encoder_states: Any = None
     attention: Any = None
-    """These two are tensors that spare a pass. They are dropped once the batch is done."""
+    """These two spare a pass. The states are dropped once the batch is done."""
 
     @property
     def source(self) -> str:
@@ -43,6 +45,10 @@ class Output:
         """The part of the source that the model read. A tokenizer may cut it at either end."""
         start, end = extent(self.offsets)
         return (start, len(self.source)) if self.source[:start].strip() else (0, end)
+
+    def written(self, text: str, ids: list[int]) -> "Output":
+        """Another output for the same prompt."""
+        return Output(self.prompt, text, ids, self.source_ids, self.offsets, self.oov_map, self.is_cut)
 
     def has_note(self, kind: str) -> bool:
         return any(note["kind"] == kind for note in self.notes)

@@ -10,12 +10,14 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..loading.languages import any_target_language
 from ..loading.models import check_pair
+from ..loading.reading import read_prompts
 from ..loading.wrap import source_limit
+from ..modeling.backbones import backbone_of, sizes_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
 from ..text.prompt import Prompt
 from ..text.words import Span
-from .attention import backbone_of, cross_attention, sizes_of, start_id
+from .attention import cross_attention, start_id
 from .heads import alignment_heads
 from .tokens import token_spans
 from .words import Alignment
@@ -41,24 +43,22 @@ def align(
     check_texts(outputs, "outputs")
     if len(sources) != len(outputs):
         raise ValueError(f"Got {len(sources)} sources and {len(outputs)} outputs. Pass one output for each source.")
-    prompts = [Prompt(source, prefix_of(model, prefix)) for source in sources]
-    return align_texts(model, extended_tokenizer(model, tokenizer), prompts, outputs)
+    extended = extended_tokenizer(model, tokenizer)
+    return align_texts(model, extended, read_sources(model, extended, sources, prefix), outputs)
 
 
 def align_texts(
-    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, prompts: Sequence[Prompt], texts: Sequence[str]
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, prompts: Sequence[Output], texts: Sequence[str]
 ) -> list[Alignment]:
     """Each text is tokenized as if the model had written it."""
     rows, spans, cut = [], [], set()
     for number, (prompt, text) in enumerate(zip(prompts, texts, strict=True)):
-        row, is_truncated = read_prompt(model, tokenizer, prompt)
         with any_target_language(tokenizer):
-            written = tokenizer(text_target=text, source_oovs=row.oov_map, return_offsets_mapping=True, verbose=False)
-        row.text, row.ids = text, [start_id(model, written["input_ids"] or [tokenizer.unk_token_id])]
-        row.ids += written["input_ids"]
-        rows.append(row)
-        spans.append([(0, 0), *written["offset_mapping"]])
-        if is_truncated or any(end for _, end in spans[-1][_output_limit(model) :]):
+            target = tokenizer(text_target=text, source_oovs=prompt.oov_map, return_offsets_mapping=True, verbose=False)
+        ids = target["input_ids"]
+        rows.append(prompt.written(text, [start_id(model, ids or [tokenizer.unk_token_id]), *ids]))
+        spans.append([(0, 0), *target["offset_mapping"]])
+        if prompt.is_cut or any(end for _, end in spans[-1][_output_limit(model) :]):
             cut.add(number)
     if cut:
         warnings.warn(
@@ -126,24 +126,13 @@ def extended_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBas
     return PointerGeneratorTokenizer(tokenizer, max(sizes_of(model).vocab, len(tokenizer)), max_oovs=0)
 
 
-def prefix_of(model: PreTrainedModel, given: str | None) -> str:
-    return (getattr(model.config, "prefix", None) or "") if given is None else given
-
-
-def read_prompt(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, prompt: Prompt) -> tuple[Output, bool]:
-    """An output with nothing written yet, and whether its source was cut."""
+def read_sources(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, sources: Sequence[str], prefix: str | None
+) -> list[Output]:
+    """With the checkpoint's limit, and by default its prefix. A stock model has neither."""
+    prefix = (getattr(model.config, "prefix", None) or "") if prefix is None else prefix
     limit = getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
-    read = tokenizer(
-        prompt.text,
-        truncation=True,
-        max_length=limit,
-        return_offsets_mapping=True,
-        return_truncated=True,
-        verbose=False,
-    )
-    # Some tokenizers make nothing of an empty text, and a model can't read nothing.
-    ids, offsets = read["input_ids"] or [tokenizer.unk_token_id], prompt.offsets(read["offset_mapping"] or [(0, 0)])
-    return Output(prompt, source_ids=ids, offsets=offsets, oov_map=read["source_oovs"]), read["source_truncated"]
+    return read_prompts(tokenizer, [Prompt(source, prefix) for source in sources], limit)
 
 
 def _output_limit(model: PreTrainedModel) -> int:

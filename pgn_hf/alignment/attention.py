@@ -8,20 +8,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from ..modeling.architecture import Sizes
-from ..modeling.backbones import architecture_of, backbone_config, embeddable
+from ..modeling.backbones import architecture_of, backbone_of, embeddable, sizes_of
 from ..modeling.placement import input_device
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
-
-
-def backbone_of(model: PreTrainedModel) -> PreTrainedModel:
-    return getattr(model, "backbone", model)
-
-
-def sizes_of(model: PreTrainedModel) -> Sizes:
-    config = backbone_config(model)
-    return architecture_of(config).sizes(config)
 
 
 def start_id(model: PreTrainedModel, labels: Sequence[int]) -> int:

@@ -11,11 +11,12 @@ import torch
 from transformers import PreTrainedModel
 
 from ..loading.languages import any_target_language
+from ..modeling.backbones import backbone_of, sizes_of
 from ..modeling.placement import values_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
 from ..text.prompt import Prompt
-from .attention import backbone_of, cross_attention, sizes_of, start_id
+from .attention import cross_attention, start_id
 
 Heads = list[list[int]]
 """Pairs of a decoder layer and a head."""

@@ -1,7 +1,6 @@
 """Restored spelling: a copied word gets the source's own characters, and any other word its missing letter."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,15 +13,13 @@ from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import note
 from ..output import Output
 from ..text.edits import Edit
-from ..text.prompt import Prompt
 from ..text.words import GAP, LETTER, Span, extent, word_spans
-from .aligner import align_outputs, check_texts, extended_tokenizer, prefix_of, read_prompt
+from .aligner import align_outputs, check_texts, extended_tokenizer, read_sources
 from .copies import Copy, possible_copies, true_copies
 from .letters import check_language, spell
-from .sight import is_altered, lacks
+from .sight import GAPS, is_altered, lacks
 from .tokens import draft
 
-_GAPS = regex.compile(f"{GAP}+")
 _WHOLE_GAPS = regex.compile(rf"(?V1)(?<!{LETTER}){GAP}+(?: +{GAP}+)*(?!{LETTER})")
 _GAPS_AND_THEIR_SPACE = regex.compile(rf"(?<!\S){GAP}+ | {GAP}+(?=[,.!?])|{GAP}+")
 _PREFIX_LANGUAGE = regex.compile(r"(?i)translate \w+ (?:in)?to (\w+)")
@@ -43,13 +40,13 @@ def restore(
     check_texts(sources, "sources")
     check_language(language)
     sources = list(sources)
-    extended, prefix = extended_tokenizer(model, tokenizer), prefix_of(model, prefix)
+    extended = extended_tokenizer(model, tokenizer)
     rows = to_py_obj(getattr(sequences, "sequences", sequences))
     if not all(isinstance(row, list) and row for row in rows) or (len(rows) % len(sources) if sources else rows):
         raise ValueError(
             f"Got {len(sources)} sources and {len(rows)} sequences. Pass what `generate` returned for these sources."
         )
-    reads = [read_prompt(model, extended, Prompt(source, prefix))[0] for source in sources]
+    reads = read_sources(model, extended, sources, prefix)
     if extended.truncation_side == "right":
         for read in reads:  # The caller may not have cut a long source. Cutting its end changes no slot's number.
             read.oov_map = extended(read.prompt.text, verbose=False)["source_oovs"]
@@ -57,7 +54,7 @@ def restore(
     outputs = []
     for number, text in enumerate(texts):
         ids = [id_ for id_ in rows[number] if id_ >= 0]  # `Trainer` pads with -100.
-        outputs.append(replace(reads[number * len(sources) // len(rows)], text=text, ids=ids, notes=[], edits=[]))
+        outputs.append(reads[number * len(sources) // len(rows)].written(text, ids))
     restore_outputs(model, extended, outputs, language)
     for output in outputs:
         output.rewrite(output.text.strip())
@@ -140,7 +137,7 @@ def _gapped_words(tokenizer: PointerGeneratorTokenizer, output: Output) -> Itera
     # Where the output lacks an OOV, a lone gap is more likely that than a word of one letter.
     is_one_missing = any(text.count(oov) < source.count(oov) for oov in oovs)
     for start, end in word_spans(text):
-        word = _GAPS.sub(GAP, text[start:end])
+        word = GAPS.sub(GAP, text[start:end])
         if word == GAP:
             if not is_one_missing and _is_a_word(tokenizer, text[end:]):
                 yield (start, end), word
@@ -163,7 +160,7 @@ def _false_copies(output: Output, knows_language: bool) -> Iterator[tuple[Span, 
         if any(oov in word and oov != word for oov in oovs)
     ]
     for start, end in word_spans(blurred):
-        word, gapped = text[start:end], _GAPS.sub(GAP, blurred[start:end])
+        word, gapped = text[start:end], GAPS.sub(GAP, blurred[start:end])
         # One or two letters may be an ending, as in German `王s`, and fit some word of some language.
         least_letters = 1 if any(oov in word for oov in too_many) else 3
         if (
@@ -193,7 +190,7 @@ def _drop_gaps(output: Output, decoded: str) -> None:
         output.notes.append(
             note("letter_missing", f"{lacking} that the model could neither spell nor copy.", (start, end))
         )
-    gaps = _GAPS if text.replace(GAP, "") == decoded else _GAPS_AND_THEIR_SPACE
+    gaps = GAPS if text.replace(GAP, "") == decoded else _GAPS_AND_THEIR_SPACE
     output.edit([Edit(gap.start(), gap[0], "") for gap in gaps.finditer(text)])
     if not is_repaired:
         output.rewrite(decoded)

@@ -8,7 +8,7 @@ import regex
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.words import GAP, UNSPACED, words
 
-_GAPS = regex.compile(f"{GAP}+")
+GAPS = regex.compile(f"{GAP}+")
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _CHARACTERS_A_WORD = 3
 """Of a script without spaces. Counted so, a name in it doesn't outweigh the sentence around it."""
@@ -24,7 +24,7 @@ def seen(tokenizer: PointerGeneratorTokenizer, text: str) -> str:
         parts.append(
             finder.joiner.join(tokens, {at: GAP for at, piece in enumerate(pieces) if piece.id == finder.unk_id})
         )
-    return _GAPS.sub(GAP, GAP.join(parts)).strip()
+    return GAPS.sub(GAP, GAP.join(parts)).strip()
 
 
 def is_altered(tokenizer: PointerGeneratorTokenizer, text: str) -> bool:

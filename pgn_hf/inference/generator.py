@@ -23,6 +23,7 @@ from ..engine.engine import Engine, Found, stock_search
 from ..engine.families import FAMILIES
 from ..engine.scores import log_probabilities
 from ..loading.languages import any_target_language, languages
+from ..loading.reading import read_prompts
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note, Tally, note
@@ -86,6 +87,11 @@ class Generator:
         if window:
             yield window
 
+    def read(self, prompts: Sequence[Prompt], settings: Settings) -> list[Output]:
+        """For each prompt, an output with nothing written yet."""
+        with languages(self.tokenizer, settings.src_lang, None):
+            return read_prompts(self.tokenizer, prompts, settings.max_source_length)
+
     def write(
         self, prompts: Iterable[Prompt], settings: Settings, on_batch: OnBatch = None, inspect: Inspect = None
     ) -> Iterator[list[Output]]:
@@ -94,14 +100,13 @@ class Generator:
             filled = [prompt for prompt in window if prompt.source.strip()]
             if on_batch:
                 on_batch(len(window) - len(filled))
-            written = iter(self._write_window(filled, settings, on_batch, inspect))
+            written = iter(self._write_window(self.read(filled, settings), settings, on_batch, inspect))
             for prompt in window:
                 yield next(written) if prompt.source.strip() else self._unwritten(prompt, settings)
 
     def align(self, prompts: Sequence[Prompt], texts: Sequence[str], settings: Settings) -> list[Alignment]:
         """Align texts from anywhere with the prompts' sources."""
-        with languages(self.tokenizer, settings.src_lang, None):
-            return align_texts(self.model, self.tokenizer, prompts, texts)
+        return align_texts(self.model, self.tokenizer, self.read(prompts, settings), texts)
 
     def align_outputs(self, outputs: Sequence[Output]) -> list[Alignment]:
         """Align the model's own outputs, as their texts are now."""
@@ -134,18 +139,16 @@ class Generator:
         return [rule(self.tokenizer, prompt.evidence, read_map(oov_map)) for rule in settings.rules]
 
     def _write_window(
-        self, prompts: list[Prompt], settings: Settings, on_batch: OnBatch, inspect: Inspect
+        self, prompts: list[Output], settings: Settings, on_batch: OnBatch, inspect: Inspect
     ) -> list[list[Output]]:
         def run(rows: list[int]) -> list[Output]:
             done = self._write_batch([prompts[row] for row in rows], settings)
             if inspect:
                 inspect(done)
-            return [replace(output, encoder_states=None, attention=None) for output in done]
+            return [replace(output, encoder_states=None) for output in done]
 
         outputs: list[list[Output]] = [[] for _ in prompts]
-        is_few = len(prompts) < 2
-        lengths = [1] * len(prompts) if is_few else list(map(len, self._tokenize(prompts, settings)["input_ids"]))
-        sizes = self.model.sizes
+        lengths, sizes = [len(prompt.source_ids) for prompt in prompts], self.model.sizes
         limits = self.device, settings.batch_size, sizes.layers * sizes.state_width
         for rows, written in in_batches(run, lengths, settings.generation, *limits):
             for number, output in enumerate(written):
@@ -155,14 +158,10 @@ class Generator:
         return outputs
 
     @torch.no_grad()
-    def _write_batch(self, prompts: list[Prompt], settings: Settings) -> list[Output]:
+    def _write_batch(self, prompts: list[Output], settings: Settings) -> list[Output]:
         """Each prompt's outputs, in a run."""
-        batch = self._tokenize(
-            prompts, settings, padding=True, return_tensors="pt", return_truncated=True, return_offsets_mapping=True
-        )
-        maps = zip(prompts, batch["source_oovs"], strict=True)
-        constraints = [self.constraints(prompt, settings, oov_map) for prompt, oov_map in maps]
-        outputs = list(self._decode(prompts, batch, self._search(batch, constraints, settings), settings))
+        constraints = [self.constraints(prompt.prompt, settings, prompt.oov_map) for prompt in prompts]
+        outputs = list(self._decode(prompts, self._search(prompts, constraints, settings), settings))
         # The constraints have the last word, so no repair can break what they promise.
         restore_outputs(self.model, self.tokenizer, outputs, settings.language, settings.restore)
 
@@ -178,42 +177,36 @@ class Generator:
             output.report |= fields
         return outputs
 
-    def _tokenize(self, prompts: Sequence[Prompt], settings: Settings, **options: Any) -> Any:
-        with languages(self.tokenizer, settings.src_lang, None):
-            texts, limit = [prompt.text for prompt in prompts], settings.max_source_length
-            return self.tokenizer(texts, truncation=True, max_length=limit, verbose=False, **options)
-
-    def _search(self, batch: Mapping[str, Any], constraints: list[list[Constraint[Any]]], settings: Settings) -> Found:
+    def _search(self, prompts: list[Output], constraints: list[list[Constraint[Any]]], settings: Settings) -> Found:
         model, generation = self.model, settings.generation
         ngram_size = generation["no_repeat_ngram_size"]
         processor = ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None
-        job = model, batch["input_ids"].to(self.device), batch["attention_mask"].to(self.device), generation, processor
+        rows = {"input_ids": [prompt.source_ids for prompt in prompts]}
+        batch = self.tokenizer.pad(rows, padding_side="right", return_tensors="pt", verbose=False).to(self.device)
+        job = model, batch["input_ids"], batch["attention_mask"], generation, processor
         if not settings.tuned:
             return stock_search(*job)
         keeps_attention = settings.align and model.config.backbone_config.model_type in FAMILIES
         heads = alignment_heads(model, self.tokenizer) if keeps_attention else ()
         return self._engine.search(*job, settings.int8, heads)
 
-    def _decode(
-        self, prompts: list[Prompt], batch: Mapping[str, Any], found: Found, settings: Settings
-    ) -> Iterator[Output]:
+    def _decode(self, prompts: list[Output], found: Found, settings: Settings) -> Iterator[Output]:
         tokenizer, (sequences, states, attention) = self.tokenizer, found
-        texts = tokenizer.batch_decode(sequences, source_oovs=batch["source_oovs"], skip_special_tokens=True)
+        maps = [prompt.oov_map for prompt in prompts]
+        texts = tokenizer.batch_decode(sequences, source_oovs=maps, skip_special_tokens=True)
         for number, (text, sequence) in enumerate(zip(texts, sequences, strict=True)):
             row = number // settings.sequences
-            prompt, present = prompts[row], batch["attention_mask"][row].bool()
-            source_ids, offsets = (batch[key][row][present].tolist() for key in ("input_ids", "offset_mapping"))
             ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
-            output = Output(prompt, text, ids, source_ids, prompt.offsets(offsets), batch["source_oovs"][row])
-            output.encoder_states = states[row, present.to(states.device)]
+            output = prompts[row].written(text, ids)
+            output.encoder_states = states[row, : len(output.source_ids)]
             if attention is not None and ids[-1] in tokenizer.all_special_ids:  # Any other has yet to be read.
-                output.attention = attention[number][: len(ids), present.numpy()]
-            output.notes += self._losses(output, batch["source_truncated"][row], settings)
+                output.attention = attention[number][: len(ids), : len(output.source_ids)]
+            output.notes += self._losses(output, settings)
             yield output
 
-    def _losses(self, output: Output, is_truncated: bool, settings: Settings) -> Iterator[Note]:
+    def _losses(self, output: Output, settings: Settings) -> Iterator[Note]:
         generation, written, slots = settings.generation, output.ids[1:], self.tokenizer.max_oovs
-        if is_truncated:
+        if output.is_cut:
             start, end = output.read
             yield note(
                 "source_cut",

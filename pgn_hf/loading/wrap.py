@@ -9,7 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
-from ..modeling.backbones import ARCHITECTURES, architecture_of, backbone_config, sizes_of
+from ..modeling.backbones import ARCHITECTURES, architecture_of, sizes_of
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.generation_settings import keep_savable
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
@@ -42,7 +42,7 @@ def add_copy_head(
         )
     backbone = model if isinstance(model, PreTrainedModel) else load_backbone(model)
     check_generation_config(backbone.name_or_path)
-    sizes = sizes_of(backbone.config)
+    sizes = sizes_of(backbone)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         if not (name := tokenizer or backbone.name_or_path):
             raise ValueError(
@@ -102,7 +102,7 @@ def load_config(name: str | os.PathLike[str]) -> Any:
 
 def source_limit(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
     """The most tokens that a backbone reads, or 1,024 where neither it nor its tokenizer says."""
-    positions = sizes_of(backbone.config).source_positions
+    positions = sizes_of(backbone).source_positions
     # A tokenizer with no limit gives a huge number.
     stated = tokenizer.model_max_length if tokenizer.model_max_length < 1_000_000 else None
     return min(filter(None, (positions, stated)), default=1024)
@@ -111,7 +111,7 @@ def source_limit(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) 
 def set_default_length(model: PreTrainedModel) -> None:
     generation = model.generation_config
     if generation.max_new_tokens is None and generation.max_length is None:
-        positions = sizes_of(backbone_config(model)).target_positions
+        positions = sizes_of(model).target_positions
         length = getattr(model.config, "max_target_length", None) or DEFAULT_NEW_TOKENS
         # The decoder's start token takes a position.
         generation.max_new_tokens = min(length, positions - 1) if positions else length

@@ -138,12 +138,17 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
     raise ValueError(f"A {config.model_type!r} model can't take a copy head: {reason}.")
 
 
-def sizes_of(config: PreTrainedConfig) -> Sizes:
+def sizes_of(model: PreTrainedModel) -> Sizes:
+    config = backbone_config(model)
     return architecture_of(config).sizes(config)
 
 
-def backbone_config(model: PreTrainedModel) -> PreTrainedConfig:
+def backbone_of(model: PreTrainedModel) -> PreTrainedModel:
     """Of a model with a copy head or without."""
+    return getattr(model, "backbone", model)
+
+
+def backbone_config(model: PreTrainedModel) -> PreTrainedConfig:
     return getattr(model.config, "backbone_config", model.config)
 
 

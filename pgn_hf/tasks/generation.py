@@ -26,8 +26,7 @@ class PointerGeneratorPipeline(TaskPipeline):
         settings = replace(settings, trace=not self.model.config.no_copy, align=True)
         for outputs in write_guarded(self.generator, map(settings.prompt, texts), settings, on_batch):
             yield [
-                Example(each.alignment, each.trace, each.notes, each.read if each.has_note("source_cut") else None)
-                for each in outputs
+                Example(each.alignment, each.trace, each.notes, each.read if each.is_cut else None) for each in outputs
             ]
 
 
@@ -35,6 +34,6 @@ def _result(output: Output, settings: Settings) -> Result:
     result: Result = {"generated_text": output.text}
     if settings.trace:
         result["trace"] = output.trace
-        if output.has_note("source_cut"):
+        if output.is_cut:
             result["source_truncated"] = True
     return result | (output.report if settings.notes else {}) | {"notes": output.notes}

@@ -13,7 +13,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from ..data.pairs import Pairs
 from ..loading.wrap import DEFAULT_NEW_TOKENS, set_default_length
-from ..modeling.backbones import backbone_config, sizes_of
+from ..modeling.backbones import sizes_of
 
 EPOCH = "pgn_hf_epoch"
 """The key under which a row is told the epoch, so that `SwappingCollator` treats it alike in any batch."""
@@ -47,7 +47,7 @@ def fit_lengths(
     pairs: dict[str, Pairs], tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, max_target_length: int | None
 ) -> dict[str, np.ndarray]:
     """Set the model's length of a target, and `measure` each split. One that nobody chose grows to fit the longest."""
-    config, positions = model.config, sizes_of(backbone_config(model)).target_positions
+    config, positions = model.config, sizes_of(model).target_positions
     chosen = max_target_length or config.max_target_length
     # As long as a source may be, for a translation's sake. The decoder's start token takes a position.
     room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (positions or sys.maxsize) - 1)

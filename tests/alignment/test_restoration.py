@@ -178,7 +178,7 @@ def test_the_traces_spans_make_up_the_repaired_text(fresh, words, space):
     assert all(text[slice(*step["span"])] == step["text"] for step in steps)
     written = "".join("".join(step["text"].split()) for step in steps)
     assert written.replace("王", "") == "".join(text.split()).replace("王", "")  # A skipped word is no token's.
-    assert all(0 <= note["span"][0] <= note["span"][1] <= len(text) for note in result["notes"])
+    assert all(0 <= note["span"][0] <= note["span"][1] <= len(text) for note in result["notes"] if note["span"])
 
 
 def test_the_guard_has_the_last_word(fresh, looks_at):

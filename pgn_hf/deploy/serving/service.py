@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...alignment.attention import sizes_of
 from ...inference.explanation import explain
 from ...tasks.base import TaskPipeline
 from ...tasks.extraction import ExtractionPipeline
@@ -85,7 +84,7 @@ class Service:
 
     def _merged(self, asked: Mapping[str, Any]) -> dict[str, Any]:
         own = dict(self.options)
-        positions = sizes_of(self.pipeline.model).target_positions
+        positions = self.pipeline.model.sizes.target_positions
         for length, tokens in ("max_length", "max_new_tokens"), ("min_length", "min_new_tokens"):
             if length in asked:
                 own.pop(tokens, None)
