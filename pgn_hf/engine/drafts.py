@@ -66,4 +66,4 @@ def drafters_for(model: PreTrainedModel, source_ids: Tensor, settings: Generatio
     if not (length and can_take_steps_back and settings.mode == GenerationMode.GREEDY_SEARCH):
         return []
     pad = settings["pad_token_id"] if architecture.positions_skip_padding else None
-    return [Drafter(source, length, pad, model.sizes.target_positions) for source in source_ids.tolist()]
+    return [Drafter(source, int(length), pad, model.sizes.target_positions) for source in source_ids.tolist()]

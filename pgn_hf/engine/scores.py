@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutput
 
-from ..modeling.source_encoder import SourceEncoding
+from ..modeling.source_encoder import SourceEncoder
 from ..output import Output
 
 
@@ -23,12 +24,8 @@ def log_probabilities(
 
     source_ids, present = padded([output.source_ids for output in outputs])
     ids, written = padded(targets)
-    unpointable = source_ids.new_tensor(model.config.unpointable_ids)
-    encoding = SourceEncoding(
-        last_hidden_state=pad_sequence([output.encoder_states for output in outputs], batch_first=True),
-        source_ids=source_ids,
-        pointer_mask=present & ~torch.isin(source_ids, unpointable),
-    )
+    states = BaseModelOutput(pad_sequence([output.encoder_states for output in outputs], batch_first=True))
+    encoding = SourceEncoder(model, lambda **_inputs: states)(source_ids, present)
     inputs = {"encoder_outputs": encoding, "attention_mask": present.long(), "decoder_input_ids": ids[:, :-1]}
     logits = model(**inputs, use_cache=False).logits
     steps = logits.gather(-1, ids[:, 1:, None])[..., 0]
