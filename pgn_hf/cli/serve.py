@@ -21,11 +21,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="pgn-hf serve",
         description="Serve a model with the Hugging Face inference protocol, and a page to try it. "
-        f"If {TOKEN_VARIABLE} is set, a request needs it as its bearer token. "
+        f"If {TOKEN_VARIABLE} is set, a request needs it as its bearer token. Any --host but loopback needs one. "
         "The model's and the task's flags are the defaults of each request.",
     )
     parser.add_argument("--task", choices=_OWN_FLAGS, default="generate", help="as that command (default: %(default)s)")
     parser.add_argument("--host", default="127.0.0.1", help="the default, %(default)s, is this machine alone")
+    parser.add_argument("--no-token", action="store_true", help="let anyone who can reach --host use the model")
     for flag, least, most, default, summary in (
         ("--port", 0, 65535, 8000, "0 takes a free one"),
         ("--max-queue", 1, None, MAX_QUEUE, "with N requests waiting, the next gets 503"),
@@ -43,8 +44,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
         for name in names:
             if task != arguments.task and getattr(arguments, name) not in (None, []):
                 parser.error(f"{flag_name(name)} is for --task {task}")
-    if not arguments.host.strip():  # To a socket, that means every address.
-        parser.error("--host is empty")
     if not all(map(find_spec, ("fastapi", "uvicorn"))):
         raise ImportError("Serving needs FastAPI and uvicorn. Install them with: pip install 'pgn_hf[serve]'")
     return arguments
@@ -70,4 +69,5 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.max_queue,
         arguments.max_body_size,
         arguments.stop_timeout,
+        arguments.no_token,
     )

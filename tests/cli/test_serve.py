@@ -141,3 +141,47 @@ def test_what_is_wrong_shows_before_serving(model, monkeypatch, capsys):
     assert "PGN_HF_SERVE_TOKEN is empty" in refusal()
     monkeypatch.setitem(sys.modules, "fastapi", None)
     assert "pgn_hf[serve]" in refusal()
+
+
+@pytest.fixture
+def attempt(monkeypatch, capsys):
+    """The error of a command that gets as far as its socket at most. It opens no port and looks up no name."""
+    names, numeric = {"here.test": "127.0.1.1", "office.test": "192.0.2.7"}, socket.getaddrinfo
+
+    def look_up(host, *arguments):
+        return numeric(names.get(host, host), *arguments, flags=socket.AI_NUMERICHOST)
+
+    def bind(address, _):
+        raise OSError(f"would bind {address}")
+
+    def attempt(host, *flags):
+        assert main(["serve", "--model", "never-loaded", "--host", host, *flags]) == 1
+        return capsys.readouterr().err
+
+    monkeypatch.delenv("PGN_HF_SERVE_TOKEN", raising=False)
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr("pgn_hf.deploy.serving.server._bound", bind)
+    return attempt
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "0", "::", "192.0.2.7", "2001:db8::1", "::ffff:0.0.0.0", "office.test"])
+def test_an_open_address_needs_a_token_or_the_flag(host, attempt, monkeypatch):
+    assert "Set PGN_HF_SERVE_TOKEN to a secret, or pass --no-token" in attempt(host)
+    assert "would bind" in attempt(host, "--no-token")
+    monkeypatch.setenv("PGN_HF_SERVE_TOKEN", " ")
+    assert "is empty" in attempt(host)
+    monkeypatch.setenv("PGN_HF_SERVE_TOKEN", "sesame")
+    assert "would bind" in attempt(host)
+    assert "Leave out one" in attempt(host, "--no-token")
+
+
+@pytest.mark.parametrize(
+    ("host", "message"),
+    [
+        ("::1", "would bind ::1"),
+        ("here.test", "would bind 127.0.1.1"),
+        *((host, "no known name") for host in ("", " ", "[::1]", "a..b", "<broadcast>")),
+    ],
+)
+def test_loopback_needs_no_token_and_a_bad_host_is_named(host, message, attempt):
+    assert message in attempt(host)
