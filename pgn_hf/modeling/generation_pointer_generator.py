@@ -67,7 +67,7 @@ class PointerGenerationMixin(GenerationMixin):
             bans = bans_of(settings, self.sizes.vocab, self.config.unk_token_id)
             state = DecodingState(len(source_ids), settings["force_p_gen"], bans)
         processors = LogitsProcessorList([DeadSlotLogitsProcessor(state, self.sizes.vocab)])
-        if (source_ids >= self.config.first_oov_id).any() and self._limits_slot_repeats(settings):
+        if (source_ids >= self.config.first_oov_id).any() and self.limits_slot_repeats(settings):
             processors.append(SlotLoopLogitsProcessor(state, self.config.first_oov_id))
         processors.extend(logits_processor or [])
         if penalty := settings["coverage_penalty"]:
@@ -83,7 +83,7 @@ class PointerGenerationMixin(GenerationMixin):
         """A static cache's masks, in the form that the backbone's attention takes."""
         return create_masks_for_generate(getattr(self.get_decoder(), "config", config), **inputs)
 
-    def _limits_slot_repeats(self, settings: GenerationSettings) -> bool:
+    def limits_slot_repeats(self, settings: GenerationSettings) -> bool:
         if settings["limit_slot_repeats"] is not None:
             return settings["limit_slot_repeats"]
         return self.config.share_unk and settings["force_p_gen"] != 0 and self.head_is_untrained

@@ -81,7 +81,7 @@ class LstmDecoder(nn.Module):
         mask = memory.new_ones(memory.shape[:2]) if encoder_attention_mask is None else encoder_attention_mask
         mask = mask.bool()
         ids = input_ids.unflatten(0, (memory.shape[0], -1))  # (batch, beams, target)
-        past = cache if isinstance(cache, LstmCache) else self._start(memory, mask, beams=ids.shape[1])
+        past = cache if isinstance(cache, LstmCache) else self.new_cache(memory, mask, beams=ids.shape[1])
 
         inputs = self._dropout(self.embed_tokens(without_slots(ids, config)))
         matches = None
@@ -106,7 +106,7 @@ class LstmDecoder(nn.Module):
             cache=LstmCache(past.keys, state, coverage, matches, past.steps + ids.shape[2]) if use_cache else None,
         )
 
-    def _start(self, memory: Tensor, mask: Tensor, beams: int) -> LstmCache:
+    def new_cache(self, memory: Tensor, mask: Tensor, beams: int) -> LstmCache:
         start = self.bridge(final_states(memory, mask, self.config)).repeat_interleave(beams, dim=0)
         hidden, cell = start[None].chunk(2, dim=-1)
         return LstmCache(self.attention.keys(memory), (hidden.tanh(), cell.contiguous()), None, None, steps=0)

@@ -94,7 +94,8 @@ class PointerGeneratorForConditionalGeneration(CopyModel, PointerGenerationMixin
             }
         state = decoding_state or DecodingState(len(source_ids), force_p_gen)
         shares_source = self.architecture.beams_share_source and (cache is None or not cache.is_compileable)
-        beams = len(source_ids) // state.sources if shares_source and decoding_state else 1
+        # `len` would fix the batch size in a trace.
+        beams = source_ids.shape[0] // state.sources if shares_source and decoding_state else 1
         decoded = self.architecture.decode(
             self.backbone,
             self.config.pointer_layers,

@@ -40,7 +40,7 @@ class PieceFinder:
         return upper == lower and set(lower) != {self.unk_id}
 
     @cached_property
-    def _space_id(self) -> int | None:
+    def space_id(self) -> int | None:
         ids = map(self.tokenizer.get_vocab().get, _SPACE_MARKS)
         return next((id_ for id_ in ids if id_ not in (None, self.unk_id) and not self._text([id_]).strip()), None)
 
@@ -119,13 +119,13 @@ class PieceFinder:
         if not self.key(text[start:end]):
             return
         last = pieces[-1] if pieces else None
-        if last and last.id is None and last.end == start and self._space_id is not None:
+        if last and last.id is None and last.end == start and self.space_id is not None:
             pieces[-1] = TokenSpan(None, last.start, end)
             return
-        if self._space_id is not None and not (last and last.id == self._space_id):
+        if self.space_id is not None and not (last and last.id == self.space_id):
             first = self.tokenizer.convert_ids_to_tokens(replaced[0].id) if replaced else ""
             if text[start - 1].isspace() if start else first.startswith(_SPACE_MARKS):
-                pieces.append(TokenSpan(self._space_id, start, start))
+                pieces.append(TokenSpan(self.space_id, start, start))
         pieces.append(TokenSpan(None, start, end))
 
     def _split(self, text: str, piece: TokenSpan) -> list[TokenSpan]:

@@ -2,26 +2,31 @@
 
 import json
 import os
+import random
 import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
-from importlib.metadata import files
+import venv
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 import tiny
 import torch
+from tokenizer_kinds import PARTS, TOKENIZERS
 
-from pgn_hf import add_copy_head
+from pgn_hf import PointerGeneratorTokenizer, add_copy_head
 from pgn_hf.cli import main
 from pgn_hf.deploy.export import folder as exporting
 from pgn_hf.deploy.export import run
+from pgn_hf.deploy.export.check import PROBES
 from pgn_hf.deploy.export.int8 import quantize
+from pgn_hf.deploy.export.settings import tokenizer_settings
 from pgn_hf.loading.models import load
 
 STORED = Path(__file__).parents[1] / "stored/v1"
@@ -76,16 +81,15 @@ def t5(exported, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def bare_python(tmp_path_factory):
-    """Runs a Python that has the standard library and the runner's three packages, and nothing else."""
-    site = tmp_path_factory.mktemp("site")
-    for package in "onnxruntime", "numpy", "tokenizers":
-        for name, file in {file.parts[0]: file for file in files(package) if file.parts[0] != ".."}.items():
-            (site / name).symlink_to(file.dist.locate_file(name))
-    environment = os.environ | {"PYTHONPATH": str(site), "PYTHONUTF8": "1"}
-    return lambda *words, stdin=b"": subprocess.run(
-        [sys.executable, "-S", *words], input=stdin, env=environment, capture_output=True
-    )
+def bare_python(exported, tmp_path_factory):
+    """Runs the Python of a fresh environment, installed as an export's README says. It has the latest `tokenizers`."""
+    venv.create(folder := tmp_path_factory.mktemp("venv"), symlinks=True)
+    python = folder / "bin/python"
+    install = shlex.split(re.search(r"^pip (.*)", (exported("t5")[1] / "README.md").read_text(), re.MULTILINE)[1])
+    environment = os.environ | {"PYTHONPATH": "", "PYTHONUTF8": "1"}
+    pip = [sys.executable, "-m", "pip", "--python", python, *install, "--quiet", "--no-compile"]
+    subprocess.run(pip, env=environment, check=True)
+    return lambda *words, stdin=b"": subprocess.run([python, *words], input=stdin, env=environment, capture_output=True)
 
 
 def outputs_of_generate(checkpoint):
@@ -107,6 +111,40 @@ def test_the_folder_gives_generates_outputs_without_torch(kind, exported, bare_p
     runner, (model, _) = run.Model(folder), load(checkpoint)
     assert [result["generated_text"] for result in runner(TEXTS, batch_size=1)] == wanted
     assert runner.generate([[5]]) == model.generate(torch.tensor([[5]])).tolist()
+
+
+@pytest.mark.parametrize("kind", TOKENIZERS)
+def test_the_latest_tokenizers_reads_prose_as_the_model_does_and_loses_nothing_of_the_rest(kind, t5, bare_python):
+    plain, draw = TOKENIZERS[kind](), random.Random(0)
+    ours = PointerGeneratorTokenizer(plain, len(plain) + 2, max_oovs=99)
+    told = tokenizer_settings(ours, SimpleNamespace(src_lang=None, max_source_length=999))
+    words = [
+        *tiny.WORDS[:4],
+        "Łódź's",
+        "banana",
+        "李明",
+        "北京。",
+        "(3.5),",
+        "don't",
+        "naïve",
+        "ﬁn",
+        "👩‍👩‍👧",
+        "{name}",
+    ]
+    prose = [*PROBES, *(" ".join(draw.choices(words, k=6)) for _ in range(60))]
+    others = ["".join(draw.choices(PARTS, k=8)) for _ in range(60)]
+    script = """import json, sys; sys.path.append(sys.argv[1]); import run
+saved, told, texts = json.load(sys.stdin)
+tokenizer = run.Tokenizer(saved, told)
+print(json.dumps([(each.ids, tokenizer.decode(each.ids, each.oovs)) for each in map(tokenizer.encode, texts)]))"""
+    job = json.dumps([plain.backend_tokenizer.to_str(), told, prose + others]).encode()
+    done = bare_python("-B", "-c", script, t5[1], stdin=job)
+    assert not done.stderr
+    for text, (ids, back) in zip(prose + others, json.loads(done.stdout), strict=True):
+        wanted = ours(text, verbose=False)
+        due = ours.decode(wanted["input_ids"], skip_special_tokens=True, source_oovs=wanted["source_oovs"])
+        assert ours.finder.key(back) in (ours.finder.key(text), ours.finder.key(due))
+        assert text in others or (ids, back) == (wanted["input_ids"], due)
 
 
 def test_the_docs_example_runs(t5, bare_python, tmp_path, monkeypatch):

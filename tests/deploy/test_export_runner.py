@@ -9,10 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import TokenizersBackend
+from tokenizer_kinds import PARTS, TOKENIZERS
 
-from pgn_hf import PointerGeneratorTokenizer, add_copy_head, build_word_tokenizer
+from pgn_hf import PointerGeneratorTokenizer, add_copy_head
 from pgn_hf.deploy.export import run
 from pgn_hf.deploy.export.settings import search_settings, tokenizer_settings
 from pgn_hf.deploy.export.steps import Encoder, Step
@@ -24,25 +23,6 @@ LSTMS = {
     "lstm-additive": {"attention": "additive", "coverage": True},
     "lstm-one-way": {"attention": "dot", "bidirectional": False, "encoder_hidden_size": 16, "coverage": True},
 }
-
-
-def byte_level_tokenizer():
-    tokens = ["<pad>", "</s>", "<unk>", "<s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    backend = Tokenizer(models.BPE({token: id_ for id_, token in enumerate(tokens)}, []))
-    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    return TokenizersBackend(tokenizer_object=backend, pad_token="<pad>", eos_token="</s>", unk_token="<unk>")
-
-
-TOKENIZERS = {
-    "unigram": tiny.unigram_tokenizer,
-    "bytes": byte_level_tokenizer,
-    "wordpiece": tiny.uncased_wordpiece_tokenizer,
-    "words": tiny.word_tokenizer,
-    "char": lambda: build_word_tokenizer([*tiny.WORDS, "北京,."], segment="char"),
-    "space": lambda: build_word_tokenizer([*tiny.WORDS, "北京"], segment="space"),
-}
-PARTS = [*tiny.WORDS[:4], *"    \t\n\xa0\x1c\u3000北京李饕，。,.'()Łé☃ﬁ①\u200d\u0301\u2060\ufdd0▁"]
-PARTS += ["Łódź", "ŁÓDŹ", "The", "n't", "'s", "3.5", "</s>", "<unk>", "[SEP]", "##", "👩‍👩‍👧", "ไทย"]
 
 
 @functools.cache

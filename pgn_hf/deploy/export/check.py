@@ -56,6 +56,9 @@ class Reference:
 
         # Without a cache or padding, unlike the graphs. Of the first batch, whose outputs have one length.
         self.forced = np.array(self.written[:_BATCH])[:, :-1][:, :_STEPS]
+        # What follows an output's end is padding, and would water its gaps down.
+        has_ended = np.isin(self.forced, generation.end_ids) & (np.arange(self.forced.shape[1]) > 0)
+        self.is_written = has_ended.cumsum(1) == 0
         bans = bans_of(generation, model.sizes.vocab, model.config.unk_token_id)
         self.probabilities = torch.cat(
             [
@@ -87,7 +90,8 @@ class Reference:
             step = exported.decoder(inputs | {"token": token})
             inputs |= run.next_state(step)
             gaps.append(np.abs(np.exp(step["log_probs"]) - self.probabilities[:, at]).sum(-1) / 2)
-        return Agreement(len(self.texts), equal, float(np.max(gaps)), float(np.mean(gaps)))
+        counted = np.transpose(gaps)[self.is_written]
+        return Agreement(len(self.texts), equal, float(counted.max()), float(counted.mean()))
 
     def _decode(self, ids: list[int], oovs: str) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=True, source_oovs=oovs)

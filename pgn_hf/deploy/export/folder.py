@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import Any
 from jinja2 import StrictUndefined, Template
 from transformers import PreTrainedModel
 
-from ...data.places import put_in_place, writing
+from ...data.places import replacing_in, writing
 from ...inference.settings import resolve
 from ...modeling.architecture import TappedArchitecture
 from ...modeling.backbones import ARCHITECTURES
@@ -60,10 +59,7 @@ def export(
         "tokenizer": tokenizer_settings(tokenizer, settings),
     }
     saved_tokenizer = tokenizer.backbone_tokenizer.backend_tokenizer.to_str()
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".exporting-") as name:
-        staging = Path(name)
+    with writing(folder), replacing_in(folder, stale=[folder / f"{graph}.data" for graph in GRAPHS]) as staging:
         report("Running the torch model")
         reference = Reference(model, tokenizer, settings, [text for text in texts if text.strip()] or PROBES)
         reference.check_tokenizer(run.Tokenizer(saved_tokenizer, of_runner["tokenizer"]))
@@ -85,11 +81,6 @@ def export(
         _judge(agreement, int8)
         (staging / "README.md").write_text(_readme(exported, agreement, int8), "utf-8")
         del exported  # Windows can't move a file that is open.
-
-        for graph in GRAPHS:
-            (folder / f"{graph}.data").unlink(missing_ok=True)
-        for path in list(staging.iterdir()):
-            put_in_place(path, folder / path.name)
     return agreement
 
 

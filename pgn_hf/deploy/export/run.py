@@ -11,6 +11,7 @@ import signal
 import sys
 import unicodedata
 from collections.abc import Iterator
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ import onnxruntime
 import tokenizers
 
 MAX_CHARACTERS = 1_000_000
+WITHOUT_SPACE = re.compile(r"[\S\x1c-\x1f]+")
+"""`re` alone counts those four control characters as white space."""
 
 
 # Text to extended ids and back. A piece that the vocabulary would lose is an OOV, and gets a slot: an id past the end.
@@ -40,24 +43,60 @@ class Source(NamedTuple):
     is_cut: bool
 
 
-def find(pattern: str, text: str, start: int = 0, end: int | None = None) -> list[tuple[int, int]]:
-    """The spans of a pattern's matches. Unlike `re`, the tokenizers library knows Unicode's scripts."""
-    matches = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
-    return [(start + low, start + high) for _, (low, high) in matches.pre_tokenize_str(text[start:end])]
+class Backend:
+    """A tokenizer.json, in the tokenizers library before or after 1.0. From 1.0 on, it decodes only ids."""
+
+    def __init__(self, spec: dict[str, Any], split_special_tokens: bool = False) -> None:
+        self.spec, self.split_special_tokens = spec, split_special_tokens
+        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(spec | {"padding": None, "truncation": None}))
+        if hasattr(loaded, "compile"):
+            loaded, options = loaded.compile(), {"encode_special_tokens": split_special_tokens}
+        else:
+            loaded.encode_special_tokens, options = split_special_tokens, {}
+        self.encode = partial(loaded.encode, add_special_tokens=False, **options)
+        self.decode = partial(loaded.decode, skip_special_tokens=False)
+        self.name = loaded.id_to_token
+        self.added = tuple(token["content"] for token in spec["added_tokens"])
+
+    def join(self, ids: list[Any], copied: dict[int, str]) -> str:
+        """`copied` has the tokens of some positions. A vocabulary of just this text's tokens gives them ids."""
+        if not copied:
+            return self.decode(ids)
+        tokens = [copied.get(at) or self.name(id_) for at, id_ in enumerate(ids)]
+        vocab = {token: id_ for id_, token in enumerate(dict.fromkeys(tokens))}
+        model = {"type": "WordLevel", "vocab": vocab, "unk_token": tokens[0]}
+        spec = {"version": "1.0", "added_tokens": [], "model": model, "decoder": self.spec["decoder"]}
+        return Backend(spec).decode([vocab[token] for token in tokens])
+
+    def words(self, text: str) -> list[str]:
+        """What the pre-tokenizer cuts a text into."""
+        ids = self._in_bytes.encode(text).ids
+        spelt = (bytes([id_]) if id_ < 256 else f"{self.added[id_ - 256]}\0".encode() for id_ in ids)
+        return b"".join(spelt).decode().split("\0")[:-1]
+
+    @cached_property
+    def _in_bytes(self) -> "Backend":
+        """The same tokenizer, with a model that spells out each word's bytes and then a NUL."""
+        vocab = {f"<0x{byte:02X}>": byte for byte in range(256)}
+        model = {"type": "BPE", "vocab": vocab, "merges": [], "byte_fallback": True, "end_of_word_suffix": "\0"}
+        added = [token | {"id": id_} for id_, token in enumerate(self.spec["added_tokens"], 256)]
+        changes = {"model": model, "added_tokens": added, "post_processor": None, "decoder": None}
+        return Backend(self.spec | changes, self.split_special_tokens)
 
 
 class Tokenizer:
+    """A copy of pgn_hf's `PieceFinder` and `Joiner`, which need Transformers."""
+
     def __init__(self, saved: str, settings: dict[str, Any]) -> None:
         self.settings = SimpleNamespace(**settings)
-        self.backend: Any = tokenizers.Tokenizer.from_str(saved)
-        self.backend.no_padding()
-        self.backend.no_truncation()
-        self.backend.encode_special_tokens = self.settings.split_special_tokens
+        self.patterns = {name: re.compile(pattern) for name, pattern in self.settings.patterns.items()}
+        self.backend = Backend(json.loads(saved), self.settings.split_special_tokens)
+        self.reads_words = self.backend.spec["model"]["type"] in ("WordLevel", "WordPiece")
 
     def encode(self, text: str) -> Source:
-        s = self.settings
-        encoded = self.backend.encode(text, add_special_tokens=False)
-        pieces = [Piece(id_, *span) for id_, span in zip(encoded.ids, encoded.offsets, strict=True)]
+        s, encoded = self.settings, self.backend.encode(text)
+        spans = encoded.offsets if hasattr(encoded, "offsets") else self.spans(text, encoded.ids)
+        pieces = [Piece(id_, *span) for id_, span in zip(encoded.ids, spans, strict=True)]
         if s.max_oovs and not self._spells(pieces, text):
             pieces = self._lost_words(text, pieces) or self._lost_pieces(text, pieces)
         room = s.max_source_length - len(s.before) - len(s.after)
@@ -80,29 +119,28 @@ class Tokenizer:
 
     def _join(self, ids: list[Any], copied: dict[int, str], clean_up: bool = False) -> str:
         """`copied` has the text of some positions. No decoder may alter it, so a noncharacter stands in meanwhile."""
-        s, decoder = self.settings, self.backend.decoder
-        tokens = [copied.get(at) or self.backend.id_to_token(id_) for at, id_ in enumerate(ids)]
-        copied = {} if s.tokens_are_text else copied
-        stand_in = min(set(map(chr, range(0xFDD0, 0xFDF0))) - set("".join(tokens)), default="\uffff")
-        tokens = [stand_in if at in copied else token for at, token in enumerate(tokens)]
-        text = decoder.decode(tokens) if decoder and tokens else " ".join(tokens)
+        s, stand_in = self.settings, "\uffff"
+        if s.tokens_are_text:
+            text, copied = self.backend.join(ids, copied), {}
+        else:
+            text = self.backend.join(ids, dict.fromkeys(copied, stand_in))
         if clean_up:
             text = re.sub(r" (?=n't|'m|'s|'ve|'re)", "", re.sub(r" (?=[.?!,])", "", text).replace(" ' ", "'"))
         between = text.split(stand_in, len(copied))
         text = "".join(before + oov for before, oov in zip(between, [*copied.values(), ""], strict=False))
-        if not s.adds_spaces or not (characters := len(find(f"[{s.cjk}]", text))):
+        if not s.adds_spaces or not (characters := len(self.patterns["cjk"].findall(text))):
             return text
         # Undo the spaces that decoding puts between Chinese characters, and in Chinese text around punctuation.
-        words, letter = len(find(rf"[\p{{L}}&&[^{s.cjk}]]+", text)), rf"[\p{{L}}\p{{N}}\p{{M}}&&[^{s.cjk}]]"
-        added = (
-            rf"(?<!{letter}) | (?!{letter})" if characters > words or words == 1 else f"(?<=[{s.cjk}]) (?=[{s.cjk}])"
-        )
-        return tokenizers.normalizers.Replace(tokenizers.Regex(added), "").normalize_str(text)
+        words = len(self.patterns["word"].findall(text))
+        return self.patterns["not_between_words" if characters > words or words == 1 else "between_cjk"].sub("", text)
 
     def _key(self, text: str) -> str:
         """What a round trip must keep of a text: all but compatibility forms, white space and, if uncased, case."""
+        return "".join(self._folded(text).split())
+
+    def _folded(self, text: str) -> str:
         text = unicodedata.normalize("NFKD", text)
-        return "".join((unicodedata.normalize("NFKD", text.casefold()) if self.settings.uncased else text).split())
+        return unicodedata.normalize("NFKD", text.casefold()) if self.settings.uncased else text
 
     def _spells(self, tokens: list[Piece], text: str) -> bool:
         ids = [token.id for token in tokens]
@@ -130,14 +168,16 @@ class Tokenizer:
             if cluster and self._spells(cluster, text[start : cluster[-1].end]):
                 pieces += cluster
                 cluster, start = [], cluster[-1].end
-            for span in find(r"\S+", text, start, end):
-                self._add_oov(pieces, text, *span, cluster)
+            for word in WITHOUT_SPACE.finditer(text, start, end):
+                self._add_oov(pieces, text, *word.span(), cluster)
                 cluster = []
-        unit = rf"[{s.cjk}]\p{{M}}*|[^{s.cjk}]+" if s.adds_spaces or s.tokens_are_text else r"\X"
+        if not s.split_oovs:
+            return pieces
+        parts = self.patterns["oov_part"].finditer
         return [
             Piece(id_, *span)
             for id_, start, end in pieces
-            for span in (find(unit, text, start, end) if id_ is None and s.split_oovs else [(start, end)])
+            for span in ([part.span() for part in parts(text, start, end)] if id_ is None else [(start, end)])
         ]
 
     def _clusters(self, text: str, tokens: list[Piece]) -> Iterator[tuple[list[Piece], int, int]]:
@@ -145,8 +185,7 @@ class Tokenizer:
         cluster: list[Piece] = []
         start = reach = 0
         for token in tokens:
-            continues = self.settings.adds_spaces and self.backend.id_to_token(token.id).startswith("##")
-            if token.start > reach or (token.start == reach and not continues):
+            if token.start > reach or (token.start == reach and not self._continues(token.id)):
                 yield cluster, start, token.start
                 cluster, start = [], token.start
             cluster.append(token)
@@ -161,13 +200,66 @@ class Tokenizer:
         if space is not None and last.id is None and last.end == start:
             start = pieces.pop().start
         elif space is not None and last.id != space:
-            first = self.backend.id_to_token(replaced[0].id) if replaced else ""
+            first = self.backend.name(replaced[0].id) if replaced else ""
             if text[start - 1].isspace() if start else first.startswith(("▁", "Ġ")):
                 pieces.append(Piece(space, start, start))
         pieces.append(Piece(None, start, end))
 
+    def _continues(self, id_: int | None) -> bool:
+        return self.settings.adds_spaces and self.backend.name(id_).startswith("##")
+
+    def spans(self, text: str, ids: list[int]) -> Iterator[tuple[int, int]]:
+        """From 1.0 on, the library gives no offsets. This follows the tokens' letters through the text's."""
+        folded = [self._folded(character) for character in text]
+        letters, owners = "".join(folded), [at for at, each in enumerate(folded) for _ in each] + [len(text)]
+        at = 0
+        for group, spelling in self._spellings(text, ids):
+            first = at = self._skip(letters, at, spelling[:1])
+            if group == [self.settings.unk_id] and not letters.startswith(spelling, at) and not self.reads_words:
+                # Among subwords, `<unk>` stands for a run of unknown characters.
+                while at < len(letters) and (at == first or self._is_unknown(text, owners[at])):
+                    at += 1
+            else:
+                for letter in spelling:
+                    at = self._skip(letters, at, letter)
+                    at += at < len(letters) and (letters[at] == letter or not letter.isspace())
+            # A token for a bare space shares the character after it.
+            last = max(first, at - 1)
+            is_empty = at == first and group != [self.settings.space_id]
+            yield from [(owners[first], min(owners[last] + (not is_empty), len(text)))] * len(group)
+
+    def _spellings(self, text: str, ids: list[int]) -> Iterator[tuple[list[int], str]]:
+        """Each token and its folded text. The bytes of one character come together."""
+        unk_id = self.settings.unk_id
+        words = iter(self.backend.words(text) if self.reads_words and unk_id in ids else ())
+        group: list[int] = []
+        for number, id_ in enumerate(ids, 1):
+            group.append(id_)
+            spelling = self.backend.decode(group)
+            if self._continues(id_):
+                spelling = spelling.removeprefix("##")
+            elif (word := next(words, None)) and id_ == unk_id:
+                spelling = word
+            if self.reads_words or not spelling.endswith("\ufffd") or number == len(ids):
+                yield group, self._folded(spelling)
+                group = []
+
+    def _skip(self, letters: str, at: int, wanted: str) -> int:
+        """Past the spaces, accents and control characters that the tokenizer drops."""
+        while at < len(letters) and letters[at] != wanted and not self._written(letters[at]):
+            at += 1
+        return at
+
+    def _is_unknown(self, text: str, at: int) -> bool:
+        return self._written(text[at]) == [self.settings.unk_id] and not text.startswith(self.backend.added, at)
+
+    def _written(self, character: str) -> list[int]:
+        """Its ids, without those that only say how words are spaced."""
+        return [id_ for id_ in self.backend.encode(character).ids if self.backend.decode([id_]).strip(" ")]
+
 
 # The search, with the results of Transformers' `generate`. Greedy decoding is a search with one beam.
+# pgn_hf's own search needs torch, so this folder has to carry a second one.
 
 
 class Beam(NamedTuple):

@@ -1,7 +1,10 @@
 """What the runner is told about a tokenizer and a search. Whatever it can't honour is refused here."""
 
+import sys
+from functools import cache
 from typing import Any
 
+import regex
 import torch
 from transformers import GenerationConfig, PreTrainedModel
 
@@ -66,7 +69,7 @@ def search_settings(model: PreTrainedModel, generation: GenerationSettings) -> d
         "max_new_tokens": longest,
         "min_new_tokens": (generation["min_length"] or 1) - 1 if shortest is None else shortest,
         "bad_words_ids": [word for word in generation["bad_words_ids"] or [] if word not in ends],
-        "limit_slot_repeats": model._limits_slot_repeats(generation),
+        "limit_slot_repeats": model.limits_slot_repeats(generation),
         "vocab_size": model.sizes.vocab,
         "first_oov_id": model.config.first_oov_id,
         "extended_size": model.config.vocab_size,
@@ -99,14 +102,37 @@ def tokenizer_settings(tokenizer: PointerGeneratorTokenizer, settings: Settings)
         "split_special_tokens": backbone.split_special_tokens,
         "pad_id": tokenizer.pad_token_id,
         "unk_id": tokenizer.unk_token_id,
-        "space_id": finder._space_id,
+        "space_id": finder.space_id,
         "lost_ids": sorted(finder.control_ids),
         "special_ids": sorted(tokenizer.all_special_ids),
         "uncased": finder.key("A") == "a",
         "tokens_are_text": finder.joiner.tokens_are_text,
         "adds_spaces": finder.joiner.adds_spaces,
         "clean_up": bool(tokenizer.clean_up_tokenization_spaces and not finder.joiner.is_bpe),
-        "cjk": CJK,
+        "patterns": _patterns(is_spaced=finder.joiner.adds_spaces or finder.joiner.tokens_are_text),
+    }
+
+
+@cache
+def _patterns(is_spaced: bool) -> dict[str, str]:
+    """Those of `spacing` and `PieceFinder`, for `re`. It knows no scripts, so each class is spelt out as ranges."""
+    characters = "".join(map(chr, range(sys.maxunicode + 1)))
+
+    def ranges(members: str) -> str:
+        runs = regex.findall(f"(?V1)[{members}]+", characters)
+        return "[" + "".join(f"{run[0]}-{run[-1]}" for run in runs) + "]"
+
+    cjk, other = ranges(CJK), ranges(rf"[\p{{L}}\p{{N}}\p{{M}}]--[{CJK}]")
+    mark, picture, flag = map(ranges, (r"\p{M}", r"\p{Extended_Pictographic}", r"\p{Regional_Indicator}"))
+    extension = ranges(r"\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}")
+    control = ranges(r"\p{GCB=Control}")
+    grapheme = f"{control}|(?:{flag}{{2}}|{picture}(?:{extension}*\u200d{picture})*|.){extension}*"
+    return {
+        "cjk": cjk,
+        "word": ranges(rf"\p{{L}}--[{CJK}]") + "+",
+        "between_cjk": f"(?<={cjk}) (?={cjk})",
+        "not_between_words": f"(?<!{other}) | (?!{other})",
+        "oov_part": f"{cjk}{mark}*|(?:(?!{cjk}).)+" if is_spaced else grapheme,
     }
 
 

@@ -68,7 +68,7 @@ class _RecurrentCache:
 
     @staticmethod
     def start(backbone: PreTrainedModel, states: Tensor, mask: Tensor) -> Tensors:
-        cache = backbone.get_decoder()._start(states, mask.bool(), beams=1)
+        cache = backbone.get_decoder().new_cache(states, mask.bool(), beams=1)
         nothing = torch.zeros_like(mask)[:, None, None]
         cache.steps = torch.zeros_like(mask[0, 0])
         if backbone.config.coverage:
