@@ -1,4 +1,4 @@
-"""Compare exported folders with `model.generate`, in outputs and in speed. docs/deploying.md has the method."""
+"""Compare exported folders with `model.generate`, in outputs and in speed. docs/benchmarks.md has the method."""
 
 import argparse
 import json

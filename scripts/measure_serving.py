@@ -1,4 +1,4 @@
-"""Measure `pgn-hf serve`, which this starts on a free port of 127.0.0.1. docs/deploying.md has the commands."""
+"""Measure `pgn-hf serve`, which this starts on a free port of 127.0.0.1. docs/benchmarks.md has the commands."""
 
 import argparse
 import json

@@ -24,7 +24,7 @@ from pgn_hf import PointerGeneratorTokenizer, add_copy_head
 from pgn_hf.cli import main
 from pgn_hf.deploy.export import folder as exporting
 from pgn_hf.deploy.export import run
-from pgn_hf.deploy.export.check import PROBES
+from pgn_hf.deploy.export.check import PROBES, Agreement
 from pgn_hf.deploy.export.int8 import quantize
 from pgn_hf.deploy.export.settings import tokenizer_settings
 from pgn_hf.loading.models import load
@@ -246,6 +246,30 @@ def test_graphs_that_disagree_leave_the_earlier_export_as_it_was(flags, t5, tmp_
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
 
 
+def test_int8_with_too_coarse_weights_fails_the_check(t5, tmp_path, monkeypatch, capsys):
+    def coarsely(path):
+        model = onnx.load(path)
+        for weight in model.graph.initializer:
+            if len(weight.dims) == 2 and min(weight.dims) >= 32:
+                values = onnx.numpy_helper.to_array(weight)
+                step = np.abs(values).max() / 7  # 4 bits, with one scale.
+                weight.CopyFrom(onnx.numpy_helper.from_array((values / step).round() * step, weight.name))
+        onnx.save(model, path)
+        quantize(path)
+
+    monkeypatch.setattr("pgn_hf.deploy.export.int8.quantize", coarsely)
+    assert export(t5[0], tmp_path / "folder", "--int8") == 1
+    assert "Leave out --int8" in capsys.readouterr().err
+    assert not (tmp_path / "folder").exists()
+
+
+@pytest.mark.parametrize(("last", "others"), [(0.3, 0.0), (0.06, 0.06), (np.nan, 0.0)])
+def test_int8_fails_for_one_ruined_text_as_for_a_drift_in_all(last, others):
+    Agreement(0, [np.full(9, 0.01)] * 100).check(int8=True)
+    with pytest.raises(ValueError, match="disagree"):
+        Agreement(99, [np.full(9, others)] * 99 + [np.full(9, last)]).check(int8=True)
+
+
 def test_only_an_export_is_overwritten_and_only_when_asked(t5, tmp_path, capsys):
     checkpoint, folder = t5[0], shutil.copytree(t5[1], tmp_path / "folder")
     assert export(checkpoint, folder) == 1
@@ -295,7 +319,7 @@ def test_the_command_shows_none_of_the_libraries_logs(t5, tmp_path, warm_python)
         "logging.getLogger('library').info('noise')\n"
     )
     done = subprocess.run([*warm_python, script, t5[1], t5[0], tmp_path / "folder"], capture_output=True, text=True)
-    assert done.stderr.splitlines() == ["Running the torch model...", "Tracing the graphs...", "Checking them..."]
+    assert done.stderr.splitlines() == ["Tracing the graphs...", "Comparing them with the torch model..."]
 
 
 def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch, capsys):

@@ -23,10 +23,6 @@ from .check import PROBES, Agreement, Reference
 from .graphs import GRAPHS, OPSET, write_graphs
 from .settings import search_settings, tokenizer_settings
 
-# In float32, rounding alone gives gaps of about 1e-5, and now and then turns a tie the other way.
-_LARGEST_GAP, _SHARE_EQUAL = 1e-3, 0.99
-_MEAN_GAP_IN_INT8 = 0.2
-
 
 def check_output_dir(folder: Path, overwrite: bool) -> None:
     """Only an earlier export is ever replaced: a checkpoint has a tokenizer.json and a README.md too."""
@@ -60,7 +56,6 @@ def export(
     }
     saved_tokenizer = tokenizer.backbone_tokenizer.backend_tokenizer.to_str()
     with writing(folder), replacing_in(folder, stale=[folder / f"{graph}.data" for graph in GRAPHS]) as staging:
-        report("Running the torch model")
         reference = Reference(model, tokenizer, settings, [text for text in texts if text.strip()] or PROBES)
         reference.check_tokenizer(run.Tokenizer(saved_tokenizer, of_runner["tokenizer"]))
         (staging / "tokenizer.json").write_text(saved_tokenizer, "utf-8")
@@ -75,10 +70,10 @@ def export(
 
                 for graph in GRAPHS:
                     quantize(staging / graph)
-        report("Checking them")
+        report("Comparing them with the torch model")
         exported = run.Model(staging)
         agreement = reference.compare(exported)
-        _judge(agreement, int8)
+        agreement.check(int8)
         (staging / "README.md").write_text(_readme(exported, agreement, int8), "utf-8")
         del exported  # Windows can't move a file that is open.
     return agreement
@@ -95,19 +90,6 @@ def _check_model(model: PreTrainedModel) -> None:
         )
 
 
-def _judge(found: Agreement, int8: bool) -> None:
-    if int8:
-        passes = found.mean_gap <= _MEAN_GAP_IN_INT8
-    else:
-        passes = found.largest_gap <= _LARGEST_GAP and found.equal >= max(1, int(_SHARE_EQUAL * found.texts))
-    if not passes:
-        raise ValueError(
-            f"The graphs disagree with the torch model, so nothing was written: {found.equal} of {found.texts} outputs "
-            f"are equal, and up to {found.largest_gap:.2%} of a step's probability moved. "
-            + ("Leave out `int8`." if int8 else "Deploy this model with pgn-hf serve.")
-        )
-
-
 def _readme(exported: run.Model, agreement: Agreement, int8: bool) -> str:
     template = Path(__file__).with_name("README.md.jinja").read_text("utf-8")
     return Template(template, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True).render(
@@ -117,7 +99,7 @@ def _readme(exported: run.Model, agreement: Agreement, int8: bool) -> str:
         agreement=agreement,
         int8=int8,
         opset=OPSET,
-        versions={name: version(name) for name in ("pgn_hf", "onnxruntime", "numpy", "tokenizers")},
+        versions={name: version(name) for name in ("pgn_hf", "onnxruntime", "tokenizers")},
     )
 
 
