@@ -1,7 +1,8 @@
-"""Measures `pointer-extraction` on XQuAD. docs/extraction.md has the figures.
+"""Measures `pointer-extraction` on XQuAD. docs/benchmarks.md has the figures.
 
-The data is JSON Lines with `title`, `context`, `question` and `answer`. Times are CPU seconds. Totals are printed
-as they grow.
+The data is a folder with en.jsonl and de.jsonl, whose rows have `title`, `context`, `question` and `answer`. Every
+other article, from the first on, was used for tuning and is left out. So is every other text of missing_facts.txt.
+Times are CPU seconds. Totals are printed as they grow.
 """
 
 import argparse
@@ -20,13 +21,11 @@ from typing import Any
 from numpy import array_split
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
-import pgn_hf  # noqa: F401
+from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD
 from pgn_hf.text.sentences import sentence_spans
 
-TUNING_ROWS = 120
-"""The prompts and the threshold were chosen on a file's last rows, so those are left out."""
 STOCK_PROMPT = "{context}\n\nAnswer this question: {question}"
-THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)
+THRESHOLDS = (0.1, 0.3, 0.5, DEFAULT_THRESHOLD, 0.7)
 Row = dict[str, str]
 
 
@@ -69,25 +68,38 @@ def quality(extract: Any, rows: list[Row]) -> None:
         print(" ", refused(results["extract"]))
 
 
-def refusals(extract: Any, rows: list[Row], everything: list[Row]) -> None:
-    def other_article(row: Row) -> str:
-        return random.choice([other["context"] for other in everything if other["title"] != row["title"]])
+def held_out(path: Path) -> list[Row]:
+    rows = list(map(json.loads, path.read_text(encoding="utf-8").splitlines()))
+    titles = list(dict.fromkeys(row["title"] for row in rows))[1::2]
+    rows = [row for row in rows if row["title"] in titles]
+    return random.sample(rows, len(rows))
 
-    def without_answer(row: Row) -> str:
+
+def everyday_rows() -> list[Row]:
+    """A text is a first line, and then lines of `sentence | question | answer`."""
+    rows = []
+    for text in Path(__file__).with_name("missing_facts.txt").read_text(encoding="utf-8").strip().split("\n\n")[1::2]:
+        opening, *facts = (line.split(" | ") for line in text.splitlines())
+        context = " ".join(fact[0] for fact in (opening, *facts))
+        rows += [{"context": context, "question": question, "answer": answer} for _, question, answer in facts]
+    return rows
+
+
+def without_answers(rows: list[Row]) -> Iterator[Row]:
+    """Each context loses the sentences that hold its answer."""
+    for row in rows:
         sentences = (row["context"][start:end] for start, end in sentence_spans(row["context"]))
-        return " ".join(sentence for sentence in sentences if row["answer"].lower() not in sentence.lower())
+        if context := " ".join(sentence for sentence in sentences if row["answer"].lower() not in sentence.lower()):
+            yield row | {"context": context}
 
-    kinds = {
-        "its own paragraph": lambda row: row["context"],
-        "another article's": other_article,
-        "its own, less the sentences with the answer": without_answer,
-    }
-    results: dict[str, list[dict[str, Any]]] = {name: [] for name in kinds}
-    for first in range(0, len(rows), 20):
-        for name, context_of in kinds.items():
-            asked = [row | {"context": context} for row in rows[first : first + 20] if (context := context_of(row))]
-            results[name] += extract(asked, batch_size=4)
-            print(f"{name}: {refused(results[name])}")
+
+def refusals(extract: Any, sets: dict[str, list[Row]]) -> None:
+    sets |= {f"{name}, fact missing": list(without_answers(rows)) for name, rows in sets.items()}
+    results: dict[str, list[dict[str, Any]]] = {name: [] for name in sets}
+    for first in range(0, max(map(len, sets.values())), 8):
+        for name, rows in sets.items():
+            results[name] += extract(rows[first : first + 8])
+            print(f"{name}: {refused(results[name])}", flush=True)
 
 
 def windows(extract: Any, rows: list[Row]) -> None:
@@ -106,19 +118,18 @@ def main() -> None:
     parser.add_argument("measure", choices=("quality", "refusals", "windows"))
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="google/flan-t5-small")
+    parser.add_argument("--language", choices=("en", "de"), default="en", help="for quality and windows")
     parser.add_argument("--rows", type=int, default=300)
     arguments = parser.parse_args()
 
     random.seed(0)
-    everything = list(map(json.loads, arguments.data.read_text(encoding="utf-8").splitlines()))[:-TUNING_ROWS]
-    random.shuffle(everything)
-    rows = everything[: arguments.rows]
+    sets = {language: held_out(arguments.data / f"{language}.jsonl")[: arguments.rows] for language in ("en", "de")}
     extract = pipeline("pointer-extraction", model=arguments.model)
     extract(question="Who?", context="Ada.")  # The first call indexes the vocabulary.
     if arguments.measure == "refusals":
-        refusals(extract, rows, everything)
+        refusals(extract, sets | {"everyday": everyday_rows()})
     else:
-        (quality if arguments.measure == "quality" else windows)(extract, rows)
+        (quality if arguments.measure == "quality" else windows)(extract, sets[arguments.language])
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ class TaskPipeline(Pipeline):
         raise NotImplementedError
 
     def _checked(self, texts: Iterable[Any]) -> Iterator[Any]:
-        return checked(texts)
+        return (checked(text, f"Text {number}") for number, text in enumerate(texts, 1))
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
         return [{"batch_size": self._batch_size, **self._forward_params}, call]
@@ -121,12 +121,9 @@ class TaskPipeline(Pipeline):
         return outputs["results"]
 
 
-def checked(texts: Iterable[Any], name: str = "Text") -> Iterator[str]:
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise ValueError(f"{name} {number} is {text!r}, which is not a string.")
-        if len(text) > MAX_CHARACTERS:
-            raise ValueError(
-                f"{name} {number} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Split it up."
-            )
-        yield text
+def checked(text: Any, name: str) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"{name} is {text!r}, which is not a string.")
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"{name} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Split it up.")
+    return text

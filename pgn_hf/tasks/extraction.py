@@ -69,7 +69,10 @@ class ExtractionPipeline(TaskPipeline):
         return [_SEARCH | {"prefix": prompt_for(self.model, "extraction")}, *super()._layers(call)]
 
     def _checked(self, texts: Iterable[Any]) -> Iterator[tuple[str, str]]:
-        return _pairs(texts)
+        for number, row in enumerate(texts, 1):
+            if not (isinstance(row, Mapping) and "question" in row and "context" in row):
+                raise ValueError(f"Row {number} is {row!r:.60}. Pass a `question` and a `context`, or dicts with both.")
+            yield checked(row["question"], f"Question {number}"), checked(row["context"], f"Context {number}")
 
     def _results(self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         generator = self.generator
@@ -167,30 +170,15 @@ def _whole_words(text: str, span: Span) -> Span:
 
 def _paired(question: Any, context: Any) -> list[dict[str, Any]]:
     """One text on either side goes with each on the other."""
-    lists = {}
-    for name, texts in ("question", question), ("context", context):
+    sides = {"question": question, "context": context}
+    for name, texts in sides.items():
         if isinstance(texts, Mapping | bytes) or not isinstance(texts, Iterable):
             raise ValueError(f"`{name}` is {texts!r:.60}. Pass a text, or a list of texts.")
-        if not isinstance(texts, str):
-            lists[name] = list(texts)
+    lists = {name: list(texts) for name, texts in sides.items() if not isinstance(texts, str)}
     if len(set(map(len, lists.values()))) > 1:
         raise ValueError(
             f"Got {len(lists['question'])} questions and {len(lists['context'])} contexts. "
             "Pass as many of each, or one string on either side."
         )
-    one = {"question": question, "context": context}
-    return (
-        [one | dict(zip(lists, texts, strict=True)) for texts in zip(*lists.values(), strict=True)] if lists else [one]
-    )
-
-
-def _pairs(rows: Iterable[Any]) -> Iterator[tuple[str, str]]:
-    def field(rows: Iterable[Any], name: str) -> Iterator[Any]:
-        for number, row in enumerate(rows, 1):
-            if not (isinstance(row, Mapping) and name in row):
-                raise ValueError(f"Row {number} is {row!r:.60}. Pass a `question` and a `context`, or dicts with both.")
-            yield row[name]
-
-    first, second = tee(rows)
-    questions, contexts = checked(field(first, "question"), "Question"), checked(field(second, "context"), "Context")
-    return zip(questions, contexts, strict=True)
+    count = max(map(len, lists.values()), default=1)
+    return [sides | {name: texts[at] for name, texts in lists.items()} for at in range(count)]

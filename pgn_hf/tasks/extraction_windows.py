@@ -2,9 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
@@ -23,32 +22,20 @@ class Window(NamedTuple):
     span: Span
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The text on each side of the context."""
-
-    before: str
-    after: str
-
-    @classmethod
-    def of(cls, prefix: str, question: str) -> Self:
-        """What a prefix has no place for follows it, as `pgn-hf train` joins a question's and a context's columns."""
-        template = prefix + " ".join(field for field in ("{question}", "{context}") if field not in prefix)
-        before, _, after = template.partition("{context}")
-        return cls(before.replace("{question}", question), after.replace("{question}", question))
-
-    def window(self, context: str, span: Span) -> Window:
-        return Window(Prompt(context[slice(*span)], self.before, self.after), span)
-
-
 def windows(prefix: str, question: str, context: str, length: Callable[[str], int], limit: int) -> Iterator[Window]:
     """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can."""
-    layout = Layout.of(prefix, question)
-    whole = layout.window(context, stripped(context, (0, len(context))))
+    # What a prefix has no place for follows it, as `pgn-hf train` joins a question's and a context's columns.
+    template = prefix + " ".join(field for field in ("{question}", "{context}") if field not in prefix)
+    head, tail = (side.replace("{question}", question) for side in template.split("{context}", 1))
+
+    def window_at(start: int, end: int) -> Window:
+        return Window(Prompt(context[start:end], head, tail), (start, end))
+
+    whole = window_at(*stripped(context, (0, len(context))))
     if length(whole.prompt.text) <= limit:
         yield whole
         return
-    room, frame = limit - length(layout.before + layout.after), length("")
+    room, frame = limit - length(head + tail), length("")
     if room < limit * _LEAST_ROOM:
         raise ValueError(
             f"The question {question[:40]!r} and its prompt take {limit - room:,} of {limit:,} tokens, which leaves "
@@ -65,7 +52,7 @@ def windows(prefix: str, question: str, context: str, length: Callable[[str], in
     while True:
         # Parts can take more tokens together than apart, so their sum is only a first guess.
         for last in range(max(bisect_right(before, before[first] + room) - 1, first + 1), first, -1):
-            window = layout.window(context, (parts[first][0], parts[last - 1][1]))
+            window = window_at(parts[first][0], parts[last - 1][1])
             if length(window.prompt.text) <= limit:
                 break
         yield window
