@@ -37,7 +37,7 @@ setup(
         "pysubs2>=1.8,<2",
         "pyyaml>=6",
         "regex>=2025.10.22",
-        "rjieba>=0.2,<1",
+        "rjieba>=0.2.2,<1",
         "rouge-score>=0.1.2,<0.2",
         "sacrebleu>=2.6,<3",
         "safetensors>=0.8",
