@@ -30,7 +30,7 @@ def add_threshold_flag(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         type=in_range(float, 0, 1),
         metavar="N",
-        help="give no answer below this score; 0 always gives one (default: 0.1)",
+        help="give no answer below this score; 0 always gives one (default: 0.55)",
     )
 
 

@@ -15,16 +15,20 @@ from ..inference.generator import OnBatch
 from ..inference.settings import Settings
 from ..notes import Note, note
 from ..output import Output
+from ..text.frequencies import guess_language
 from ..text.words import Span, shifted, word_spans
 from .base import Result, TaskPipeline, checked
 from .extraction_windows import Window, windows
-from .prompts import prompt_for
+from .prompts import PROMPTS, is_trained_here, prompt_for
 
-DEFAULT_THRESHOLD = 0.1
+DEFAULT_THRESHOLD = 0.55
+"""Above one half, so that a model that would rather refuse is never overruled."""
 NO_ANSWER = "unanswerable"
 """What a model writes for a question that its context doesn't answer."""
-_DOUBT = 0.01
+_DOUBT = 0.001
 """Added to that word's probability, so that a model that never learnt it still scores a likelier span higher."""
+_FOREIGN_REFUSAL = 1 / 3
+"""What FLAN-T5's refusal counts for outside English, where it doubts even a plain answer."""
 _SEARCH = {"num_beams": 4, "length_penalty": 0.0, "min_length": 0, "no_repeat_ngram_size": 0, "do_sample": False}
 """A search for the likeliest span. What a checkpoint stores is for writing of another kind."""
 
@@ -86,7 +90,7 @@ class ExtractionPipeline(TaskPipeline):
             last = {id(row[-1].prompt) for row in rows if row}
 
             def inspect(outputs: list[Output], last: set[int] = last) -> None:
-                self._place_and_score(outputs)
+                self._place_and_score(outputs, settings)
                 if on_batch:
                     on_batch(sum(id(output.prompt) in last for output in outputs))
 
@@ -117,9 +121,14 @@ class ExtractionPipeline(TaskPipeline):
             windows(settings.prefix, question.strip(), context, self.generator.length, settings.max_source_length)
         )
 
-    def _place_and_score(self, outputs: list[Output]) -> None:
-        answered, refused = (np.exp(self.generator.log_probabilities(outputs, text)) for text in (None, NO_ANSWER))
-        for output, score in zip(outputs, (answered / (answered + refused + _DOUBT)).tolist(), strict=True):
+    def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
+        is_flan = settings.prefix == PROMPTS["flan-t5"]["extraction"] and not is_trained_here(self.model)
+        chances = (np.exp(self.generator.log_probabilities(outputs, text)).tolist() for text in (None, NO_ANSWER))
+        for output, answered, refused in zip(outputs, *chances, strict=True):
+            if is_flan and guess_language(output.source) not in ("en", None):
+                # It would often put such an answer into English, so the span's own probability says little.
+                answered, refused = 1 - refused, refused * _FOREIGN_REFUSAL
+            score = answered / (answered + refused + _DOUBT)
             spans = output.report.pop("spans_of")(output.ids)
             # The model's refusal is one even where the context has that word.
             if spans and output.text.casefold() != NO_ANSWER:

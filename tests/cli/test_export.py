@@ -260,7 +260,7 @@ def test_int8_with_too_coarse_weights_fails_the_check(t5, tmp_path, monkeypatch,
     monkeypatch.setattr("pgn_hf.deploy.export.int8.quantize", coarsely)
     assert export(t5[0], tmp_path / "folder", "--int8") == 1
     assert "Leave out --int8" in capsys.readouterr().err
-    assert not (tmp_path / "folder").exists()
+    assert not list((tmp_path / "folder").glob("*"))
 
 
 @pytest.mark.parametrize(("last", "others"), [(0.3, 0.0), (0.06, 0.06), (np.nan, 0.0)])

@@ -15,6 +15,7 @@ from pgn_hf.loading.models import without_copy_head
 from pgn_hf.output import Output
 from pgn_hf.tasks.extraction import _result
 from pgn_hf.tasks.extraction_windows import Window, windows
+from pgn_hf.tasks.prompts import PROMPTS
 from pgn_hf.text.prompt import Prompt
 from pgn_hf.text.words import word_spans
 
@@ -167,7 +168,34 @@ def test_the_score_weighs_the_answer_against_a_refusal(kind):
 
     forced = {"prefix_allowed_tokens_fn": lambda _, written: [ids[len(written) - 1]], "num_beams": 1}
     score = extract(question="a", context="cat", **forced)["score"]
-    assert score == pytest.approx(probability("cat") / (probability("cat") + probability("unanswerable") + 0.01), 1e-3)
+    assert score == pytest.approx(probability("cat") / (probability("cat") + probability("unanswerable") + 0.001), 1e-3)
+
+
+GERMAN = "Die Firma wurde in der Stadt von einem Mann gegründet, und sie ist noch heute dort."
+ENGLISH = "The firm was founded in the city by a man, and it is still there today."
+
+
+@pytest.mark.parametrize(
+    ("is_trained", "context", "answered", "refused", "answers"),
+    [
+        (True, ENGLISH, 0.4, 0.41, False),
+        (True, GERMAN, 0.4, 0.41, False),
+        (True, GERMAN, 0.005, 0, True),
+        (False, ENGLISH, 0.05, 0.5, False),
+        (False, ENGLISH, 0.5, 0.3, True),
+        (False, GERMAN, 0.05, 0.5, True),
+        (False, GERMAN, 0.05, 0.8, False),
+    ],
+)
+def test_by_default_a_refusal_stands_unless_it_is_flans_doubt_of_a_language(
+    is_trained, context, answered, refused, answers, monkeypatch
+):
+    extract = extractor("t5")
+    chances = {None: answered, "unanswerable": refused + 1e-9}
+    monkeypatch.setattr(extract.generator, "log_probabilities", lambda _, text: [math.log(chances[text])])
+    monkeypatch.setattr(extract.model.config, "max_target_length", 9 if is_trained else None)
+    options = {"prefix": PROMPTS["flan-t5"]["extraction"], "max_source_length": 400, "threshold": None}
+    assert (extract(question="a cat", context=context, **options)["answer"] is not None) == answers
 
 
 @pytest.fixture(scope="module")

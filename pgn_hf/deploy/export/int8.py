@@ -23,11 +23,11 @@ def quantize(path: Path) -> None:
     # The head's vectors and T5's position biases are too small to gain by it.
     large = {weight.name for weight in proto.graph.initializer if len(weight.dims) == 2 and min(weight.dims) >= _BLOCK}
     others = [node.name for node in proto.graph.node if large.isdisjoint(node.input)]
-    multiplications = MatMulNBitsQuantizer(
+    matmuls = MatMulNBitsQuantizer(
         proto, bits=8, block_size=_BLOCK, is_symmetric=True, accuracy_level=4, nodes_to_exclude=others
     )
-    multiplications.process()
+    matmuls.process()
     weights = path.with_name(f"{path.name}.data")
     is_large = weights.exists()
     weights.unlink(missing_ok=True)
-    quantize_dynamic(multiplications.model.model, path, ["Gather"], nodes_to_exclude=others, use_external_data_format=is_large)
+    quantize_dynamic(matmuls.model.model, path, ["Gather"], nodes_to_exclude=others, use_external_data_format=is_large)
