@@ -1,7 +1,6 @@
 """What can be seen to be wrong with a sentence's translation."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from ...inference.generator import Generator
 from ...inference.settings import Settings
 from ...notes import Note, note
 from ...output import Output
-from ...text.words import words
+from ...text.loops import loop_start
 from .kept import STAND_IN
 from .leftovers import leftovers
 from .stand_ins import stand_in_errors
@@ -21,11 +20,6 @@ from .values import changed_values, restore_values
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}]")
 _ANY_LENGTH = 36
 """So much may any source become: `FAQ` is `Häufig gestellte Fragen`."""
-_LOOP = 3
-"""A run of words that comes this many times more often than any does in the source."""
-_STUTTERS = regex.compile(r"(.{1,40}?)\1{2,}")
-_STUTTER = 24
-"""So many characters more than the source has, of one stretch that is said over and over."""
 _LEAST_COVERAGE, _LEAST_COVERAGE_OF_LONG, _LONG = 0.3, 0.2, 20
 """A right translation of a sentence with more than `_LONG` words may merge or skip several."""
 _NAMES, _COVERAGE_OF_NAMES = "Anna Berlin Toyota Oslo Maria Chile 1984", 0.7
@@ -81,8 +75,8 @@ class Checker:
         length, expected, translates = _length(text), _length(source), self.languages[1] is not None
         if not any(map(str.isalnum, STAND_IN.sub("", text))):
             return "wrote nothing"
-        repeats_words = length > 1.5 * expected and _most_repeats(text) >= _most_repeats(source) + _LOOP
-        if repeats_words or _longest_stutter(text) > _longest_stutter(source) + _STUTTER:
+        # What a source repeats, its translation repeats in other words, so only a long one is taken for a loop.
+        if length > 1.5 * expected and loop_start(text, source) is not None:
             return "wrote in a loop"
         if translates and self._is_unrelated(output.alignment):
             return "wrote something other than the source says"
@@ -116,12 +110,3 @@ def _unquoted(text: str, source: str) -> str:
 def _length(text: str) -> int:
     """In letters of an alphabet, of which a Chinese character or a Korean syllable is worth about three."""
     return len(text) + 2 * len(_DENSE.findall(text))
-
-
-def _most_repeats(text: str) -> int:
-    written = words(text)
-    return max(Counter(zip(written, written[1:], written[2:], strict=False)).values(), default=1)
-
-
-def _longest_stutter(text: str) -> int:
-    return max((len(found[0]) for found in _STUTTERS.finditer(text)), default=0)

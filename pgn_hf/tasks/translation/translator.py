@@ -9,6 +9,7 @@ from ...alignment.words import Alignment
 from ...constraints.options import rules_for
 from ...documents.units import Unit
 from ...inference.generator import Generator
+from ...inference.guarding import write_guarded
 from ...inference.settings import Settings
 from ...notes import Note, is_loss, note
 from ...text.languages import language_of, script_of
@@ -71,7 +72,7 @@ class Translator:
         if len(self.attempts) > _SENTENCES_REMEMBERED:
             self.attempts.clear()
         new = [text for text in dict.fromkeys(texts) if text not in self.attempts]
-        written = self.generator.write(map(self.settings.prompt, new), self.settings)
+        written = write_guarded(self.generator, map(self.settings.prompt, new), self.settings)
         for text, (output,) in zip(new, written, strict=True):
             self.attempts[text] = self.check(output)
 
