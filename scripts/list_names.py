@@ -3,6 +3,8 @@
 The word lists of `wordfreq` have no capitals, so they can't tell `london` from `sales`. A cased vocabulary can, but not
 in German or in a script without capitals. So a linear classifier learns from XLM-R's embeddings of the words whose case
 tells, and of CLDR's places, and then labels all of its words. BERT's vocabulary adds the rarer English names.
+
+names_en.txt has the words that BERT and RoBERTa know only with a capital. Some are ordinary words of another language.
 """
 
 import json
@@ -13,7 +15,7 @@ import torch
 from babel import Locale
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
-from wordfreq import available_languages, top_n_list
+from wordfreq import available_languages, top_n_list, word_frequency
 
 MULTILINGUAL, ENGLISH, LARGER = "FacebookAI/xlm-roberta-base", "google-bert/bert-base-cased", "FacebookAI/roberta-base"
 LEAD = 1.5
@@ -57,8 +59,19 @@ def main() -> None:
     names -= {word for word in english - rows.keys() if f"Ġ{word.lower()}" in larger}  # Such as `Luckily`.
     names |= set(filter(UNSPACED.match, places()))
     names |= {name for code, name in Locale("en").territories.items() if code.isalpha()}
-    common = sorted({word.casefold() for word in names if WORD.fullmatch(word)})
-    (Path(__file__).parents[1] / "pgn_hf/text/names.txt").write_text("\n".join([*common, ""]), "utf-8")
+    common = {word.casefold() for word in names if WORD.fullmatch(word)}
+    write("names.txt", common)
+    write("names_en.txt", english_names(english | {word[1:] for word in larger if word[0] == "Ġ"}) - common)
+
+
+def english_names(vocabulary: set[str]) -> set[str]:
+    """A rarer word is taken for a name without any list."""
+    capitalized = {word.lower() for word in vocabulary if regex.fullmatch("[A-Z][a-z]{2,}", word)}
+    return {word for word in capitalized - vocabulary if word_frequency(word, "en") >= 1e-7}
+
+
+def write(name: str, words: set[str]) -> None:
+    (Path(__file__).parents[1] / "pgn_hf/text" / name).write_text("\n".join([*sorted(words), ""]), "utf-8")
 
 
 def places() -> set[str]:

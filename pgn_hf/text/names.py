@@ -1,6 +1,6 @@
 """What a name is, in any script and any case, and which names of a text its source lacks.
 
-A word is a name if it is rare in its language, or is in names.txt, or has a capital that nothing else explains.
+A word is a name if it is rare in its language, or is listed, or has a capital that nothing else explains.
 """
 
 import unicodedata
@@ -66,7 +66,8 @@ class SourceNames:
         self._words = list(_words(source))
         self._keys = {word.key for word in self._words}
         self._spellings = {word.text.replace(".", "") for word in self._words}
-        self._ordinary = {word.key for word in self._words if word.text.islower() and word.key not in listed_names()}
+        self._listed = listed_names(self._language)
+        self._ordinary = {word.key for word in self._words if word.text.islower()} - self._listed
 
     def lacking(self, text: str) -> Iterator[Span]:
         """The names with a word that the source lacks, or that are put together from two of its names."""
@@ -79,7 +80,7 @@ class SourceNames:
             return word.text.rstrip("市省县区") in self._source
         if word.text.isupper() and len(word.key) <= 3 and not self._source.islower():  # `us` is not `US`.
             return word.text.replace(".", "") in self._spellings
-        is_inflected = word.text.islower() and word.key not in listed_names() and word.key[:_STEM] in self._stems
+        is_inflected = word.text.islower() and word.key not in self._listed and word.key[:_STEM] in self._stems
         is_genitive = self._language == "de" and word.key.removesuffix("s") in self._keys
         return word.key in self._keys or is_inflected or is_genitive
 
@@ -119,7 +120,7 @@ def _names(text: str, guessed: set[str | None]) -> list[list[_Word]]:
 
 
 def _is_name(word: _Word, text: str, languages: set[str]) -> bool:
-    if word.key in listed_names():
+    if any(word.key in listed_names(language) for language in languages or {None}):
         return True
     has_capital = word.text != word.text.lower()
     # German gives every noun a capital.
@@ -129,7 +130,11 @@ def _is_name(word: _Word, text: str, languages: set[str]) -> bool:
     if len(word.key) < 2 or not languages or regex.match(r"\p{Hangul}", word.text):
         return False
     if regex.match(r"\p{Han}", word.text):
-        return word.is_tagged and all(frequency(word.key, language) < _RARE_IF_TAGGED for language in languages)
+        is_rare = all(frequency(word.key, language) < _RARE_IF_TAGGED for language in languages)
+        # A frequent word is a place if the tagger knows a city or a province of that name.
+        return word.is_tagged and (
+            is_rare or any(_tagged(word.key + end) == [(word.key + end, "ns")] for end in "市省")
+        )
     return not any(_is_ordinary(word.key, language, has_capital) for language in languages)
 
 
@@ -169,6 +174,7 @@ def _tagged(chinese: str) -> list[tuple[str, str]]:
 
 
 @cache
-def listed_names() -> frozenset[str]:
-    """The common words that are names, from scripts/list_names.py."""
-    return frozenset(files(__package__).joinpath("names.txt").read_text("utf-8").split())
+def listed_names(language: str | None = None) -> frozenset[str]:
+    """The common words that are names, in any language or in this one. scripts/list_names.py writes the lists."""
+    lists = ("names.txt", "names_en.txt") if language == "en" else ("names.txt",)
+    return frozenset(word for name in lists for word in files(__package__).joinpath(name).read_text("utf-8").split())

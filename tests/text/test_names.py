@@ -48,6 +48,9 @@ def test_other_names_are_found_with_their_spans(name):
     [
         (NEWS, "Smith came. Anna Lund came. Halvorsen left.", ["Smith", "Anna Lund", "Halvorsen"]),
         (NEWS, "john smith came to germany and hropshire", ["john smith", "germany", "hropshire"]),
+        (NEWS, "Jim met putin in september", ["Jim", "putin", "september"]),
+        ("Los precios de la casa son altos.", "Los precios han subido en la ciudad.", []),
+        (CHINESE, "城市里的公司在深圳和成都上市", ["深圳", "成都"]),
         (NEWS, "He met Mr. Brown of the Green Party.", ["Mr", "Brown of the Green Party"]),
         ("Anna Maria Berg told us so.", "It was Anna Berg of the US.", ["Anna Berg of the US"]),
         ("Anna Maria Berg told us so.", "It was Anna Berg.", []),
