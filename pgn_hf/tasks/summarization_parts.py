@@ -10,14 +10,17 @@ import numpy as np
 import regex
 
 from ..alignment.words import Alignment
+from ..notes import Note, note
 from ..output import Output
 from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
-from ..text.words import CJK, Span, overlap
+from ..text.words import CJK, Span, extent, overlap
 
 _LEAST_SHARE = 0.25
 """A source sentence supports an output sentence if it gave this much of what the one that gave most did."""
 _PARAGRAPH_BREAK = regex.compile(r"\s*\n[^\S\n]*\n|\s*\u2029")
+_LASTING = ("source_cut", "too_many_oovs", "left_out", "looped")
+"""The kinds of note that stay true of a source after the round that got them."""
 _CJK = regex.compile(f"[{CJK}]")
 
 Shares = dict[Span, float]
@@ -33,6 +36,7 @@ class Passage:
     origin: Span
     sentences: dict[Span, Shares]
     """By their spans in `text`."""
+    notes: Sequence[Note] = ()
 
     @classmethod
     def whole(cls, source: str) -> Self:
@@ -40,12 +44,16 @@ class Passage:
 
     @classmethod
     def joined(cls, passages: Sequence[Self]) -> Self:
-        text, sentences = "", dict[Span, Shares]()
+        text, sentences, notes = "", dict[Span, Shares](), list[Note]()
         for passage in passages:
             text += " " * bool(text and passage.text and not _CJK.match(text[-1]))
             sentences |= {(len(text) + a, len(text) + b): shares for (a, b), shares in passage.sentences.items()}
+            for each in passage.notes:
+                notes.append(
+                    note(each["kind"], each["message"], each["span"] and [len(text) + at for at in each["span"]])
+                )
             text += passage.text
-        return cls(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences)
+        return cls(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences, notes)
 
     def prompt(self, prefix: str) -> Prompt:
         """The guards get only the stretch that it stands for, so a round's read the source once between them."""
@@ -59,14 +67,17 @@ class Passage:
 
     def summarized(self, output: Output) -> Self:
         """What the model made of this passage."""
+        first, last = extent(output.alignment.source_words)  # An alignment refuses what the model has not read.
+        places = [[min(max(edge, first), last) for edge in span] for span in self.sentences]
         sentences = {}
         for span in sentence_spans(output.text):
-            sentences[span] = shares = defaultdict[Span, float](float)
-            read = output.alignment.shares(span, list(self.sentences))
-            for weight, its_shares in zip(read, self.sentences.values(), strict=True):
+            shares = defaultdict[Span, float](float)
+            for weight, its_shares in zip(output.alignment.shares(span, places), self.sentences.values(), strict=True):
                 for place, share in its_shares.items() if weight else ():
                     shares[place] += weight * share
-        return replace(self, text=output.text, sentences={span: _main(shares) for span, shares in sentences.items()})
+            sentences[span] = _main(shares)
+        lasting = {each["message"]: each for each in self.notes if each["kind"] in _LASTING}
+        return replace(self, text=output.text, sentences=sentences, notes=[*lasting.values(), *output.notes])
 
     def with_full_stop(self) -> Self:
         """That keeps it apart from what will be joined to it."""
@@ -110,7 +121,7 @@ class Splitter:
         for sentences in self._paragraphs(whole):
             paragraph = Passage.joined(sentences)
             pieces += [paragraph] if self._fits(paragraph.text) else sentences
-        return self.packed(pieces)
+        return self.packed(pieces) or [whole]
 
     def packed(self, pieces: Sequence[Passage], fewest: int = 1) -> list[Passage]:
         """Joined into parts of a like length: a model makes things up to fill the summary of a short last part."""

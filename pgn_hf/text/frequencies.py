@@ -41,7 +41,8 @@ def guess_language(text: str) -> str | None:
         return lead * sum(word in commonest_words(language) for word in sample) / max(len(sample), 1)
 
     # English is tried first, to spare most programs the second that it takes to read all lists.
-    best = "en" if share("en") >= _SURE_SHARE else max(sorted(available_languages()), key=share)
+    is_english = "the" in sample and share("en") >= _SURE_SHARE
+    best = "en" if is_english else max(sorted(available_languages()), key=share)
     return best if share(best) >= _LEAST_SHARE else None
 
 

@@ -120,7 +120,7 @@ def _names(text: str, guessed: set[str | None]) -> list[list[_Word]]:
 
 
 def _is_name(word: _Word, text: str, languages: set[str]) -> bool:
-    if any(word.key in listed_names(language) for language in languages or {None}):
+    if all(word.key in listed_names(language) for language in languages or {None}):
         return True
     has_capital = word.text != word.text.lower()
     # German gives every noun a capital.
@@ -130,11 +130,9 @@ def _is_name(word: _Word, text: str, languages: set[str]) -> bool:
     if len(word.key) < 2 or not languages or regex.match(r"\p{Hangul}", word.text):
         return False
     if regex.match(r"\p{Han}", word.text):
-        is_rare = all(frequency(word.key, language) < _RARE_IF_TAGGED for language in languages)
-        # A frequent word is a place if the tagger knows a city or a province of that name.
-        return word.is_tagged and (
-            is_rare or any(_tagged(word.key + end) == [(word.key + end, "ns")] for end in "市省")
-        )
+        is_rare = (frequency(word.key, language) < _RARE_IF_TAGGED for language in languages)
+        is_city_or_province = (_tagged(word.key + end) == [(word.key + end, "ns")] for end in "市省")
+        return word.is_tagged and (all(is_rare) or any(is_city_or_province))
     return not any(_is_ordinary(word.key, language, has_capital) for language in languages)
 
 

@@ -139,6 +139,15 @@ def test_a_summary_has_no_loop_and_is_no_longer_than_its_source(summarize, monke
     check_support(result, NOTICE)
 
 
+def test_the_notes_of_each_part_reach_the_summary(summarize, monkeypatch):
+    scripted(summarize, monkeypatch, "It was Oslo.", "", "It was Rome.", "")
+    monkeypatch.setattr(summarize.generator, "align_outputs", lambda outputs: [each.alignment for each in outputs])
+    (result,) = summarize(LONG, max_new_tokens=12)
+    left_out = " ".join(each["message"] for each in result["notes"] if each["kind"] == "left_out")
+    assert "Oslo" in left_out
+    assert "Rome" in left_out
+
+
 def test_only_a_calls_own_least_length_counts(summarize, monkeypatch):
     monkeypatch.setattr(summarize.model.generation_config, "min_length", 56)
     assert not summarize.settings().generation["min_length"]
