@@ -13,9 +13,9 @@ from ..text.words import Span, overlap
 from .attention import cross_attention
 from .tokens import token_spans
 
-_ON_THE_PLACE = 0.75
+_ON_THE_PLACE = 0.9
 """The weight that a place needs, as a share of the heaviest token's."""
-_NEIGHBOURS, _ON_ITS_SENTENCE = 3, 0.6
+_NEIGHBOURS, _ON_ITS_SENTENCE = 3, 0.8
 """The weight that its sentence needs from so many tokens on each side, as a share of the heaviest sentence's."""
 
 

@@ -21,7 +21,7 @@ from .settings import Settings
 
 _SPARE_CANDIDATES = 3
 _CONTEXT = 20
-"""In characters. What the draft has too, after the same text, was not forced."""
+"""In characters. What the draft has after the same text was not forced, and what the source has amid it is right."""
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}\W*\Z")
 
 
@@ -75,7 +75,11 @@ def _can_replace(generator: Generator, draft: Output, candidate: Output, setting
     if not text or stops_early or candidate.has_note("unsupported"):
         return False
     pointer = generator.pointer(candidate)
-    return all(pointer.rests_on(*_origins(candidate, span)) for span in forced(generator, draft.text, text, settings))
+    return all(
+        text[max(start - _CONTEXT, 0) : end + _CONTEXT] in candidate.source
+        or pointer.rests_on(*_origins(candidate, (start, end)))
+        for start, end in forced(generator, draft.text, text, settings)
+    )
 
 
 def forced(generator: Generator, draft: str, text: str, settings: Settings) -> list[Span]:

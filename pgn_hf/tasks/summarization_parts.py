@@ -49,9 +49,8 @@ class Passage:
             text += " " * bool(text and passage.text and not _CJK.match(text[-1]))
             sentences |= {(len(text) + a, len(text) + b): shares for (a, b), shares in passage.sentences.items()}
             for each in passage.notes:
-                notes.append(
-                    note(each["kind"], each["message"], each["span"] and [len(text) + at for at in each["span"]])
-                )
+                span = each["span"] and [len(text) + edge for edge in each["span"]]
+                notes.append(note(each["kind"], each["message"], span))
             text += passage.text
         return cls(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences, notes)
 
