@@ -42,7 +42,7 @@ class Formula(str):
 DECODER = json.JSONDecoder(parse_float=Spelled, parse_constant=Spelled)
 
 
-_NOT_TEXT = {
+_NOT_TEXT: dict[type, str] = {
     list: "a list, which could be sentences or alternatives. Give each row one string.",
     dict: "an object. Name a field inside it with a dot.",
     bytes: "bytes. Give each row a string.",

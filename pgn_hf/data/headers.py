@@ -134,7 +134,7 @@ def _names(header: Cells, wanted: Wanted, name: str) -> list[str]:
         sources, target = wanted.choose(list(filter(None, names)), name)
         unsaid = {"source_columns": not wanted.sources and sources[0], "target_column": wanted.need_target and target}
         for argument, column in unsaid.items():
-            if header.count(column) > 1 and column != wanted.target:
+            if column and header.count(column) > 1 and column != wanted.target:
                 raise ValueError(f"{name} has two columns {column!r}. Give `{argument}` {column!r} or '{column}_2'.")
     return names
 
