@@ -53,8 +53,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="JSON Lines with `source` and `target`, to draw rows from")
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
     arguments = parser.parse_args()
-    for suffix in WRITERS:
+    for suffix in arguments.formats:
         for rows in arguments.rows:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, f"rows.{suffix}")
