@@ -167,6 +167,13 @@ def check_checkpoint(checkpoint: Path, facts: Facts, total_steps: int) -> bool:
     return is_over
 
 
+def relink_best(checkpoint: Path) -> None:
+    """Without its best checkpoint, Trainer would end with the last step's weights."""
+    state, best = read_json(checkpoint / "trainer_state.json"), _best_of(checkpoint)
+    if best and best.resolve() != Path(state["best_model_checkpoint"]).resolve():
+        write_json(checkpoint / "trainer_state.json", state | {"best_model_checkpoint": str(best)})
+
+
 def _origin(facts: Facts) -> Facts:
     """What a checkpoint and the run that goes on from it must have in common."""
     of_model = {name: facts.get(name) for name in _OF_THE_MODEL}
@@ -200,10 +207,16 @@ def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]
 def _check_whole(checkpoint: Path) -> None:
     check_files(checkpoint, [*MODEL_FILES, *_STATE, "trainer_state.json", _ORIGIN_NAME], _RESTORE)
     _require(checkpoint, "trainer_state.json")
-    best = read_json(checkpoint / "trainer_state.json").get("best_model_checkpoint")
-    for folder in checkpoint, *([Path(best)] if best and Path(best).is_dir() else []):  # The best is loaded at the end.
+    for folder in filter(None, [checkpoint, _best_of(checkpoint)]):  # The best is loaded at the end.
         _require(folder, "model.safetensors", _WEIGHTS)
         check_files(folder, _WEIGHTS, _RESTORE)
+
+
+def _best_of(checkpoint: Path) -> Path | None:
+    """Trainer records its path, which is wrong once the folder is moved or the command is run from another one."""
+    recorded = read_json(checkpoint / "trainer_state.json").get("best_model_checkpoint")
+    places = [checkpoint.resolve().with_name(Path(recorded).name), Path(recorded)] if recorded else []
+    return next(filter(Path.is_dir, places), None)
 
 
 def _require(folder: Path, name: str, patterns: Sequence[str] = (), fix: str = _RESTORE) -> None:

@@ -91,6 +91,8 @@ class TrainingRun:
         trainer.add_callback(output_dir.OriginCallback(facts))
         if args.should_save and not goes_on:
             self._make_room(is_in_place)
+        if args.should_save and checkpoint:
+            output_dir.relink_best(checkpoint)
         model = run_trainer(trainer, checkpoint)
         model.config.use_cache = use_cache
         if not args.should_save:

@@ -135,8 +135,8 @@ def test_stops_early_and_saves_the_best_step(backbone, file, tmp_path, out):
     assert recorded["saved_step"] == min(losses, key=losses.get) == recorded["steps"] - 6
     torch.testing.assert_close(weights(out), weights(out / f"checkpoint-{recorded['saved_step']}"), atol=0, rtol=0)
 
-    # Killed after its last checkpoint, the run must not train on.
-    saved = weights(out)
+    # Killed after its last checkpoint, the run must not train on. Moved, it must still find its best step.
+    saved, out = weights(out), out.rename(tmp_path / "moved")
     assert train(backbone, file, out, *flags, "--resume") == 0
     assert facts(out)["steps"] == recorded["steps"]
     torch.testing.assert_close(weights(out), saved, atol=0, rtol=0)
