@@ -5,7 +5,7 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 
 import datasets
@@ -43,6 +43,12 @@ def on_disk(batches: Iterable[pa.Table], name: str) -> datasets.Dataset:
         pa.table(part.columns + [empty[: len(part)]] * (len(columns) - part.num_columns), columns) for part in parts
     ]
     return datasets.Dataset(pa.concat_tables(whole), fingerprint=uuid.uuid4().hex)
+
+
+def in_batches(rows: Iterator[dict[str, str]]) -> Iterator[pa.Table]:
+    """Each row has the columns of the one before it, and may add some."""
+    while batch := list(islice(rows, BATCH_ROWS)):
+        yield pa.table({name: pa.array([row.get(name, "") for row in batch], pa.string()) for name in batch[-1]})
 
 
 def batches_of(rows: datasets.Dataset) -> Iterable[pa.Table]:

@@ -5,11 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from itertools import islice
 
-import pyarrow as pa
-
-from .arrow_rows import BATCH_ROWS
 from .columns import Record
 from .text import MAX_ROW_CHARACTERS, too_long
 
@@ -50,39 +46,33 @@ _NOT_TEXT: dict[type, str] = {
 }
 
 
-def as_text(records: Iterator[Record], not_text: dict[str, str], keep_fields: bool) -> Iterator[pa.Table]:
-    """The records' cells, in batches. `not_text` gets the columns that can't be a source or a target, and the reason.
+def as_text(records: Iterator[Record], not_text: dict[str, str], keep_fields: bool) -> Iterator[dict[str, str]]:
+    """Each record's cells, in all columns so far. With `keep_fields`, the column `FIELDS` has the record as JSON.
 
-    With `keep_fields`, the column `FIELDS` has the record as JSON.
+    `not_text` gets the columns that can't be a source or a target, each with the reason.
     """
-    columns: dict[str, str] = {}
-    while batch := list(islice(records, BATCH_ROWS)):
-        rows = [_cells(place, values, not_text, keep_fields) for place, values in batch]
-        for (place, _), row in zip(batch, rows, strict=True):
-            columns |= row
-            if len(columns) > MAX_COLUMNS + keep_fields:
-                raise ValueError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Give each text its own row.")
-        yield pa.table({column: pa.array([row.get(column, "") for row in rows], pa.string()) for column in columns})
-
-
-def _cells(place: str, values: Mapping[str, object], not_text: dict[str, str], keep_fields: bool) -> dict[str, str]:
-    row, texts = {}, ""
-    try:
-        for column, value in _flat(values):
-            if type(value) in _NOT_TEXT:
-                not_text.setdefault(column, f"{place}: {column!r} holds {_NOT_TEXT[type(value)]}")
-            if not isinstance(value, dict):
-                row[column] = cell = value if isinstance(value, str) else _cell(value)
-                texts += "" if isinstance(value, bytes) else cell
+    row: dict[str, str] = {}
+    for place, values in records:
+        row, texts = dict.fromkeys(row, ""), ""
+        try:
+            for column, value in _flat(values):
+                if type(value) in _NOT_TEXT:
+                    not_text.setdefault(column, f"{place}: {column!r} holds {_NOT_TEXT[type(value)]}")
+                if not isinstance(value, dict):
+                    row[column] = cell = value if isinstance(value, str) else _cell(value)
+                    texts += "" if isinstance(value, bytes) else cell
+            (texts + "".join(row)).encode()
+            row |= {FIELDS: to_json(values)} if keep_fields else {}
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start])
+            raise ValueError(f"{place}: {half} is half of a character, such as a cut emoji. Remove it.") from None
+        except RecursionError:
+            raise ValueError(f"{place}: the row is nested too deeply.") from None
         if len(texts) > MAX_ROW_CHARACTERS:
             raise too_long(place)
-        (texts + "".join(row)).encode()
-        return row | {FIELDS: to_json(values)} if keep_fields else row
-    except UnicodeEncodeError as error:
-        half = ascii(error.object[error.start])
-        raise ValueError(f"{place}: {half} is half of a character, such as a cut emoji. Remove it.") from None
-    except RecursionError:
-        raise ValueError(f"{place}: the row is nested too deeply.") from None
+        if len(row) > MAX_COLUMNS + keep_fields:
+            raise ValueError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Give each text a row of its own.")
+        yield row
 
 
 def fields_of(row: Mapping[str, object]) -> Mapping[str, object]:

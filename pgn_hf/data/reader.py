@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 from datasets import Dataset
 
-from .arrow_rows import batches_of, on_disk, read_dataset, read_parquet
+from .arrow_rows import batches_of, in_batches, on_disk, read_dataset, read_parquet
 from .columns import Record, Wanted
 from .delimited import read_delimited
 from .fields import DECODER, FIELDS, Row, as_text
@@ -86,7 +86,7 @@ def read_rows(
 def rows_of(records: Iterator[Record], wanted: Wanted, name: str, *, keep_fields: bool = False) -> Rows:
     """Store the records, and find the wanted columns among theirs."""
     not_text: dict[str, str] = {}
-    table = on_disk(as_text(records, not_text, keep_fields), name)
+    table = on_disk(in_batches(as_text(records, not_text, keep_fields)), name)
     fields, table = (table.select_columns(FIELDS), table.remove_columns(FIELDS)) if keep_fields else (None, table)
     sources, target = wanted.choose(table.column_names, name)
     if target in not_text and not wanted.uses_target:
