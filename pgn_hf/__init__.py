@@ -7,7 +7,7 @@ from . import registration as registration
 from .alignment.aligner import align
 from .alignment.restoration import restore
 from .alignment.words import Alignment
-from .constraints.verbatim import VerbatimLogitsProcessor
+from .inference.verbatim import VerbatimLogitsProcessor
 from .loading.wrap import add_copy_head
 from .modeling.architecture import Architecture
 from .modeling.backbones import register_backbone

@@ -16,8 +16,8 @@ import torch
 
 from pgn_hf.cli.data_flags import add_column_flags, add_encoding_flag, reader_options
 from pgn_hf.cli.generate_flags import add_generate_flags, generate_options, load_pipeline
-from pgn_hf.constraints.verbatim import VerbatimLogitsProcessor
 from pgn_hf.data.reader import read_rows
+from pgn_hf.inference.verbatim import VerbatimLogitsProcessor
 from pgn_hf.training import metrics
 
 SIDES = ("without", "with")

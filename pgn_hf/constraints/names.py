@@ -10,8 +10,8 @@ from ..text.folding import fold
 from ..text.frequencies import commonest_words, guess_language
 from ..text.names import SourceNames, listed_names
 from ..text.words import Span, words
-from .text_rule import IN_A_WORD, TextRule, branches
-from .verbatim_values import starting_with
+from .text_rule import IN_A_WORD, TextRule
+from .token_index import branches, starting_with
 
 _CAPITAL = regex.compile(r"[\p{Lu}\p{Lt}]")
 _CAPITALIZED = regex.compile(f"{_CAPITAL.pattern}{IN_A_WORD.pattern}*")

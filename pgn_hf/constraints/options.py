@@ -7,10 +7,10 @@ from typing import Any
 from .names import Names
 from .protocol import Rule
 from .quotations import Quotations
+from .terms import Terms, terms_of
 from .text_constraint import TextConstraint
 from .text_rule import TextRule
 from .verbatim import Verbatim
-from .verbatim_terms import terms_of
 
 _OF_VERBATIM = ("verbatim", "verbatim_terms", "verbatim_separators")
 _TEXT_RULES: dict[str, type[TextRule[Any]]] = {"guard_names": Names, "guard_quotes": Quotations}
@@ -27,4 +27,7 @@ def rules_for(options: Mapping[str, Any]) -> tuple[Rule, ...]:
 def _verbatim(options: Mapping[str, Any]) -> Iterator[Rule]:
     on, terms, separators = (options.get(name) for name in _OF_VERBATIM)
     if (terms is not None or separators) if on is None else on:
-        yield partial(Verbatim, terms=terms_of(() if terms is None else terms), separators=bool(separators))
+        listed = terms_of(() if terms is None else terms)
+        yield partial(Verbatim, terms=listed, separators=bool(separators))
+        if listed.listed:
+            yield partial(TextConstraint, partial(Terms, listed))

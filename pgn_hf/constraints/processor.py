@@ -58,13 +58,13 @@ class ConstraintProcessor(LogitsProcessor):
         self._blocking = NoRepeatNGramLogitsProcessor(no_repeat_ngram_size) if no_repeat_ngram_size else None
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        return self._restrict(self._follow(input_ids.tolist()), input_ids, scores)
+        return self.restrict(self.follow(input_ids.tolist()), input_ids, scores)
 
-    def _follow(self, rows: list[list[int]]) -> list[_Place]:
+    def follow(self, rows: list[list[int]]) -> list[_Place]:
         """`generate` doesn't say which beam a row continues, so each row is followed from its start, by look-ups."""
         return [reduce(_Place.after, ids, start) for ids, start in zip(rows, self._starts_of(len(rows)), strict=True)]
 
-    def _restrict(self, places: Sequence[_Place], input_ids: Tensor, scores: Tensor) -> Tensor:
+    def restrict(self, places: Sequence[_Place], input_ids: Tensor, scores: Tensor) -> Tensor:
         allowed = np.ones(scores.shape, dtype=bool)
         continuing = [place.restrict(mask) for place, mask in zip(places, allowed, strict=True)]
 
@@ -82,15 +82,8 @@ class ConstraintProcessor(LogitsProcessor):
             guarded[stuck] = self._ways_out(scores[stuck], [continuing[row] for row in stuck], allowed[stuck])
         return guarded
 
-    def finish(self, texts: Sequence[str]) -> list[str]:
-        """The decoded outputs, without what their constraints could not prevent, such as a number cut short."""
-        if isinstance(texts, str):
-            raise ValueError("Pass a list of outputs, as batch_decode returns it, not one string.")
-        finished = list(texts)
-        for row, start in enumerate(self._starts_of(len(texts))):
-            for constraint in start.constraints:
-                finished[row], _ = constraint.finish(finished[row])
-        return finished
+    def constraints_of(self, rows: int) -> list[Sequence[Constraint[Any]]]:
+        return [start.constraints for start in self._starts_of(rows)]
 
     def _ways_out(self, scores: Tensor, continuing: list[list[int]], allowed: np.ndarray) -> Tensor:
         """Scores for rows whose allowed tokens have all been ruled out by other settings."""
@@ -126,10 +119,10 @@ class MovingConstraints(LogitsProcessor):
         self._places: list[_Place] = []
 
     def start(self, ids: list[list[int]]) -> None:
-        self._places = self._processor._follow(ids)
+        self._places = self._processor.follow(ids)
 
     def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None:
         self._places = [self._places[parent].after(id_) for parent, id_ in parents_and_ids]
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        return self._processor._restrict(self._places, input_ids, scores)
+        return self._processor.restrict(self._places, input_ids, scores)

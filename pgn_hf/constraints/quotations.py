@@ -8,8 +8,8 @@ from typing import NamedTuple
 import regex
 
 from ..modeling.spacing import UNSPACED, WORD_CHARACTER
+from ..text.folding import fold
 from .text_rule import TextRule
-from .verbatim_values import fold
 
 # Folding makes ’ an apostrophe.
 _CLOSERS = {

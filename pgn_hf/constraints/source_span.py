@@ -7,17 +7,17 @@ written with any tokens that spell it, not only with those that the source was r
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note
+from ..text.folding import letters
 from .protocol import Choices, Report
-from .token_text import Token, Vocabulary, vocabulary_of
+from .token_index import TokenIndex, index_of
+from .token_text import vocabulary_of
 
 Span = tuple[int, int]
 _BLANKS_IN_A_ROW = 2
@@ -47,8 +47,8 @@ class SourceSpan:
         self._opening_ids = tokenizer.frame(True)[0]
         self._end_id = tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
 
-        self._letters = _letters(source)
-        before = [0, *accumulate(len(_letters(character)) for character in source)]
+        self._letters = letters(source)
+        before = [0, *accumulate(len(letters(character)) for character in source)]
         self._owners = [at for at in range(len(source)) for _ in range(before[at], before[at + 1])]
         self._bytes = {before[at]: each.encode() for at, each in enumerate(source) if not each.isspace()}
         finder = tokenizer.finder
@@ -119,7 +119,7 @@ class SourceSpan:
         return self._known_moves[state]
 
     def _find_moves(self, state: State) -> dict[int, State]:
-        index = _index_of(self._vocabulary, state.pending)
+        index = index_of(self._vocabulary, True, state.pending)
         starts: defaultdict[tuple[int, bytes], dict[int, int]] = defaultdict(dict)
         # Of the stretches with one end, the last to start stays: it skips least.
         for start, reached in sorted(state.places):
@@ -139,51 +139,22 @@ class SourceSpan:
         }
         opening = self._opening_ids if is_empty else []
         if state.blanks < _BLANKS_IN_A_ROW + len(opening) and not state.pending:
-            moves |= dict.fromkeys([*index.ids.get(("", b""), ()), *opening], state._replace(blanks=state.blanks + 1))
+            moves |= dict.fromkeys([*index.spelling(""), *opening], state._replace(blanks=state.blanks + 1))
         return moves
 
-    def _spellings(self, tokens: "_Index", at: int) -> Iterator[tuple[int, bytes, int]]:
+    def _spellings(self, tokens: TokenIndex, at: int) -> Iterator[tuple[int, bytes, int]]:
         """The tokens that the source goes on with at a place: each one's id, pending bytes and end."""
         paths = {("", at)}
         while paths:
             for text, end in paths:
                 if text and (self._token_ends is None or end in self._token_ends):
-                    yield from ((id_, b"", end) for id_ in tokens.ids.get((text, b""), ()))
+                    yield from ((id_, b"", end) for id_ in tokens.spelling(text))
                 raw = self._bytes.get(end, b"")
                 for part in (raw[:length] for length in range(1, len(raw))):
-                    yield from ((id_, part, end) for id_ in tokens.ids.get((text, part), ()))
+                    yield from ((id_, part, end) for id_ in tokens.spelling(text, part))
             paths = {
-                (longer, place + 1)
+                (text + self._letters[place], place + 1)
                 for text, end in paths
                 for place in (self._skipping(end) if text else [end])
-                if place < len(self._letters) and (longer := text + self._letters[place]) in tokens.beginnings
+                if place < len(self._letters) and self._letters[place] in tokens.by_letters.node(text)[1]
             }
-
-
-class _Index:
-    """Tokens by their letters and pending bytes."""
-
-    def __init__(self, tokens: dict[int, Token]) -> None:
-        self.ids: dict[tuple[str, bytes], list[int]] = {}
-        for id_, token in tokens.items():
-            self.ids.setdefault((_letters(token.text), token.pending), []).append(id_)
-        self.beginnings = {text[:length] for text, _ in self.ids for length in range(1, len(text) + 1)}
-
-
-_INDEXES: WeakKeyDictionary[Vocabulary, dict[bytes, _Index]] = WeakKeyDictionary()
-
-
-def _index_of(vocabulary: Vocabulary, pending: bytes) -> _Index:
-    indexes = _INDEXES.setdefault(vocabulary, {})
-    if pending not in indexes:
-        indexes[pending] = _Index(vocabulary.tokens(pending))
-    return indexes[pending]
-
-
-def _letters(text: str) -> str:
-    return "".join(map(_letters_of, text))
-
-
-@cache
-def _letters_of(character: str) -> str:
-    return "".join(unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold()).split())

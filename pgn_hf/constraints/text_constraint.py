@@ -1,24 +1,24 @@
 """Holds a search to a `TextRule`. Tokens are walked as a tree, so one wrong character rules out many."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import regex
 from transformers import PreTrainedTokenizerBase
 
 from ..notes import Note, note
+from ..text.folding import fold
 from .protocol import Choices, Report
-from .text_rule import TextRule, branches
-from .token_text import Token, Vocabulary, vocabulary_of
-from .verbatim_values import fold
+from .text_rule import IN_A_WORD, TextRule
+from .token_index import MarkedTokens, TokenIndex, TokenTree, index_of
+from .token_text import vocabulary_of
 
 _FARTHEST_LOOK = 40
 """In tokens. A word that goes on for longer is taken to have an end."""
 
 
-class Place(NamedTuple):
+class TextPlace(NamedTuple):
     """The rule's state, and the last token's `space_after` and `pending`."""
 
     state: Any
@@ -26,72 +26,47 @@ class Place(NamedTuple):
     pending: bytes = b""
 
 
-class _Tree:
-    """Tokens in the order of the text that they add. A node is a beginning, and the range of tokens that have it."""
-
-    def __init__(self, tokens: dict[int, Token], space: bool, is_plain: bool = False) -> None:
-        self.tokens, self.is_plain = tokens, is_plain
-        ordered = sorted((fold(token.after(space)), id_) for id_, token in tokens.items())
-        self.texts, self.ids = [text for text, _ in ordered], np.array([id_ for _, id_ in ordered], dtype=int)
-        self._nodes: dict[str, tuple[list[int], dict[str, range]]] = {}
-
-    def node(self, start: str, within: range) -> tuple[list[int], dict[str, range]]:
-        """The ids that add just `start`, and the others by their next character."""
-        if start not in self._nodes:
-            longer = branches(self.texts, start)
-            end = min((each.start for each in longer.values()), default=within.stop)
-            self._nodes[start] = self.ids[within.start : end].tolist(), longer
-        return self._nodes[start]
-
-
-_TREES: WeakKeyDictionary[Vocabulary, dict[tuple[Any, bool, bytes], list[_Tree]]] = WeakKeyDictionary()
-
-
-def _trees_of(vocabulary: Vocabulary, marks: regex.Pattern[str], space: bool, pending: bytes) -> list[_Tree]:
-    """The plain tokens, which are most, and those that have a mark or may become one."""
-    trees = _TREES.setdefault(vocabulary, {})
-    if (key := (marks, space, pending)) not in trees:
-        plain = vocabulary.tokens(pending)
-        ids = [id_ for id_, token in plain.items() if token.pending or marks.search(fold(token.text))]
-        marked = {id_: plain.pop(id_) for id_ in ids}
-        trees[key] = [_Tree(plain, space, is_plain=True), _Tree(marked, space)]
-    return trees[key]
-
-
 class TextConstraint:
     """Allows a token if the rule allows its text, and if tokens can then finish what it has begun."""
 
     def __init__(
-        self, kind: type[TextRule[Any]], tokenizer: PreTrainedTokenizerBase, source: str, oovs: list[str]
+        self, kind: Callable[[str], TextRule[Any]], tokenizer: PreTrainedTokenizerBase, source: str, oovs: list[str]
     ) -> None:
         self.rule, self.vocabulary = kind(source), vocabulary_of(tokenizer)
-        self.start = Place(self.rule.start, space=True)
+        self.start = TextPlace(self.rule.start, space=True)
+        self.search_with(self.rule)
         slots = self.vocabulary.slots(tokenizer, oovs)
-        self._slots = [_Tree(slots, space) for space in (False, True)]
+        self._slots = [TokenIndex(slots, space) for space in (False, True)] if slots else []
         self._width = max(len(self.vocabulary.silent), max(slots, default=0) + 1) + 1
-        self._by_first_bytes: dict[bytes, list[str]] = {}
-        for character in self.rule.alphabet:
-            for end in range(1, len(raw := character.encode(errors="ignore"))):
-                self._by_first_bytes.setdefault(raw[:end], []).append(character)
-        self._finishable: dict[Place, bool] = {}
-        self._choices: dict[Place, Choices] = {}
 
-    def step(self, place: Place, id_: int) -> Place:
-        for tree in self._trees(place):
-            if token := tree.tokens.get(id_):
-                state = self.rule.after(place.state, token.after(place.space)) or self.rule.start
-                return Place(state, token.space_after, token.pending)
+    def search_with(self, rule: TextRule[Any]) -> None:
+        """Make the masks by this rule. A finished text is always judged by `self.rule`."""
+        self._rule = rule
+        # An output passes through few states, so each answer is worked out once.
+        self._read, self._may_end, self._is_free = cache(rule.read), cache(rule.may_end), cache(rule.is_free)
+        self._expected, self._alone = cache(rule.expected), cache(rule.alone)
+        self._finishable: dict[TextPlace, bool] = {}
+        self._choices: dict[TextPlace, Choices] = {}
+        self._own_trees: dict[MarkedTokens, TokenTree] = {}
+
+    def step(self, place: TextPlace, id_: int) -> TextPlace:
+        for index in self._indexes(place):
+            if token := index.tokens.get(id_):
+                state = self._after(place.state, index.texts[id_])
+                return TextPlace(self.rule.start if state is None else state, token.space_after, token.pending)
         return place
 
-    def choices(self, place: Place) -> Choices:
+    def choices(self, place: TextPlace) -> Choices:
         if place not in self._choices:
             # The end token is silent, as are the ids beyond the vocabulary.
-            allowed = np.full(self._width, self._may_end(place))
+            allowed = np.full(self._width, self._may_end(place.state) and not place.pending)
             allowed[: len(self.vocabulary.silent)] &= self.vocabulary.silent
-            allowed[self._slots[0].ids] = False
-            for ids, after in self._walk(place):
-                allowed[ids] = self._can_finish(after)
-            self._choices[place] = Choices(allowed)
+            allowed[self._slots[0].by_text.ids if self._slots else []] = False
+            continuing = [id_ for index in self._indexes(place) for id_ in self._allow(allowed, index, place)]
+            # A wrong text that no watch saw coming is left to `report`, and the output goes on.
+            is_stuck = place.state != self.rule.start and not allowed.any()
+            fresh = place._replace(state=self.rule.start)
+            self._choices[place] = self.choices(fresh) if is_stuck else Choices(allowed, continuing)
         return self._choices[place]
 
     def finish(self, text: str) -> tuple[str, list[Note]]:
@@ -107,41 +82,90 @@ class TextConstraint:
             ]
         )
 
-    def _trees(self, place: Place) -> list[_Tree]:
-        trees = _trees_of(self.vocabulary, self.rule.marks, place.space, place.pending)
-        return trees if place.pending else [*trees, self._slots[place.space]]
+    def _indexes(self, place: TextPlace) -> list[TokenIndex]:
+        index = index_of(self.vocabulary, place.space, place.pending)
+        return [index, self._slots[place.space]] if self._slots and not place.pending else [index]
 
-    def _walk(self, place: Place, only_on: bool = False) -> Iterator[tuple[Any, Place]]:
-        """The ids whose text the rule allows, and where they lead. `only_on` tries just what the rule expects."""
-        for tree in self._trees(place):
-            stack = [("", range(len(tree.ids)), place.state)]
-            while stack:
-                start, within, state = stack.pop()
-                if tree.is_plain and self.rule.is_free(state):
-                    if within:
-                        yield tree.ids[within.start : within.stop], Place(state)
-                    continue
-                ids, longer = tree.node(start, within)
-                for id_ in ids:
-                    yield id_, Place(state, tree.tokens[id_].space_after, tree.tokens[id_].pending)
-                is_narrow = only_on and not self.rule.may_end(state)
-                for character in self.rule.expected(state) if is_narrow else longer:
-                    if character in longer and (after := self.rule.read(state, character)) is not None:
-                        stack.append((start + character, longer[character], after))
+    def _allow(self, allowed: np.ndarray, index: TokenIndex, place: TextPlace) -> list[int]:
+        """Set the tokens that may follow, and return those that go on with something begun, longest first."""
+        rule, state, tree = self._rule, place.state, index.by_text
+        # First as if no token had a mark.
+        if self._is_free(state):
+            allowed[: len(index.mask)] |= index.mask
+        elif not rule.expects_all:
+            for ids, after in self._walk(index, tree, state, in_bulk=True):
+                allowed[ids] = self._can_finish(after)
 
-    def _may_end(self, place: Place) -> bool:
-        return not place.pending and self.rule.may_end(place.state)
+        marked = [index.marked(watch) for watch in rule.watches(state)]
+        for tokens in marked:
+            allowed[tokens.ids] = False
+        for tokens in marked:
+            for id_, after in self._walk(index, self._own_tree(tokens), state):
+                allowed[id_] = self._can_finish(after)
 
-    def _can_finish(self, place: Place, depth: int = 0) -> bool:
+        if not (rule.expects_all and self._expected(state)):
+            return []
+        continuing = [id_ for id_, after in self._walk(index, tree, state, only_on=True) if self._goes_on(after)]
+        allowed[continuing] = True
+        return sorted((id_ for id_ in continuing if index.texts[id_].strip()), key=lambda id_: -len(index.texts[id_]))
+
+    def _own_tree(self, tokens: MarkedTokens) -> TokenTree:
+        if tokens not in self._own_trees:
+            self._own_trees[tokens] = tokens.tree if (marks := self._rule.own_marks) is None else tokens.only(marks)
+        return self._own_trees[tokens]
+
+    def _walk(
+        self, index: TokenIndex, tree: TokenTree, state: Any, in_bulk: bool = False, only_on: bool = False
+    ) -> Iterator[tuple[Any, TextPlace]]:
+        """The ids whose text the rule allows, and where they lead.
+
+        `in_bulk` gives all ids below a free state at once. `only_on` tries what the rule expects, and a sign after it.
+        """
+        stack = [("", state)] if tree.texts else []
+        while stack:
+            start, state = stack.pop()
+            ids, longer = tree.node(start)
+            for id_ in ids:
+                yield id_, TextPlace(state, index.tokens[id_].space_after, index.tokens[id_].pending)
+            ends_a_word = only_on and longer and start[-1:].isalnum() and self._may_end(state)
+            signs = (each for each in longer if not IN_A_WORD.match(each)) if ends_a_word else ()
+            for character in {*self._expected(state), *signs} if only_on else longer:
+                if (within := longer.get(character)) and (after := self._read(state, character)) is not None:
+                    if in_bulk and self._is_free(after):
+                        yield tree.ids[within.start : within.stop], TextPlace(after)
+                    else:
+                        stack.append((start + character, after))
+
+    def _after(self, state: Any, folded: str) -> Any:
+        for character in folded:
+            if (state := self._read(state, character)) is None:
+                break
+        return state
+
+    def _goes_on(self, place: TextPlace) -> bool:
+        """Whether it leads on with what is begun. The first bytes of just any character don't."""
+        if place.pending and not any(each[0] in self._expected(place.state) for each in self._completions(place)):
+            return False
+        return self._can_finish(place)
+
+    def _completions(self, place: TextPlace) -> list[str]:
+        """The rule's characters that begin with the pending bytes, folded."""
+        return [fold(each) for each in self._rule.alphabet if each.encode(errors="ignore").startswith(place.pending)]
+
+    def _can_finish(self, place: TextPlace, depth: int = 0) -> bool:
         """A vocabulary may have `Dvo` and no way on to `Dvořák`."""
-        if self._may_end(place) or self.rule.is_free(place.state) or depth > _FARTHEST_LOOK:
+        state, _, pending = place = TextPlace(self._alone(place.state), place.space, place.pending)
+        if (self._is_free(state) if pending else self._may_end(state)) or depth > _FARTHEST_LOOK:
             return True
         if place not in self._finishable:
             self._finishable[place] = False  # A way that comes back here is no way on.
-            if place.pending:
-                states = (self.rule.after(place.state, each) for each in self._by_first_bytes.get(place.pending, ()))
-                ways = (Place(state, place.space) for state in states if state is not None)
+            if pending:
+                characters = self._completions(place)
+                likely = (each for each in characters if self._may_end(state) or each[0] in self._expected(state))
+                states = (self._after(state, each) for each in likely)
+                ways = (TextPlace(after, place.space) for after in states if after is not None)
             else:
-                ways = (after for _, after in self._walk(place, only_on=True))
+                walks = (self._walk(index, index.by_text, state, only_on=True) for index in self._indexes(place))
+                ways = (after for walk in walks for _, after in walk)
             self._finishable[place] = any(self._can_finish(way, depth + 1) for way in ways)
         return self._finishable[place]

@@ -1,15 +1,18 @@
 """A rule that reads an output a character at a time. `TextConstraint` turns one into masks for any vocabulary."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import ClassVar, Generic
 
 import regex
 
+from ..text.folding import fold
 from .protocol import State
-from .verbatim_values import ALPHANUMERIC, fold, starting_with
+from .token_index import Watch
 
+ALPHANUMERIC = r"[\p{Lu}\p{Ll}\p{Lt}\u0300-\u036f0-9]"
+"""Only scripts with case. Chinese, Korean and Thai write a number or a name right against the next word."""
 IN_A_WORD = regex.compile(ALPHANUMERIC)
 
 
@@ -23,6 +26,8 @@ class TextRule(ABC, Generic[State]):
     extent: ClassVar[regex.Pattern[str]]
     """All of one, from its beginning."""
     start: State
+    expects_all: ClassVar[bool] = False
+    """Whether `expected` has every way on from a state that is not free, so that no other needs to be tried."""
 
     def __init__(self, source: str) -> None:
         self.alphabet = set(source)
@@ -37,7 +42,7 @@ class TextRule(ABC, Generic[State]):
 
     @abstractmethod
     def is_free(self, state: State) -> bool:
-        """Whether any text without `marks` may follow."""
+        """Whether any text that the state's `watches` don't mark may follow."""
 
     @abstractmethod
     def may_end(self, state: State) -> bool: ...
@@ -45,6 +50,18 @@ class TextRule(ABC, Generic[State]):
     @abstractmethod
     def expected(self, state: State) -> Iterable[str]:
         """Where the text may not end, the characters that lead on."""
+
+    def alone(self, state: State) -> State:
+        """The state without what can't bear on finishing it, so that many states share one search for a way on."""
+        return state
+
+    def watches(self, state: State) -> list[Watch]:
+        return [self.marks]
+
+    @cached_property
+    def own_marks(self) -> set[str] | None:
+        """The only marks that this source may allow, if it can tell. Tokens with others are refused unread."""
+        return None
 
     def after(self, state: State, text: str) -> State | None:
         for character in fold(text):
@@ -72,16 +89,5 @@ class TextRule(ABC, Generic[State]):
         for at, character in enumerate(text.rstrip("\ufffd")):
             if self.may_end(state) and (self.is_idle(state) or not IN_A_WORD.match(text[at - 1])):
                 end = at
-            state = self.after(state, character) or self.start
+            state = self.start if (read := self.after(state, character)) is None else read
         return text if self.may_end(state) else text[:end].rstrip(" -")
-
-
-def branches(ordered: list[str], start: str) -> dict[str, range]:
-    """Where a sorted list has the strings that go on from `start`, by their next character."""
-    found: dict[str, range] = {}
-    at, stop = bisect_right(ordered, start), starting_with(ordered, start).stop
-    while at < stop:
-        character = ordered[at][len(start)]
-        found[character] = starting_with(ordered, start + character)
-        at = max(found[character].stop, at + 1)
-    return found

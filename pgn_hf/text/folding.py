@@ -4,10 +4,9 @@ import unicodedata
 from functools import cache
 
 
-def fold(text: str, uncased: bool = False) -> str:
+def fold(text: str) -> str:
     """The text as the guard reads it. Each character is folded on its own, so tokens can be folded apart."""
-    folded = text if text.isascii() and text.isprintable() else "".join(map(_fold_character, text))
-    return folded.casefold() if uncased else folded
+    return text if text.isascii() and text.isprintable() else "".join(map(_fold_character, text))
 
 
 @cache
@@ -23,3 +22,13 @@ def _fold_character(character: str) -> str:
     if plain != character and kind[0] in "NS":
         return f"\n{plain}\n"
     return plain.replace("‐", "-").replace("’", "'")
+
+
+def letters(text: str) -> str:
+    """The text without case, white space and compatibility forms."""
+    return "".join(map(_letters_of, text))
+
+
+@cache
+def _letters_of(character: str) -> str:
+    return "".join(unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold()).split())

@@ -160,7 +160,7 @@ def _words(text: str) -> Iterator[_Word]:
         start = found.start()
         for word, tag in _tagged(found[0]) if found["han"] else [(found[0], "")]:
             if not any(map(str.isdigit, word)):
-                key = unicodedata.normalize("NFC", fold(word, uncased=True)).replace(".", "")
+                key = unicodedata.normalize("NFC", fold(word).casefold()).replace(".", "")
                 yield _Word(start, start + len(word), word, key, tag in _TAGS)
             start += len(word)
 

@@ -22,7 +22,7 @@ from .times import WORD_EDGE, locales
 
 _BY_A_DIGIT = regex.compile(r"\d\D{0,6}\0|\0\D{0,4}\d")  # `\0` is the month's place: `3rd of May`, `May 3`.
 _LOOSE_SIGN = regex.compile(rf"(?<!\d\s?){SIGN_OF_A_UNIT.pattern}(?!\s?[-.]?\d)")
-_COMMA_LIST = regex.compile(r"\d+(?:，\d+)+")
+COMMA_LIST = regex.compile(r"\d+(?:，\d+)+")
 _NEAR, _ROUNDED = 0.03, 0.1
 """How far a conversion may be off: always, and where its last digit is rounded."""
 
@@ -42,7 +42,7 @@ class SourceNumbers:
                 clocks = [each.replace(hour=each.hour % 12 or 12) for each in number.meanings if isinstance(each, time)]
                 for key in (*part.meanings, *clocks):
                     self._parts[key].append(part)
-        for found in _COMMA_LIST.finditer(reader.text):  # Most tokenizers turn `12，15` into `12,15`.
+        for found in COMMA_LIST.finditer(reader.text):  # Most tokenizers turn `12，15` into `12,15`.
             listed = [each for each in self.numbers if found.start() <= each.start < found.end()]
             self._by_key[fold(found[0].replace("，", ","))] += listed
         # A table's heading gives its sign to any number: `Growth in %`.
@@ -59,6 +59,10 @@ class SourceNumbers:
             by_part = [[old for key in each.amounts for old in self._by_key.get(key, ())] for each in new.parts]
             found = [old for olds in by_part for old in olds] if all(by_part) else []
         return sorted({old for old in found if self._allows_unit(old.unit, new.unit)}, key=lambda old: old.start)
+
+    def converted_to(self, new: Mention) -> list[Mention]:
+        """The mentions of the same amount in another unit."""
+        return [old for old in self.numbers if _converts(old, new)] if new.unit else []
 
     def _allows_unit(self, old: Mention | None, new: Mention | None) -> bool:
         if not new or not new.certain or (old and _agree(old, new)):
@@ -78,9 +82,8 @@ def supports(source: str, output: str, language: str | None = None) -> list[tupl
         return []
     reader = NumberReader(source, number_words(languages))
     known, months = SourceNumbers(reader), list(_months(reader))
-    others = [*months, *(old for old in known.numbers if old.unit)]
     return [
-        (new, known.supporting(new) or [old for old in others if _converts(old, new) or _is_month_of(old, new)])
+        (new, known.supporting(new) or known.converted_to(new) or [old for old in months if _agree(old, new)])
         for new in claims
     ]
 
@@ -207,10 +210,6 @@ def _spelling(text: str) -> str:
 
 def _must_stay(mention: Mention) -> bool:
     return mention.certain and (not mention.amounts or any(map(str.isdigit, mention.text)))
-
-
-def _is_month_of(month: Mention, number: Mention) -> bool:
-    return _kinds(month) == {"month"} and _agree(month, number)
 
 
 def _agree(old: Mention | None, new: Mention | None) -> bool:

@@ -149,6 +149,13 @@ def _spelled(number: int | Decimal, language: str, purpose: str = "CARDINAL") ->
     return set()
 
 
+def _stems(number: int, language: str) -> set[str]:
+    """A number as it is spelled before `one`: `cien` is `ciento` there, and `deux cents` is `deux cent`."""
+    cut = (regex.fullmatch(r"(.+)[ -](.+)", name) for name in _spelled(number + 1, language))
+    longest = max((len(name.split()) for name in _spelled(number, language)), default=0)
+    return {each[1] for each in cut if each and each[2] in _spelled(1, language) and len(each[1].split()) <= longest}
+
+
 @cache
 def _speller(language: str) -> RbnfEngine:
     return RbnfEngine.for_language(locales(language)[0].language)
@@ -167,11 +174,10 @@ def _numerals(locale: Locale) -> list[tuple[str, Decimal]]:
     for tenths, two in product(range(1, 10), _spelled(2, language)):  # `point five`
         spelled = (name for name in _spelled(2 + Decimal(tenths) / 10, language) if name.startswith(two))
         names += [(name.removeprefix(two).strip(), Decimal(tenths) / 10) for name in spelled]
-    for name, one in product(_spelled(101, language), _spelled(1, language)):  # `cien` is `ciento` in `ciento uno`.
-        names += [(name.removesuffix(f" {one}"), 100)] if name.endswith(f" {one}") and name.count(" ") == 1 else []
+    names += [(name, number) for number in (80, 100) for name in _stems(number, language)]
     if language == "en":
         names += [*_MORE_NUMERALS.items(), *((name, "0.5") for name in _HALVES)]
-    return [(name, Decimal(number)) for name, number in names]
+    return [(each, Decimal(number)) for name, number in names for each in {name, fold(name)}]
 
 
 @cache
@@ -184,7 +190,8 @@ def _scales(locale: Locale) -> list[tuple[str, Decimal]]:
                 name = found[2].replace("'", "").lower().strip().rstrip(".")
                 names.append((name, int(size) // 10 ** (len(found[1]) - 1)))
     for size, two in product((10, 100, 1000), _spelled(2, locale.language)):  # `two hundred`, `二十`
-        rests = (name.removeprefix(two).strip() for name in _spelled(2 * size, locale.language) if name.startswith(two))
+        doubles = _spelled(2 * size, locale.language) | _stems(2 * size, locale.language)
+        rests = (name.removeprefix(two).strip() for name in doubles if name.startswith(two))
         names += [(name, size) for name in rests if name]
     return [(name, Decimal(size)) for name, size in names]
 

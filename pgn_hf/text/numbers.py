@@ -31,9 +31,10 @@ _DIGITS = regex.compile(
 )
 _PART = re.compile("[0-9]+")
 _LIST_OR_DATE = re.compile(r"[0-9,]+|\d\d?\.\d\d?\.\d\d(?:\d\d)?|\d{4}\.\d\d?\.\d\d?")
+_HANGUL = regex.compile(r"\p{Hangul}")
 _HAN_DIGITS = "〇一二三四五六七八九"
 _YEAR_IN_HAN = re.compile(f"[{_HAN_DIGITS}][零{_HAN_DIGITS}]{{3}}")
-_BETWEEN_NUMERALS = re.compile(r"零|[\s-]?(?:(?:and|et|y|e)\s|und)?")
+_BETWEEN_NUMERALS = re.compile(r"[零〇]|[\s-]?(?:(?:and|et|y|e)\s|und)?")
 _EDGE = regex.compile(f"(?V1){WORD_EDGE}")
 _MINUS = regex.compile(
     # Not the dash of `5 -10`, `5%-10%` or `5年-10年`.
@@ -149,11 +150,9 @@ class NumberReader:
                 certain = first.name in self.words.sure_numerals or (end > first.end and value and not is_scale)
                 if HAN.match(first.name) and value > 1 and not is_scale:
                     certain = certain or self.lower.startswith(tuple(COUNTERS), end)
-                certain = certain and not regex.match(r"\p{Hangul}", first.name)  # `이` is two, and `this`.
+                certain = certain and not _HANGUL.match(first.name)  # `이` is two, and `this`.
                 if _EDGE.match(self.lower, end) and (value >= 1 or value % 1 == 0 or "half" in first.name):
-                    yield self.mention(
-                        start, end, {total}, bool(certain) and not regex.match(r"\p{Hangul}", first.name)
-                    )
+                    yield self.mention(start, end, {total}, bool(certain) and not _HANGUL.match(first.name))
 
     def _composed(self, end: int, first: Decimal, in_words: bool = False) -> tuple[int, Decimal]:
         """The end and the value of a number that begins with `first`: `two hundred and five`, `5 million`, `1万2千`."""
@@ -228,7 +227,8 @@ class NumberReader:
         short = self.words.scales.at(self.lower, end + self.lower.startswith(" ", end))
         if short and self._is_short_scale(short):
             scaled: set[Hashable] = {value * scale for value in number.amounts for scale in short.meanings}
-            if number.unit or self._unit_after(short.end) or not self._unit_after(end):
+            is_plain = self._unit_after(end) or (short.start > end and len(short.name) == 1)  # `5m`, `figure 5 b`
+            if number.unit or self._unit_after(short.end) or not is_plain:
                 number.meanings, end = scaled, short.end
             else:
                 number.meanings |= scaled

@@ -20,6 +20,7 @@ _RANGE_WORDS = "to and or by bis und oder à et ou a al y o e la și tot en do i
 RANGE_GAP = rf"\s*(?:[-–~]|{'|'.join(_RANGE_WORDS.split())})\s*"
 """What stands between the ends of a range, such as `4 to 5 pm`, whose last words serve both."""
 _HOUR_WORDS = {"h", "o'clock", "o’clock", "点", "點", "点钟", "點鐘"}  # Those that CLDR's patterns lack.
+_RANGE_GAP, _HOUR = regex.compile(RANGE_GAP), regex.compile(r"(?<!\d)\d\d?(?!\d)")
 _AM, _PM = 6.0, 18.0
 _TIME = rf"""
     (?: (?=[{UNSPACED}\p{{Hangul}}]) (?P<period>\L<periods>) \s? )?        # 下午
@@ -80,7 +81,7 @@ def _grammar(language: str | None) -> tuple[regex.Pattern[str], dict[str, float]
 
 def times_in(text: str, language: str | None = None) -> Iterator[Time]:
     """All that may be a time, from the last to the first."""
-    if not regex.search(r"\d", text):
+    if not _HOUR.search(text):
         return
     pattern, middles = _grammar(language)
     next_start, next_middle = 0, None
@@ -90,7 +91,7 @@ def times_in(text: str, language: str | None = None) -> Iterator[Time]:
             continue
         middle = middles.get((found["am_pm"] or found["period"] or "").lower())
         hours = {_nearest(hour, middle)}
-        if middle is None and regex.fullmatch(RANGE_GAP, text[found.end() : next_start]):
+        if middle is None and _RANGE_GAP.fullmatch(text[found.end() : next_start]):
             hours.add(_nearest(hour, next_middle))
         next_start, next_middle = found.start(), middle
         readings = {time(each, 30 if found["half"] else minute, second) for each in hours}

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, LogitsProcessor, pipeline
 
 from pgn_hf import VerbatimLogitsProcessor, add_copy_head, cli
-from pgn_hf.constraints.verbatim import missing
-from pgn_hf.constraints.verbatim_values import invented_numbers
+from pgn_hf.inference.verbatim import missing
 from pgn_hf.tasks.generation import PointerGeneratorPipeline
+from pgn_hf.text.number_changes import invented_numbers
 from pgn_hf.training import metrics
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ outputs")
@@ -178,10 +178,10 @@ def test_rows_may_come_in_any_order_of_steps(pipe):
     [
         ("in 1987-19", "in 1987"),
         ("于１９\ufffd", "于"),
-        ("a 12 b", "a b"),
+        ("a 12 dog", "a dog"),
         ("Anna and Ann", "Anna and"),
         ("10² or 102", "10² or"),
-        ("12 km2, SARS-20, 1990s", "km2, SARS-20, 1990s"),
+        ("12 km2, SARS-20, 1990s", ", SARS-20, 1990s"),
         ("1987年，10人", "1987年，10人"),
         ("1987년에 a 10-year-old", "1987년에 a 10-year-old"),
     ],
@@ -218,12 +218,19 @@ def test_missing():
     assert missing(source, output, separators=True) == ["A-1042", "1990"]
 
 
+def test_what_is_missing_is_a_value():
+    source = "twelve doses of .5 mg at -5, for €19 million, one of them on the 3rd"
+    assert missing(source, "12 doses of 0.5mg at minus five, for 19,000,000 euros on May 3") == []
+    output = "thirteen doses of 5 mg at 5, for $19 million"
+    assert missing(source, output) == ["twelve", ".5", "-5", "€19 million", "3rd"]
+
+
 def test_a_time_on_the_other_clock_is_not_missing():
     source = "4 cats from 4 pm to 7:45 pm"
     assert missing(source, "4 Katzen von 16 bis 19.45 Uhr", separators=True) == []
     assert missing("19.45 Uhr", "7:45 pm", separators=True) == []
-    assert missing(source, "Katzen von 16.00 Uhr bis 18.45 Uhr", separators=True) == ["4", "7", "45"]
-    assert missing("4 pm", "16.00 Uhr") == ["4"]
+    assert missing(source, "Katzen von 16.00 Uhr bis 18.45 Uhr", separators=True) == ["4", "7:45 pm"]
+    assert missing("4 pm", "16.00 Uhr") == ["4 pm"]
 
 
 def test_the_report_counts_invented_numbers():

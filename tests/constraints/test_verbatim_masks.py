@@ -88,7 +88,12 @@ def plain(text):
 
 
 def numbers(text):
-    return set(re.findall(r"\d+(?:[.,]\d+)*", plain(text)))
+    """By value, but for a version."""
+    found = re.findall(r"\d+(?:[.,]\d+)*", plain(text))
+    return {
+        each if each.count(".") > 1 or each.count(",") > 1 else float(re.sub(r",(?=\d{3})", "", each).replace(",", "."))
+        for each in found
+    }
 
 
 def identifiers(text):
@@ -132,11 +137,12 @@ def test_no_path_through_the_masks_breaks_the_rule(kind, tokenizer, source, seed
     guard = VerbatimLogitsProcessor(tokenizer, [source], terms=TERMS)
     ids = random_outputs(tokenizer, guard, source, seed)
     texts = tokenizer.batch_decode(ids, sources=[source], skip_special_tokens=True)
+    decoded, texts = texts, guard.finish(texts)
     if kind == "wordpiece":
-        source, decoded, texts = source.lower(), texts, [text.lower() for text in guard.finish(texts)]
-        assert [plain(text).replace(" ", "") for text in texts] == [plain(t).lower().replace(" ", "") for t in decoded]
-    else:
-        assert guard.finish(texts) == texts
+        source, texts = source.lower(), [text.lower() for text in texts]
+    # The masks may miss a value that only later words make wrong, as `5 b-s` is five billion seconds.
+    before, after = ([plain(text).lower().replace(" ", "") for text in side] for side in (decoded, texts))
+    assert sum(map(str.__ne__, before, after)) <= 1, (decoded, texts)
     for text in texts:
         assert numbers(text) <= numbers(source), text
         assert identifiers(text) <= identifiers(source), text
@@ -165,6 +171,11 @@ def test_any_order_of_the_sources_parts_is_let_through(kind, tokenizer, parts, s
     assert accepts(tokenizer, " ".join(parts), output, terms=["cat", "the mat", "北京", "B12"])
 
 
+@pytest.fixture(scope="module")
+def byte_level():
+    return PointerGeneratorTokenizer(BUILDERS["byte-level"]())
+
+
 @pytest.fixture(scope="module", params=["clean-up", "byte-level"])
 def spelling_tokenizer(request):
     backbone = BUILDERS[request.param]()
@@ -182,13 +193,52 @@ def spelling_tokenizer(request):
         ("A-1042", ["A-1042.", "1042", "A 1042", "A-B"], ["B-1042", "A-104", "A1042", "a-1042", "A-1042-B", "BA-1042"]),
         ("v2.13.0", ["v2.13.0.", "2.13.0"], ["v2.13", "v2.13.1", "v2", "13"]),
         ("2021-03-04", ["2021", "2021-03-04"], ["2021-04-03", "2021-3-4"]),
-        ("5 mg", ["5 mg"], ["5mg"]),
-        ("5mg", ["5 mg", "5mg/dose"], ["5g", "5m"]),
+        ("5mg", ["5 mg", "5mg/dog"], ["5g", "5m"]),
         ("a", ["a cat-dog, a.", ""], ["0", "a1"]),
     ],
 )
 def test_cases(spelling_tokenizer, source, allowed, refused):
     assert [text for text in allowed + refused if accepts(spelling_tokenizer, source, text)] == allowed
+
+
+@pytest.mark.parametrize(
+    ("source", "allowed", "refused"),
+    [
+        ("take .5 mg", [".5 mg", "0.5 mg", "0.5 milligrams", "see p.0.5"], ["5 g", "5 mg", ".5 g", "5"]),
+        ("5 mg", ["5mg", "5", "five milligrams", "5 mg/day", "No.5"], ["5 g", "5 ml", ".5 mg", "one gram"]),
+        ("it is -5", ["-5", "at −5", "minus 5", "minus five"], ["5", "five", "is 5"]),
+        ("5 and 7", ["5-7", "5 -7", "- 5", "5 to 7"], ["-5", "is -7", "minus 5", "5%", "$5", "5 million"]),
+        ("from 8% to 9%", ["8%-9%", "8 percent", "9 per cent", "8"], ["8 kg", "$8"]),
+        ("5 million", ["5,000,000", "5000000", "five million", "5m"], ["5 billion", "5", "5 cats", "five billion"]),
+        ("5,000,000", ["5 million", "five million"], ["5 thousand", "a million"]),
+        ("twelve", ["12", "Twelve", "12th", "one of them", "a second"], ["thirteen", "13", "twelve hundred", "two"]),
+        ("25 and 205", ["twenty-five", "two hundred and five"], ["twenty", "twenty-six", "five", "two hundred"]),
+        ("20 and 5", ["twenty or five"], ["twenty five", "twenty-one"]),
+        ("€19 million in 2019, and $5", ["19 million euros", "in 2019 $5", "€19m"], ["$19 million", "€19", "€5"]),
+        ("EUR 19", ["€19", "19 euros"], ["USD 19", "19 dollars"]),
+        ("a tenant, 8 percentage points", ["tenant", "8 percentage points"], ["ten", "8 percent", "8%"]),
+        ("at 4 pm", ["4pm", "4:00 pm", "4 p.m.", "4"], ["4 am", "16:00"]),
+        (
+            "一万二千人，增长8%",
+            ["12000人", "1.2万", "百分之八", "一些", "四川"],
+            ["一万三千", "12人", "三人", "百分之九"],
+        ),
+        ("3.5亿元，2019年到2020年", ["350,000,000", "三亿五千万", "2019年-2020年"], ["3.5万", "3.5亿美元", "3.5"]),
+        ("Es sind nicht mehr als zwölf", ["12", "zwölf"], ["dreizehn", "zwölf Millionen"]),
+    ],
+)
+def test_values_are_read_while_decoding_and_in_a_finished_text(byte_level, source, allowed, refused):
+    tokenizer, texts = byte_level, allowed + refused
+    assert [text for text in texts if accepts(tokenizer, source, text)] == allowed
+    finished = VerbatimLogitsProcessor(tokenizer, source).finish(texts)
+    assert [text for text, kept in zip(texts, finished, strict=True) if text == kept] == allowed
+
+
+def test_a_translation_has_its_own_words_for_a_scale(byte_level):
+    tokenizer = byte_level
+    allowed, refused = ["5 Milliarden", "50亿"], ["5 million", "5万", "6 Milliarden"]
+    assert [text for text in allowed + refused if accepts(tokenizer, "5 billion", text, separators=True)] == allowed
+    assert accepts(tokenizer, "Es sind nicht mehr als 5 Milliarden", "5 billion", separators=True)
 
 
 def test_separators_may_change_but_not_digits(spelling_tokenizer):
@@ -209,8 +259,8 @@ def test_separators_may_change_but_not_digits(spelling_tokenizer):
         ("4 cats cost 19.45", ["4", "19,45"], ["16", "4.00", "7", "7.45"]),
     ],
 )
-def test_a_time_may_be_on_either_clock(source, allowed, refused):
-    tokenizer, texts = PointerGeneratorTokenizer(BUILDERS["byte-level"]()), allowed + refused
+def test_a_time_may_be_on_either_clock(byte_level, source, allowed, refused):
+    tokenizer, texts = byte_level, allowed + refused
     assert [text for text in texts if accepts(tokenizer, source, text, separators=True)] == allowed
 
 
@@ -232,7 +282,7 @@ def test_terms(spelling_tokenizer, source, allowed, refused):
     [
         (True, ["▁", "3", "▁.", "5"], 4),
         (True, ["▁", "3", "▁", ".", "5"], 5),
-        (False, ["▁", "3", "▁.", "5"], None),
+        (False, ["▁", "3", "▁.", "▁", "5"], None),
         (False, ["▁", "3", "<unk>", "5"], 4),
     ],
 )

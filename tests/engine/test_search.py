@@ -12,12 +12,12 @@ from searches import assert_as_stock, searched
 from torch.overrides import TorchFunctionMode
 
 from pgn_hf import add_copy_head
-from pgn_hf.constraints.verbatim import VerbatimLogitsProcessor
 from pgn_hf.engine import engine
 from pgn_hf.engine.cache import KeyValueCache, Tables
 from pgn_hf.engine.families import FAMILIES
 from pgn_hf.engine.search import best
 from pgn_hf.engine.steps import MAX_BEAMS, FastSteps, StockSteps, fits_fast_stacks
+from pgn_hf.inference.verbatim import VerbatimLogitsProcessor
 from pgn_hf.loading.models import without_copy_head
 from pgn_hf.modeling.generation_settings import settings_of
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import pipeline
 
-from pgn_hf.constraints.verbatim_values import invented_numbers
 from pgn_hf.notes import note
 from pgn_hf.output import Output
 from pgn_hf.tasks.summarization_parts import Passage, Splitter
 from pgn_hf.text.names import unsupported_names
+from pgn_hf.text.number_changes import invented_numbers
 from pgn_hf.text.sentences import sentence_spans
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
