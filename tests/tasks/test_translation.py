@@ -345,7 +345,7 @@ def test_t5_small():
         "The total is {price}.": r"beträgt \{price\}\.",
         "I love my family 👨‍👩‍👧 and my dog 🐶.": "Familie 👨‍👩‍👧 und meinen Hund 🐶",
         "The bus was late. We walked home.": "^Der Bus .* Hause",
-        "Visitors were not very friendly.": "Besucher.* nicht",
+        "Visitors were not very friendly.": "waren nicht sehr freundlich",
         "The staff waited an hour for the bus.": "Stunde.* Bus",
         "Dear Anna,\n\nThank you for your letter.": "^Liebe Anna,\n\n.*Brief",
         "<h1>Welcome to our shop</h1>": "^<h1>Willkommen.*</h1>$",
