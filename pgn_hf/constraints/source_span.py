@@ -25,7 +25,7 @@ _BLANKS_IN_A_ROW = 2
 _SKIPS_IN_A_ROW = 4
 
 
-class State(NamedTuple):
+class SpanState(NamedTuple):
     places: frozenset[Span]
     """Each stretch of the source's letters that the output spells so far."""
     pending: bytes = b""
@@ -69,14 +69,14 @@ class SourceSpan:
 
         self._word_ends = {before[end] for _, end in words}
         starts = {at for start, _ in words for at in self._skipping(before[start])}
-        self.start = State(frozenset((at, at) for at in starts))
-        self._known_moves: dict[State, dict[int, State]] = {}
+        self.start = SpanState(frozenset((at, at) for at in starts))
+        self._known_moves: dict[SpanState, dict[int, SpanState]] = {}
 
-    def step(self, state: State, id_: int) -> State:
+    def step(self, state: SpanState, id_: int) -> SpanState:
         # Any other token was forced, as the decoder's start is, and leaves the stretch as it was.
         return self._moves(state).get(id_, state)
 
-    def choices(self, state: State) -> Choices:
+    def choices(self, state: SpanState) -> Choices:
         allowed, moves = np.zeros(self._size, dtype=bool), list(self._moves(state))
         allowed[moves] = True
         allowed[self._end_id] = not state.pending and any(map(self._is_whole, state.places))
@@ -113,12 +113,12 @@ class SourceSpan:
                 return
             yield at
 
-    def _moves(self, state: State) -> dict[int, State]:
+    def _moves(self, state: SpanState) -> dict[int, SpanState]:
         if state not in self._known_moves:
             self._known_moves[state] = self._find_moves(state)
         return self._known_moves[state]
 
-    def _find_moves(self, state: State) -> dict[int, State]:
+    def _find_moves(self, state: SpanState) -> dict[int, SpanState]:
         index = index_of(self._vocabulary, True, state.pending)
         starts: defaultdict[tuple[int, bytes], dict[int, int]] = defaultdict(dict)
         # Of the stretches with one end, the last to start stays: it skips least.
@@ -133,7 +133,7 @@ class SourceSpan:
                         starts[id_, b""][end] = start
         is_empty = not state.pending and state.places == self.start.places
         moves = {
-            id_: State(frozenset((start, end) for end, start in found.items()), pending)
+            id_: SpanState(frozenset((start, end) for end, start in found.items()), pending)
             for (id_, pending), found in starts.items()
             if not (is_empty and id_ in self._false_starts)
         }

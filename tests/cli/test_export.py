@@ -135,7 +135,7 @@ def test_the_latest_tokenizers_reads_prose_as_the_model_does_and_loses_nothing_o
     others = ["".join(draw.choices(PARTS, k=8)) for _ in range(60)]
     script = """import json, sys; sys.path.append(sys.argv[1]); import run
 saved, told, texts = json.load(sys.stdin)
-tokenizer = run.Tokenizer(saved, told)
+tokenizer = run.SlotTokenizer(saved, told)
 print(json.dumps([(each.ids, tokenizer.decode(each.ids, each.oovs)) for each in map(tokenizer.encode, texts)]))"""
     job = json.dumps([plain.backend_tokenizer.to_str(), told, prose + others]).encode()
     done = bare_python("-B", "-c", script, t5[1], stdin=job)

@@ -14,7 +14,7 @@ from tokenizer_kinds import PARTS, TOKENIZERS
 from pgn_hf import PointerGeneratorTokenizer, add_copy_head
 from pgn_hf.deploy.export import run
 from pgn_hf.deploy.export.settings import search_settings, tokenizer_settings
-from pgn_hf.deploy.export.steps import Encoder, Step
+from pgn_hf.deploy.export.steps import DecoderStep, Encoder
 from pgn_hf.inference.settings import resolve
 from pgn_hf.modeling.generation_settings import settings_of
 
@@ -31,7 +31,7 @@ def tokenizer_pair(kind, split_oovs, side):
     plain.truncation_side, plain.clean_up_tokenization_spaces = side, side == "left"
     ours = PointerGeneratorTokenizer(plain, len(plain) + 2, max_oovs=3, split_oovs=split_oovs)
     told = tokenizer_settings(ours, SimpleNamespace(src_lang=None, max_source_length=16))
-    return ours, run.Tokenizer(plain.backend_tokenizer.to_str(), told)
+    return ours, run.SlotTokenizer(plain.backend_tokenizer.to_str(), told)
 
 
 @pytest.mark.parametrize("kind", TOKENIZERS)
@@ -68,8 +68,8 @@ class UntracedModel(run.Model):
         told = tokenizer_settings(tokenizer, settings)
         search = search_settings(model, settings.generation)
         self.settings = {"prefix": settings.prefix, "search": search, "tokenizer": told}
-        self.tokenizer = run.Tokenizer(tokenizer.backbone_tokenizer.backend_tokenizer.to_str(), told)
-        self.encoder, self.decoder = Untraced(Encoder(model)), Untraced(Step(model, settings.generation))
+        self.tokenizer = run.SlotTokenizer(tokenizer.backbone_tokenizer.backend_tokenizer.to_str(), told)
+        self.encoder, self.decoder = Untraced(Encoder(model)), Untraced(DecoderStep(model, settings.generation))
 
 
 @functools.cache

@@ -71,7 +71,7 @@ class Reference:
             encoded = tokenizer(sources, truncation=True, max_length=settings.max_source_length, verbose=False)
         self.source_ids, self.maps = encoded["input_ids"], encoded["source_oovs"]
 
-    def check_tokenizer(self, exported: run.Tokenizer) -> None:
+    def check_tokenizer(self, exported: run.SlotTokenizer) -> None:
         for text, ids, oovs in zip(self.texts, self.source_ids, self.maps, strict=True):
             source = exported.encode(self.prefix + text)
             if source.ids != ids or exported.decode(ids, source.oovs) != self._decode(ids, oovs):

@@ -57,7 +57,7 @@ def export(
     saved_tokenizer = tokenizer.backbone_tokenizer.backend_tokenizer.to_str()
     with writing(folder), replacing_in(folder, stale=[folder / f"{graph}.data" for graph in GRAPHS]) as staging:
         reference = Reference(model, tokenizer, settings, [text for text in texts if text.strip()] or PROBES)
-        reference.check_tokenizer(run.Tokenizer(saved_tokenizer, of_runner["tokenizer"]))
+        reference.check_tokenizer(run.SlotTokenizer(saved_tokenizer, of_runner["tokenizer"]))
         (staging / "tokenizer.json").write_text(saved_tokenizer, "utf-8")
         (staging / "settings.json").write_text(json.dumps(of_runner, indent=2) + "\n", "utf-8")
         shutil.copyfile(run.__file__, staging / "run.py")

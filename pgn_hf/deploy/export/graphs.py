@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ...modeling.generation_settings import GenerationSettings
-from .steps import Encoder, Step, Tensors
+from .steps import DecoderStep, Encoder, Tensors
 
 op: Any = opset18  # Its annotations leave out the lists that it takes as constants.
 OPSET = op.version
@@ -23,7 +23,7 @@ _END = 2**63 - 1
 @torch.no_grad()
 def write_graphs(model: PreTrainedModel, settings: GenerationSettings, folder: Path) -> None:
     model = _with_onnx_lstms(model)
-    encoder, step = Encoder(model), Step(model, settings)
+    encoder, step = Encoder(model), DecoderStep(model, settings)
     examples = [_examples(encoder, step, *sizes) for sizes in zip(*_SIZES.values(), strict=True)]
     for name, module, example, other in zip(GRAPHS, (encoder, step), *examples, strict=True):
         try:
@@ -34,7 +34,7 @@ def write_graphs(model: PreTrainedModel, settings: GenerationSettings, folder: P
         program.save(folder / name)
 
 
-def _examples(encoder: Encoder, step: Step, batch: int, source: int, written: int) -> tuple[Tensors, Tensors]:
+def _examples(encoder: Encoder, step: DecoderStep, batch: int, source: int, written: int) -> tuple[Tensors, Tensors]:
     ids = torch.full((batch, source), encoder.model.config.unk_token_id)
     sources = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
     inputs = {"token": ids[:, 0]} | encoder(sources)

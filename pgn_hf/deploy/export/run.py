@@ -84,7 +84,7 @@ class Backend:
         return Backend(self.spec | changes, self.split_special_tokens)
 
 
-class Tokenizer:
+class SlotTokenizer:
     """A copy of pgn_hf's `PieceFinder` and `Joiner`, which need Transformers."""
 
     def __init__(self, saved: str, settings: dict[str, Any]) -> None:
@@ -356,7 +356,7 @@ class Model:
         """`options` are those of `onnxruntime.InferenceSession`, such as `sess_options` and `providers`."""
         folder = Path(folder)
         self.settings = json.loads((folder / "settings.json").read_bytes())
-        self.tokenizer = Tokenizer((folder / "tokenizer.json").read_text("utf-8"), self.settings["tokenizer"])
+        self.tokenizer = SlotTokenizer((folder / "tokenizer.json").read_text("utf-8"), self.settings["tokenizer"])
         self.encoder, self.decoder = (Graph(folder / name, **options) for name in ("encoder.onnx", "decoder.onnx"))
 
     def __call__(self, texts: list[str], batch_size: int = 8) -> list[dict[str, Any]]:

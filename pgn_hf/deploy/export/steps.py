@@ -123,7 +123,7 @@ class Encoder(_Part):
         } | self.cache.start(self.model.backbone, encoded.last_hidden_state, mask)
 
 
-class Step(_Part):
+class DecoderStep(_Part):
     def __init__(self, model: PreTrainedModel, settings: GenerationSettings) -> None:
         super().__init__(model)
         self.force_p_gen = settings["force_p_gen"]

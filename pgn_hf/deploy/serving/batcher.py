@@ -19,7 +19,7 @@ Work = Callable[[list[Any]], Sequence[Any]]
 
 
 @dataclass(eq=False)
-class _Job:
+class _Request:
     work: Work
     kind: Hashable
     rows: Sequence[Any]
@@ -32,7 +32,7 @@ class Batcher:
 
     def __init__(self, max_queue: int) -> None:
         self.max_queue = max_queue
-        self.waiting: list[_Job] = []
+        self.waiting: list[_Request] = []
         self.thread = ThreadPoolExecutor(1, "model")
         self._worker: asyncio.Task[None] | None = None
         self._arrival = asyncio.Event()
@@ -41,7 +41,7 @@ class Batcher:
         """The results of `work(rows)`. Equal `kind`s stand for equal work. Cancelling leaves the queue."""
         if len(self.waiting) >= self.max_queue:
             raise asyncio.QueueFull
-        job = _Job(work, kind, rows, size, asyncio.get_running_loop().create_future())
+        job = _Request(work, kind, rows, size, asyncio.get_running_loop().create_future())
         job.reply.add_done_callback(lambda _: self.waiting.remove(job) if job in self.waiting else None)
         self.waiting.append(job)
         self._arrival.set()
@@ -55,7 +55,7 @@ class Batcher:
             await self._answer(jobs)
             await self._gather(len(jobs) + len(self.waiting), _WAIT_SHARE * (time.monotonic() - start))
 
-    def _take(self) -> list[_Job]:
+    def _take(self) -> list[_Request]:
         """The oldest job, and those of its kind that fit beside it."""
         first, *others = self.waiting
         jobs, room, self.waiting = [first], _CALL_SIZE - first.size, []
@@ -75,7 +75,7 @@ class Batcher:
                     self._arrival.clear()
                     await self._arrival.wait()
 
-    async def _answer(self, jobs: list[_Job]) -> None:
+    async def _answer(self, jobs: list[_Request]) -> None:
         """If the call fails, each half tries again, until the job at fault is alone with its error."""
         rows = [row for job in jobs for row in job.rows]
         call = asyncio.get_running_loop().run_in_executor(self.thread, jobs[0].work, rows)

@@ -130,14 +130,14 @@ class SummarizationRequest(_Query[Text, Writing]): ...
 class ExtractionRequest(_Query[Question, Extraction]): ...
 
 
-class Note(BaseModel):
+class ResultNote(BaseModel):
     kind: str
     message: str
     span: tuple[int, int] | None
 
 
 class Result(BaseModel):
-    notes: list[Note]
+    notes: list[ResultNote]
 
 
 class GenerationResult(Result):
