@@ -17,7 +17,7 @@ setup(
     },
     install_requires=[
         "accelerate>=1.16,<2",
-        "babel>=2.17,<3",
+        "babel>=2.19,<3",
         "chardet>=7.7,<8",
         "datasets>=5.2,<6",
         "evaluate>=0.4.6,<0.5",
@@ -48,7 +48,7 @@ setup(
         "torch>=2.13,<3",
         "tqdm>=4.66.3,<5",
         "transformers>=5.27,<6",
-        "unicode-rbnf>=2.4,<3",
+        "unicode-rbnf>=2.4.1,<3",
         "wordfreq>=3.1,<4",
         "xlsxwriter>=3.3.7,<4",
         "xxhash>=3.5",
