@@ -109,11 +109,11 @@ class Job:
         # A window that was begun is done again whole, so that it has the batches and the samples of an unbroken run.
         windows = dropwhile(lambda window: window[0] + len(window[1]) <= done, self._windows(inputs, total))
         first = next(windows)
-        windows = chain([first], windows)
         # A log is spared the bar of a short run.
         delay = 0 if sys.stderr.isatty() else 1
         with tqdm(total=total, initial=first[0], unit="text", leave=False, delay=delay, miniters=1) as progress:
-            for result in islice(self._in_rounds(windows, method, progress.update), done - first[0], None):
+            results = self._in_rounds(chain([first], windows), method, progress.update)
+            for result in islice(results, done - first[0], None):
                 if sys.stdout.isatty():
                     progress.clear()
                 yield result

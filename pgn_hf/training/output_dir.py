@@ -72,7 +72,7 @@ def replacing_result(folder: Path, facts: Facts) -> Iterator[Path]:
     # An adapter, a tokenizer's file or a shard that stayed behind would be loaded with the new files.
     stale = read_json(folder / FACTS_NAME).get("files", []) if (folder / FACTS_NAME).is_file() else []
     if _files(folder, ("config.json", "adapter_config.json")):
-        stale += MODEL_FILES
+        stale = [*stale, *MODEL_FILES]
     with replacing_in(folder, _files(folder, stale)) as drafts:
         yield drafts
         facts["files"] = sorted(path.name for path in drafts.iterdir())

@@ -76,7 +76,8 @@ class DataArguments:
     def _read(self, path: str | None, target_path: str | None, split: str) -> Split:
         check_rows(path, target_path, encoding=self.reader.get("encoding"))
         on_hub = {} if path else {"dataset": self.dataset, "dataset_config": self.dataset_config, "split": split}
-        rows = read_rows(path, target_path=target_path, need_target=True, **on_hub | self.reader)
+        options: dict[str, Any] = on_hub | self.reader
+        rows = read_rows(path, target_path=target_path, need_target=True, **options)
         pairs, kept = usable_pairs(rows)
         facts: dict[str, Any] = {"joined_columns": len(rows.source_columns) > 1, "skipped": len(kept) - len(pairs.rows)}
         if self.dataset and not path and is_public_dataset(self.dataset):
