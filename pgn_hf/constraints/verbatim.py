@@ -36,7 +36,7 @@ class Verbatim(TextConstraint):
         super().__init__(values, tokenizer, source, oovs)
         self._source, self._terms = source, terms
         if vocabulary.adds_spaces:  # Its tokens can't tell `5, 1987` from `5,1987`, so a search may write either.
-            self.search_with(values(f"{source} ; {_AROUND_SIGNS.sub('', source)}"))
+            self.search_with(values(f"{source} ;{_AROUND_SIGNS.sub('', source)}"))
 
     def finish(self, text: str) -> tuple[str, list[Note]]:
         return super().finish(_SPACED_CHAIN.sub(self._respaced, text) if self.vocabulary.adds_spaces else text)
