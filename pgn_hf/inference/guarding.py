@@ -107,7 +107,8 @@ def _origins(output: Output, span: Span) -> tuple[Span, list[Span]]:
 def _mended(generator: Generator, draft: Output, candidate: Output | None, settings: Settings) -> Output:
     """The candidate, or else the draft without its faulty sentences."""
     faults = [each for each in draft.notes if each["kind"] == "unsupported"]
-    spans = [span for span in sentence_spans(draft.text) if any(overlap(span, each["span"]) for each in faults)]
+    wrong = [each["span"] for each in faults if each["span"]]
+    spans = [span for span in sentence_spans(draft.text) if any(overlap(span, each) for each in wrong)]
     said = " ".join(draft.text[start:end] for start, end in spans)
     if candidate:
         candidate.notes.append(

@@ -120,7 +120,7 @@ def _names(text: str, guessed: set[str | None]) -> list[list[_Word]]:
 
 
 def _is_name(word: _Word, text: str, languages: set[str]) -> bool:
-    if all(word.key in listed_names(language) for language in languages or {None}):
+    if all(word.key in listed_names(language) for language in languages or {""}):
         return True
     has_capital = word.text != word.text.lower()
     # German gives every noun a capital.
