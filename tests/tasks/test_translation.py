@@ -206,6 +206,11 @@ def test_a_correct_conversion_is_no_failure():
     assert pipe("It is 40 feet.") == [{"translation_text": "Es sind 12 Meter.", "notes": []}]
 
 
+def test_a_short_phrase_may_become_one_word_with_low_coverage():
+    pipe = Scripted(lambda _: "Démarrage", by_heart=["Démarrage"], tgt_lang="fr")
+    assert pipe("Getting started") == [{"translation_text": "Démarrage", "notes": []}]
+
+
 def test_an_unrelated_sentence_is_written_again_or_the_source_stands():
     review = "Die Mitarbeiter waren freundlich."
     script = {"The bus was late.": review, '"The bus was late."': "„Der Bus kam spät.“"}

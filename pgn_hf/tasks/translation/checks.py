@@ -22,6 +22,8 @@ _ANY_LENGTH = 36
 """So much may any source become: `FAQ` is `Häufig gestellte Fragen`."""
 _LEAST_COVERAGE, _LEAST_COVERAGE_OF_LONG, _LONG = 0.3, 0.2, 20
 """A right translation of a sentence with more than `_LONG` words may merge or skip several."""
+_SHORT = 3
+"""In words. Such a phrase often becomes one word, with low coverage: `Getting started` is `Démarrage`."""
 _NAMES, _COVERAGE_OF_NAMES = "Anna Berlin Toyota Oslo Maria Chile 1984", 0.7
 """A text that is its own translation, and the least coverage that it has with the models that were measured."""
 _WRONG_VALUE = 1000
@@ -86,6 +88,8 @@ class Checker:
 
     def _is_unrelated(self, alignment: Alignment) -> bool:
         """A small model answers some sentences with another that it knows by heart, and hardly attends to them."""
+        if len(alignment.output_words) <= len(alignment.source_words) <= _SHORT:
+            return False
         least = _LEAST_COVERAGE_OF_LONG if len(alignment.source_words) > _LONG else _LEAST_COVERAGE
         return alignment.coverage < least and alignment.coverage < least * self._sharpness
 
