@@ -54,7 +54,10 @@ def decoded(file: BinaryIO, name: str, encoding: str | None, newline: str | None
 def read_pieces(path: FilePath, encoding: str | None = None) -> Iterator[str]:
     """Yield lines with their ends, which are always LF. A line past the size limit comes in several pieces."""
     with open_bytes(path) as file, decoded(file, display_name(path), encoding) as text:
-        yield from iter(lambda: text.readline(MAX_ROW_CHARACTERS + 1), "")
+        while piece := text.readline(MAX_ROW_CHARACTERS + 1):
+            if piece.count("\0") > 1:  # That is valid UTF-8, but it is UTF-16 with no mark, or no text.
+                raise UnicodeError
+            yield piece
 
 
 def read_lines(path: FilePath, encoding: str | None = None) -> Iterator[str]:

@@ -72,10 +72,11 @@ def test_standard_input(monkeypatch):
         (b"fine\n" * 5000 + b"caf\xe9\n", "utf-8", "line 5001: .* not valid utf-8.*`encoding`"),
         (b"a", "klingon", "`encoding` klingon is unknown"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), None, "line 1: .* not valid"),
+        ("a,b".encode("utf-16-le"), None, "line 1: .* not valid utf-8"),
         (b"ab", "utf-16", "line 1: .* not valid utf-16"),
         (b"a\n" + b"x" * (MAX_ROW_CHARACTERS + 1), None, "line 2: .*limit of 1,000,000"),
     ],
-    ids=["undecodable", "unknown", "binary", "unmarked", "long"],
+    ids=["undecodable", "unknown", "binary", "short and unmarked", "unmarked", "long"],
 )
 def test_bad_content(tmp_path, content, encoding, message):
     (tmp_path / "a").write_bytes(content)
