@@ -31,7 +31,7 @@ class Phrases:
 
     def find(self, text: str) -> Iterator[tuple[str, Span]]:
         """Each phrase's key, and its place."""
-        units = [(key_of(unit[0]), *unit.span()) for unit in _UNIT.finditer(text)] if self.listed else []
+        units = [(key_of(unit[0]), unit.start(), unit.end()) for unit in _UNIT.finditer(text)] if self.listed else []
         for first, (_, start, _) in enumerate(units):
             key = ""
             for at in range(first, len(units)):

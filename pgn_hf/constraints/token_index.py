@@ -60,7 +60,7 @@ class TokenIndex:
 
     def __init__(self, tokens: dict[int, Token], space: bool) -> None:
         self.tokens, self._space = tokens, space
-        self.marked = lru_cache(_KEPT_WATCHES)(self._marked)
+        self.marked: Callable[[Watch], MarkedTokens] = lru_cache(_KEPT_WATCHES)(self._marked)
 
     @cached_property
     def texts(self) -> dict[int, str]:

@@ -167,7 +167,7 @@ def _numerals(locale: Locale) -> list[tuple[str, Decimal]]:
     language = locale.language
     names: list[tuple[str, Any]] = [
         (name, number)
-        for number in (*range(100), *range(100, 1001, 100))
+        for number in (*range(100), *range(100, 1000, 100))
         for name in spellings(number, language)
         if len(name) == 1 or not HAN.search(name)
     ]

@@ -159,9 +159,10 @@ class NumberReader:
         groups, ends, last = [first], [end], first  # Of `two thousand five`, 2000 and 5, and where each ends.
         while step := self._numeral(ends[-1], may_add=in_words or bool(HAN.match(self.lower, ends[-1] - 1))):
             end, value, is_scale = step
-            if is_scale:
+            # A scale with no count of its own is added: `mille cent` is 1,100, and `百十` 110.
+            if is_scale and not (in_words and value < min(_place(groups[-1]), 10**4)):
                 kept = sum(group >= value for group in groups) if len(groups) > 1 or in_words else 0
-                if kept == len(groups):  # `a million hundred`
+                if kept == len(groups):  # `a billion million`
                     break
                 value *= sum(groups[kept:])
                 del groups[kept:], ends[kept:]

@@ -79,13 +79,15 @@ def test_any_walk_ends_with_the_sources_names_and_quotations(tokenizer, no_repea
     kinds = [r" ?[A-ZŁ][a-zA-Z]* ?", r" ?[a-zóź]+ ?", " ", " ", ' ?" ?']
     groups = [{id_ for id_, text in texts.items() if re.fullmatch(kind, text)} for kind in kinds]
     names, quotations = [], []
-    for _ in range(20):
+    for _ in range(40):
         ids = []
         while search.end not in (allowed := set(search.allowed(ids).tolist())) or len(ids) < 20:
             liked = [each & allowed for each in groups if each & allowed]
             ids.append(chance.choice(sorted(chance.choice(liked or [allowed]))))
             assert len(ids) < 80, search.text(ids)
-        (text,) = search.processor.finish([search.text(ids)])
+        text = search.text(ids)
+        for constraint in search.processor.constraints_of(1)[0]:
+            text, _ = constraint.finish(text)
         names += re.findall(r"(?<=[a-z] )[A-ZŁ][^\W_]*", text)
         quotations += re.findall(r'^[^"]*(?<!\S)"([\w ]*)', text)
     assert len(set(names)) > 2
