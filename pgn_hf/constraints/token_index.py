@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache, cached_property, lru_cache
 from itertools import product
 from typing import Protocol
@@ -16,7 +16,7 @@ from .token_text import Token, Vocabulary
 _KEPT_WATCHES = 4096
 
 
-class Watch(Protocol):
+class Watch(Hashable, Protocol):
     """Picks out the tokens that a rule may refuse, as a compiled pattern does. It is the same for every source."""
 
     def findall(self, text: str, /) -> list[str]:
@@ -60,7 +60,7 @@ class TokenIndex:
 
     def __init__(self, tokens: dict[int, Token], space: bool) -> None:
         self.tokens, self._space = tokens, space
-        self.marked: Callable[[Watch], MarkedTokens] = lru_cache(_KEPT_WATCHES)(self._marked)
+        self.marked = lru_cache(_KEPT_WATCHES)(self._marked)
 
     @cached_property
     def texts(self) -> dict[int, str]:
