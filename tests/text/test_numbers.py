@@ -43,7 +43,8 @@ def claims(text, language=None):
         ("Non sono più di dodici, ma anche per questo", {"dodici": 12}),
         ("Das ist mehr als 1 Billion, sagt er", {"1 Billion": 1e12}),
         ("1,00,000", {"1,00,000": 1e5}),
-        ("deux mille cent, 九百十七", {"deux mille cent": 2100, "九百十七": 917}),
+        ("deux mille cent", {"deux mille cent": 2100}),
+        ("九百十七", {"九百十七": 917}),
         ("one hundred one thousand", {"one hundred one thousand": 101000}),
     ],
 )
