@@ -12,9 +12,10 @@ from .loading.wrap import add_copy_head
 from .modeling.architecture import Architecture
 from .modeling.backbones import register_backbone
 from .modeling.configuration_lstm import LstmSeq2SeqConfig
-from .modeling.configuration_pointer_generator import PointerGeneratorConfig
+from .modeling.configuration_pointer_generator import PointerGeneratorCausalConfig, PointerGeneratorConfig
 from .modeling.configuration_pointer_network import PointerNetworkConfig
 from .modeling.copy_math import final_distribution
+from .modeling.modeling_causal import PointerGeneratorForCausalLM
 from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
@@ -40,7 +41,9 @@ __all__ = [
     "LstmSeq2SeqConfig",
     "LstmSeq2SeqForConditionalGeneration",
     "PointerGeneratorCallback",
+    "PointerGeneratorCausalConfig",
     "PointerGeneratorConfig",
+    "PointerGeneratorForCausalLM",
     "PointerGeneratorForConditionalGeneration",
     "PointerGeneratorTokenizer",
     "PointerNetworkConfig",

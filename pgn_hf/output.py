@@ -33,8 +33,9 @@ class Output:
     edits: list[list[Edit]] = field(default_factory=list)
     """The changes to `text` so far."""
     encoder_states: Any = None
+    prefill: Any = None
     attention: Any = None
-    """These two spare a pass. The states are dropped once the batch is done."""
+    """These spare a pass. The states, or a decoder-only model's prefill and its row, go once the batch is done."""
 
     @property
     def source(self) -> str:

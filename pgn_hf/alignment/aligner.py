@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..engine.replies import forced_reply
 from ..loading.languages import any_target_language
-from ..loading.models import check_pair
+from ..loading.models import check_pair, prepare
 from ..loading.reading import read_prompts
 from ..loading.wrap import source_limit
 from ..modeling.backbones import backbone_of, sizes_of
@@ -43,6 +44,8 @@ def align(
     check_texts(outputs, "outputs")
     if len(sources) != len(outputs):
         raise ValueError(f"Got {len(sources)} sources and {len(outputs)} outputs. Pass one output for each source.")
+    if not model.config.is_encoder_decoder:
+        model, tokenizer = prepare(model, tokenizer)
     extended = extended_tokenizer(model, tokenizer)
     return align_texts(model, extended, read_sources(model, extended, sources, prefix), outputs)
 
@@ -56,9 +59,9 @@ def align_texts(
         with any_target_language(tokenizer):
             target = tokenizer(text_target=text, source_oovs=prompt.oov_map, return_offsets_mapping=True, verbose=False)
         ids = target["input_ids"]
-        rows.append(prompt.written(text, [start_id(model, ids or [tokenizer.unk_token_id]), *ids]))
+        rows.append(prompt.written(text, [start_id(model, tokenizer, ids), *ids]))
         spans.append([(0, 0), *target["offset_mapping"]])
-        if prompt.is_cut or any(end for _, end in spans[-1][_output_limit(model) :]):
+        if prompt.is_cut or any(end for _, end in spans[-1][_output_limit(model, prompt) :]):
             cut.add(number)
     if cut:
         warnings.warn(
@@ -95,8 +98,9 @@ def token_attention(
     """For each row, (target, source): where the heads that align look for each token, up to the model's limit."""
     if not rows:
         return []
-    sizes, limit = sizes_of(model), _output_limit(model)
-    rows = [replace(row, ids=row.ids[:limit]) for row in rows]
+    sizes, rows = sizes_of(model), [replace(row, ids=row.ids[: _output_limit(model, row)]) for row in rows]
+    if not model.config.is_encoder_decoder:
+        return [forced_reply(model, row, row.ids)[1] for row in rows]
     # The LSTM has only its pointer, which rests on a word in the step before the one that reads it.
     lead = int(sizes.layers * sizes.heads == 1)
     heads = [[0, 0]] if lead else alignment_heads(model, tokenizer)
@@ -135,8 +139,10 @@ def read_sources(
     return read_prompts(tokenizer, [Prompt(source, prefix) for source in sources], limit)
 
 
-def _output_limit(model: PreTrainedModel) -> int:
-    return sizes_of(model).target_positions or _OUTPUT_TOKENS
+def _output_limit(model: PreTrainedModel, row: Output) -> int:
+    if (positions := sizes_of(model).target_positions) is None:
+        return _OUTPUT_TOKENS
+    return positions if model.config.is_encoder_decoder else positions - len(row.source_ids) + 1
 
 
 def _batches(rows: Sequence[Output]) -> Iterator[list[int]]:

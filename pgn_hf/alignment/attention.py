@@ -8,15 +8,18 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
+from ..loading.chat import ChatTokenizer
 from ..modeling.backbones import architecture_of, backbone_of, embeddable, sizes_of
 from ..modeling.placement import input_device
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..output import Output
 
 
-def start_id(model: PreTrainedModel, labels: Sequence[int]) -> int:
+def start_id(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, labels: Sequence[int]) -> int:
     """What the decoder reads before `labels`. For mBART, that depends on them."""
-    backbone = backbone_of(model)
+    if isinstance(tokenizer, ChatTokenizer):
+        return tokenizer.start_id
+    backbone, labels = backbone_of(model), labels or [tokenizer.unk_token_id]
     return int(architecture_of(backbone.config).shift_labels(backbone, torch.tensor([[*labels]]))[0, 0])
 
 

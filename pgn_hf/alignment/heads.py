@@ -55,7 +55,11 @@ def _choose(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> Hea
         ids = random.sample(ordinary, length)
         written = opening + random.sample(ids, length)
         rows.append(
-            Output(Prompt(""), ids=[start_id(model, written + closing), *written], source_ids=before + ids + after)
+            Output(
+                Prompt(""),
+                ids=[start_id(model, tokenizer, written + closing), *written],
+                source_ids=before + ids + after,
+            )
         )
 
     by_layer = cross_attention(model, tokenizer, rows, range(sizes.layers)).values()

@@ -20,7 +20,7 @@ _NEIGHBOURS, _ON_ITS_SENTENCE = 3, 0.8
 
 
 class Pointer:
-    """The attention weights of the decoder's upper half, at the step that predicts each token of an output.
+    """The attention weights of the pointer's layers or heads, at the step that predicts each token of an output.
 
     An `Alignment` can't serve: its heads find a token's twin once it is written, even if a mask has forced it.
     """
@@ -51,6 +51,9 @@ class Pointer:
     def _weights(self) -> np.ndarray:
         """(target, source), without the punctuation and special tokens, which soak up idle attention."""
         output, layers = self._output, self._model.sizes.layers
-        by_layer = cross_attention(self._model, self._tokenizer, [output], range(layers // 2, layers))
-        mean = torch.cat([*by_layer.values()]).float().mean((0, 1))[:-1].cpu().numpy()
+        if self._model.config.is_encoder_decoder:
+            by_layer = cross_attention(self._model, self._tokenizer, [output], range(layers // 2, layers))
+            mean = torch.cat([*by_layer.values()]).float().mean((0, 1))[:-1].cpu().numpy()
+        else:  # The search has kept them.
+            mean = output.attention[1:]
         return mean * [any(map(str.isalnum, output.source[start:end])) for start, end in output.offsets]

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from ..engine.replies import forced_reply
 from ..modeling.bans import bans_of
 from ..modeling.copy_math import FLOOR
 from ..modeling.decoding import DecodingState
@@ -110,13 +111,12 @@ def _steps(model: PreTrainedModel, output: Output, settings: GenerationSettings)
     Those are the ids of the likeliest tokens and then the written one, their probabilities, and the copied parts.
     """
     source_ids, target = (torch.tensor(ids, device=model.device) for ids in (output.source_ids, output.ids))
-    bans = bans_of(settings, model.sizes.vocab, model.config.unk_token_id)
-    step = model(
-        input_ids=source_ids[None],
-        decoder_input_ids=target[None, :-1],
-        decoding_state=DecodingState(1, settings["force_p_gen"], bans),
-        use_cache=False,
-    )
+    if model.config.is_encoder_decoder:
+        bans = bans_of(settings, model.sizes.vocab, model.config.unk_token_id)
+        state = DecodingState(1, settings["force_p_gen"], bans)
+        step = model(source_ids[None], decoder_input_ids=target[None, :-1], decoding_state=state, use_cache=False)
+    else:
+        bans, (step, _) = None, forced_reply(model, output, output.ids, force_p_gen=settings["force_p_gen"])
     logits, p_gen, pointer = step.logits[0], step.p_gen[0], step.pointer[0]
     left = torch.ones_like(p_gen)
     if bans is not None:

@@ -82,6 +82,8 @@ class Matmuls:
 
 
 def check_int8(model: PreTrainedModel) -> None:
+    if not model.config.is_encoder_decoder:
+        raise ValueError("`int8` is for encoder-decoders: it would ruin a decoder-only model's outputs. Leave it out.")
     if model.device.type != "cpu":
         reason = f"the model is on {model.device}. There, load it with dtype=torch.bfloat16 instead"
     elif not onednn.works():

@@ -10,6 +10,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from ..modeling.source_encoder import SourceEncoder
 from ..output import Output
+from .replies import forced_reply
 
 
 @torch.no_grad()
@@ -17,6 +18,11 @@ def log_probabilities(
     model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]]
 ) -> list[float]:
     """Of one target for each output's source. A target begins with the decoder's start token, as `Output.ids` do."""
+    if not model.config.is_encoder_decoder:
+        logits = (forced_reply(model, *each)[0].logits[0] for each in zip(outputs, targets, strict=True))
+        return [
+            float(of_row[range(len(ids) - 1), list(ids[1:])].sum()) for of_row, ids in zip(logits, targets, strict=True)
+        ]
 
     def padded(rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(model.device)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import regex
 import torch
 from transformers import PreTrainedModel
 
@@ -19,15 +20,18 @@ from ..alignment.words import Alignment
 from ..constraints.processor import ConstraintProcessor
 from ..constraints.protocol import Constraint
 from ..engine.batches import in_batches
-from ..engine.engine import Engine, Found, stock_search
+from ..engine.engine import Engine, stock_search
 from ..engine.families import FAMILIES
+from ..engine.replies import Prefill, search_replies
 from ..engine.scores import log_probabilities
+from ..loading.chat import END_OF_THINKING, THINK, encode_prompt
 from ..loading.languages import any_target_language, languages
 from ..loading.reading import read_prompts
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note, Tally, note
 from ..output import Output
+from ..text.edits import Edit
 from ..text.prompt import Prompt
 from .settings import Settings, resolve
 
@@ -41,6 +45,7 @@ _WINDOW, _WINDOW_CHARACTERS = 512, 2**16
 _BATCHES_A_WINDOW = 16
 _LONGEST_NAME = 4
 """In words. An untrained head can copy so many unknown ones without understanding them."""
+_THINKING = regex.compile(rf"(?s)\s*{THINK}.*?(?:{END_OF_THINKING}|\Z)")
 _OWN_STOPS = ("stop_strings", "stopping_criteria", "max_time")
 _NO_TOKEN_LEFT = "Check that the settings don't ban every token, and that half precision gives no NaN."
 
@@ -50,6 +55,8 @@ class Generator:
 
     def __init__(self, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, device: torch.device) -> None:
         self.model, self.tokenizer, self.device = model, tokenizer, device
+        self.is_chat = not model.config.is_encoder_decoder
+        """Whether the model is decoder-only, and so reads a prompt as a user's turn."""
         self._engine = Engine()
 
     def settings(self, layers: Sequence[Mapping[str, Any]], task_arguments: Collection[str] = ()) -> Settings:
@@ -59,14 +66,17 @@ class Generator:
     def tally(self, settings: Settings) -> Tally:
         return Tally(max_source_length=settings.max_source_length, max_oovs=self.tokenizer.max_oovs)
 
-    def length(self, text: str, special: bool = True) -> int:
-        """In tokens, with or without those that the tokenizer adds."""
-        return len(self.tokenizer(text, add_special_tokens=special, verbose=False)["input_ids"])
+    def length(self, text: str | Prompt, special: bool = True) -> int:
+        """In tokens, with or without those that the tokenizer or its chat template adds."""
+        prompt = Prompt(text) if isinstance(text, str) else text
+        if special and self.is_chat:
+            return len(encode_prompt(self.tokenizer.backbone_tokenizer, prompt)[0])
+        return len(self.tokenizer(prompt.text, add_special_tokens=special, verbose=False)["input_ids"])
 
     def unreadable(self, text: str, name: str = "source", least_words: int = 0) -> list[Note]:
         """A note if most of the text is unknown to the model, and no training has taught it to copy such text."""
         is_trained = self.model.config.max_target_length is not None or not self.model.head_is_untrained
-        if is_trained or not is_mostly_unknown(self.tokenizer, text, least_words):
+        if is_trained or self.is_chat or not is_mostly_unknown(self.tokenizer, text, least_words):
             return []
         fix = "Use a model that knows its language, or train this one on such texts."
         return [note("unreadable", f"The model can't read the {name}: its vocabulary lacks most of it. {fix}")]
@@ -145,7 +155,7 @@ class Generator:
             done = self._write_batch([prompts[row] for row in rows], settings)
             if inspect:
                 inspect(done)
-            return [replace(output, encoder_states=None) for output in done]
+            return [replace(output, encoder_states=None, prefill=None) for output in done]
 
         outputs: list[list[Output]] = [[] for _ in prompts]
         lengths, sizes = [len(prompt.source_ids) for prompt in prompts], self.model.sizes
@@ -161,7 +171,11 @@ class Generator:
     def _write_batch(self, prompts: list[Output], settings: Settings) -> list[Output]:
         """Each prompt's outputs, in a run."""
         constraints = [self.constraints(prompt.prompt, settings, prompt.oov_map) for prompt in prompts]
-        outputs = list(self._decode(prompts, self._search(prompts, constraints, settings), settings))
+        ngram_size = settings.generation["no_repeat_ngram_size"]
+        processor = ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None
+        outputs = list((self._reply if self.is_chat else self._search)(prompts, processor, settings))
+        for output in outputs:
+            output.notes += self._losses(output, settings)
         # The constraints have the last word, so no repair can break what they promise.
         restore_outputs(self.model, self.tokenizer, outputs, settings.language, settings.restore)
 
@@ -177,32 +191,41 @@ class Generator:
             output.report |= fields
         return outputs
 
-    def _search(self, prompts: list[Output], constraints: list[list[Constraint[Any]]], settings: Settings) -> Found:
-        model, generation = self.model, settings.generation
-        ngram_size = generation["no_repeat_ngram_size"]
-        processor = ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None
-        rows = {"input_ids": [prompt.source_ids for prompt in prompts]}
+    def _search(
+        self, prompts: list[Output], processor: ConstraintProcessor | None, settings: Settings
+    ) -> Iterator[Output]:
+        model, rows = self.model, {"input_ids": [prompt.source_ids for prompt in prompts]}
         batch = self.tokenizer.pad(rows, padding_side="right", return_tensors="pt", verbose=False).to(self.device)
-        job = model, batch["input_ids"], batch["attention_mask"], generation, processor
-        if not settings.tuned:
-            return stock_search(*job)
-        keeps_attention = settings.align and model.config.backbone_config.model_type in FAMILIES
+        job = model, batch["input_ids"], batch["attention_mask"], settings.generation, processor
+        keeps_attention = settings.tuned and settings.align and model.config.backbone_config.model_type in FAMILIES
         heads = alignment_heads(model, self.tokenizer) if keeps_attention else ()
-        return self._engine.search(*job, settings.int8, heads)
-
-    def _decode(self, prompts: list[Output], found: Found, settings: Settings) -> Iterator[Output]:
-        tokenizer, (sequences, states, attention) = self.tokenizer, found
-        maps = [prompt.oov_map for prompt in prompts]
-        texts = tokenizer.batch_decode(sequences, source_oovs=maps, skip_special_tokens=True)
-        for number, (text, sequence) in enumerate(zip(texts, sequences, strict=True)):
-            row = number // settings.sequences
-            ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
-            output = prompts[row].written(text, ids)
-            output.encoder_states = states[row, : len(output.source_ids)]
-            if attention is not None and ids[-1] in tokenizer.all_special_ids:  # Any other has yet to be read.
-                output.attention = attention[number][: len(ids), : len(output.source_ids)]
-            output.notes += self._losses(output, settings)
+        found = self._engine.search(*job, settings.int8, heads) if settings.tuned else stock_search(*job)
+        for number, output in enumerate(self._decoded(prompts, found.sequences, settings)):
+            output.encoder_states = found.encoder_states[number // settings.sequences, : len(output.source_ids)]
+            if found.attention and output.ids[-1] in self.tokenizer.all_special_ids:  # Any other has yet to be read.
+                output.attention = found.attention[number][: len(output.ids), : len(output.source_ids)]
             yield output
+
+    def _reply(
+        self, prompts: list[Output], processor: ConstraintProcessor | None, settings: Settings
+    ) -> Iterator[Output]:
+        prefill = Prefill(self.model, prompts)
+        sequences, attention = search_replies(prefill, self.tokenizer.start_id, settings.generation, processor)
+        for number, output in enumerate(self._decoded(prompts, sequences, settings)):
+            output.prefill, output.attention = (
+                (prefill, number // settings.sequences),
+                attention[number][: len(output.ids)],
+            )
+            if thinking := _THINKING.match(output.text):
+                output.edit([Edit(0, thinking[0], "")])
+            yield output
+
+    def _decoded(self, prompts: list[Output], sequences: list[list[int]], settings: Settings) -> Iterator[Output]:
+        tokenizer = self.tokenizer
+        for number, sequence in enumerate(sequences):
+            prompt = prompts[number // settings.sequences]
+            ids = _unpadded(sequence, settings.generation.end_ids, tokenizer.pad_token_id)
+            yield prompt.written(tokenizer.decode(ids, source_oovs=prompt.oov_map, skip_special_tokens=True), ids)
 
     def _losses(self, output: Output, settings: Settings) -> Iterator[Note]:
         generation, written, slots = settings.generation, output.ids[1:], self.tokenizer.max_oovs
@@ -218,7 +241,13 @@ class Generator:
             yield note("too_many_oovs", f"The source has more than {slots} OOVs. The rest can't be copied.")
         # An end token that the limit has forced doesn't show that the model was done.
         has_ended = output.ids[-1] in generation.end_ids and generation["forced_eos_token_id"] is None
-        if len(written) >= (generation.longest_output or 0) and not has_ended:
+        is_full = self.is_chat and len(output.source_ids) + len(written) == self.model.sizes.target_positions
+        if is_full and not has_ended:
+            yield note(
+                "output_cut",
+                f"The output was cut at {len(written)} tokens, where the model's context ends. Shorten the source.",
+            )
+        elif len(written) >= (generation.longest_output or 0) and not has_ended:
             yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")
         elif not (output.text.strip() or self.tokenizer.unk_token_id in written):
             yield note("no_output", f"The model wrote nothing. {_NO_TOKEN_LEFT}")

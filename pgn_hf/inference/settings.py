@@ -12,6 +12,7 @@ from ..constraints import options as constraints
 from ..constraints.protocol import Rule
 from ..engine.packing import check_int8
 from ..loading.languages import forced_language, languages, tagged_prefix
+from ..loading.wrap import DEFAULT_NEW_TOKENS
 from ..modeling.generation_settings import GenerationSettings, settings_of
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.prompt import Prompt
@@ -67,9 +68,12 @@ def resolve(
 ) -> Settings:
     """A later layer of arguments wins. Those that neither we nor a task know are `generate`'s."""
     own = {"prefix": model.config.prefix, "max_source_length": model.config.max_source_length}
-    own["restore"] = not model.config.no_copy  # A bare backbone is the baseline, which copies in no way unless asked.
+    # A bare backbone is the baseline, which copies in no way unless asked. A decoder-only model can spell anything.
+    own["restore"] = not model.config.no_copy and model.config.is_encoder_decoder
     others: dict[str, Any] = {}
     generation = _tokenizers_language(settings_of(model, {}), tokenizer)
+    if not model.config.is_encoder_decoder:
+        generation = _for_replies(generation, model, tokenizer)
     for layer in map(dict, layers):
         others |= {name: layer.pop(name) for name in (*task_arguments, *constraints.OPTIONS) if name in layer}
         given = {name: value for name in _ARGUMENTS if (value := layer.pop(name, None)) is not None}
@@ -93,6 +97,17 @@ def resolve(
     own.setdefault("language", own.get("tgt_lang", None if written == read else written))
     task = {name: others[name] for name in task_arguments if name in others}
     return Settings(generation, constraints.rules_for(others), task, **own)
+
+
+def _for_replies(
+    generation: GenerationSettings, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer
+) -> GenerationSettings:
+    """A reply ends with its turn, whichever end tokens the checkpoint lists."""
+    ends = list(dict.fromkeys([tokenizer.eos_token_id, *generation.end_ids]))
+    length = generation["max_new_tokens"] or model.config.max_target_length or DEFAULT_NEW_TOKENS
+    return generation.overridden(
+        {"eos_token_id": ends, "pad_token_id": tokenizer.pad_token_id, "max_new_tokens": length}
+    )
 
 
 def _tokenizers_language(generation: GenerationSettings, tokenizer: PointerGeneratorTokenizer) -> GenerationSettings:

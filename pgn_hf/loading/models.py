@@ -3,26 +3,29 @@
 import os
 from typing import Any
 
-from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..modeling.configuration_pointer_generator import BARE_SETTINGS, PointerGeneratorConfig
+from ..modeling.modeling_causal import PointerGeneratorForCausalLM
 from ..modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.shipping import check_decoding
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .chat import ChatTokenizer
 from .damage import load_tokenizer, naming_damage
 from .wrap import add_copy_head, load_backbone, load_config
 
 Pair = tuple[PreTrainedModel, PointerGeneratorTokenizer]
 _CLASSES: dict[str, Any] = {
     "pointer-generator": PointerGeneratorForConditionalGeneration,
+    "pointer-generator-causal": PointerGeneratorForCausalLM,
     "lstm-seq2seq": LstmSeq2SeqForConditionalGeneration,
 }
 
 
 def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any) -> Pair:
     """`settings` override the config's. With `no_copy`, the model's gate is fixed at 1."""
-    if not has_head(load_config(name)):
+    if not has_head(config := load_config(name)):
         backbone = load_backbone(name)
         tokenizer = load_tokenizer(name, trust_remote_code=False)
         if getattr(backbone.config, "no_copy", False):  # A stock model may have no generation config.
@@ -33,7 +36,9 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     of_tokenizer = {key: settings[key] for key in ("max_oovs", "split_oovs") if key in settings}
     settings.pop("split_oovs", None)
     with naming_damage(name):
-        model = AutoModelForSeq2SeqLM.from_pretrained(name, weights_only=True, trust_remote_code=False, **settings)
+        model = AutoModel.from_pretrained(name, weights_only=True, trust_remote_code=False, **settings)
+    if not config.is_encoder_decoder:
+        return prepare(model, load_tokenizer(name, trust_remote_code=False))
     return prepare(model, load_tokenizer(name, PointerGeneratorTokenizer, **of_tokenizer))
 
 
@@ -42,7 +47,9 @@ def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy:
     model = _with_our_classes(model)
     if not has_head(model.config):
         stays_bare = no_copy or getattr(model.config, "no_copy", False)
-        return (without_copy_head if stays_bare else add_copy_head)(model, tokenizer, **settings)
+        model, tokenizer = (without_copy_head if stays_bare else add_copy_head)(model, tokenizer, **settings)
+    if not model.config.is_encoder_decoder and not isinstance(tokenizer, ChatTokenizer):
+        tokenizer = ChatTokenizer(tokenizer, model.sizes.vocab)
     check_pair(model.config, tokenizer)
     return model, tokenizer
 
@@ -66,12 +73,12 @@ def _with_our_classes(model: PreTrainedModel) -> PreTrainedModel:
 
 def has_head(config: Any) -> bool:
     # Not isinstance: with trust_remote_code, the class may be the checkpoint's own copy.
-    return config.model_type == PointerGeneratorConfig.model_type
+    return config.model_type.startswith(PointerGeneratorConfig.model_type)
 
 
 def check_pair(config: Any, tokenizer: PreTrainedTokenizerBase) -> None:
-    """A stock model records nothing of its tokenizer."""
-    if not has_head(config):
+    """Only a model with slots records its tokenizer."""
+    if not (has_head(config) and config.is_encoder_decoder):
         return
     fix = "Use the tokenizer that was saved with this model."
     if not hasattr(tokenizer, "first_oov_id"):

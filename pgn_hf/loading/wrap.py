@@ -1,4 +1,4 @@
-"""Puts a copy head on an encoder-decoder."""
+"""Puts a copy head on a stock model."""
 
 import os
 import re
@@ -6,22 +6,26 @@ import warnings
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from ..modeling.backbones import ARCHITECTURES, architecture_of, sizes_of
 from ..modeling.configuration_pointer_generator import PointerGeneratorConfig
 from ..modeling.generation_settings import keep_savable
+from ..modeling.modeling_causal import PointerGeneratorForCausalLM
 from ..modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from ..modeling.placement import input_device
 from ..modeling.shipping import check_weights
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .chat import with_padding
 from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
 from .languages import language_tags
+from .pointer_heads import pointer_heads
 
 DEFAULT_NEW_TOKENS = 256
 """For a backbone with no length of its own. Transformers' default of 20 would cut most sentences short."""
 _TRIAL_SOURCE, _TRIAL_TARGET = 5, 3
+_OWN_TOKENIZER = "Pass the tokenizer that this model was trained with."
 
 
 def add_copy_head(
@@ -30,19 +34,24 @@ def add_copy_head(
     *,
     split_oovs: bool = False,
     **settings: Any,
-) -> tuple[PointerGeneratorForConditionalGeneration, PointerGeneratorTokenizer]:
-    """Wrap a stock encoder-decoder and its tokenizer, given by name or as objects. The model is in eval mode.
+) -> tuple[Any, Any]:
+    """Wrap a stock model and its tokenizer, given by name or as objects. The model is in eval mode.
 
-    Keyword arguments set `PointerGeneratorConfig`. A model object is shared with the result, not copied.
+    Keyword arguments set `PointerGeneratorConfig`. A model object is shared with the result, not copied. A decoder-only
+    model keeps its own tokenizer.
     """
-    known = PointerGeneratorConfig.__annotations__.keys() - {"backbone_config", "format_version", "is_encoder_decoder"}
+    known = {*PointerGeneratorConfig.__annotations__, "pointer_heads"} - {
+        "backbone_config",
+        "format_version",
+        "is_encoder_decoder",
+    }
     if unknown := sorted(settings.keys() - known):
         raise ValueError(
             f"add_copy_head has no setting {unknown[0]!r}. It takes split_oovs, {', '.join(sorted(known))}."
         )
     backbone = model if isinstance(model, PreTrainedModel) else load_backbone(model)
     check_generation_config(backbone.name_or_path)
-    sizes = sizes_of(backbone)
+    is_decoder_only = architecture_of(backbone.config).is_decoder_only
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         if not (name := tokenizer or backbone.name_or_path):
             raise ValueError(
@@ -50,36 +59,63 @@ def add_copy_head(
             )
         tokenizer = load_tokenizer(name, trust_remote_code=False)
     plain: PreTrainedTokenizerBase = getattr(tokenizer, "backbone_tokenizer", tokenizer)
-    _check_backbone_pair(backbone, plain, sizes.vocab)
+    _check_vocabulary(backbone, plain)
+    settings = {"max_source_length": source_limit(backbone, plain), "dtype": backbone.dtype} | settings
+    if is_decoder_only:
+        return _wrap_decoder(backbone.eval(), plain, settings), with_padding(plain)
+    return _wrap_encoder_decoder(backbone, plain, split_oovs, settings)
 
-    first_oov_id = settings.pop("first_oov_id", max(sizes.vocab, len(plain)))
-    max_oovs = settings.pop("max_oovs", PointerGeneratorConfig.max_oovs)
-    extended = PointerGeneratorTokenizer(plain, first_oov_id, max_oovs, split_oovs)
+
+def _wrap_encoder_decoder(
+    backbone: PreTrainedModel, plain: PreTrainedTokenizerBase, split_oovs: bool, settings: dict[str, Any]
+) -> tuple[PointerGeneratorForConditionalGeneration, PointerGeneratorTokenizer]:
+    if "pointer_heads" in settings:
+        raise ValueError("pointer_heads is for decoder-only models. Give an encoder-decoder pointer_layers.")
+    for name in ("unk_token", "pad_token"):
+        if getattr(plain, name) is None:
+            raise ValueError(f"This tokenizer has no {name}. Set one before add_copy_head.")
+    if (expected := getattr(backbone.config, "pad_token_id", None)) not in (None, plain.pad_token_id):
+        raise ValueError(
+            f"The tokenizer pads with id {plain.pad_token_id} and the model with {expected}. {_OWN_TOKENIZER}"
+        )
+    slots = {"first_oov_id": max(sizes_of(backbone).vocab, len(plain)), "max_oovs": PointerGeneratorConfig.max_oovs}
+    settings = slots | settings
+    extended = PointerGeneratorTokenizer(plain, settings["first_oov_id"], settings["max_oovs"], split_oovs)
     defaults = {
         "unk_token_id": plain.unk_token_id,
         "unpointable_ids": _unpointable_ids(plain),
         "vocabulary_hash": extended.vocabulary_hash(),
-        "max_source_length": source_limit(backbone, plain),
-        "dtype": backbone.dtype,
     }
-    attention = backbone.config._attn_implementation
-    config = PointerGeneratorConfig(
-        backbone_config=backbone.config, first_oov_id=first_oov_id, max_oovs=max_oovs, **defaults | settings
-    )
-    # A new config resets the attention of the config that it nests.
-    backbone.config._attn_implementation = attention
-    wrapped = PointerGeneratorForConditionalGeneration(config, backbone)
-    set_default_length(wrapped.eval())
+    wrapped = _wrapped(PointerGeneratorForConditionalGeneration, backbone, defaults | settings)
+    set_default_length(wrapped)
     if backbone.config.model_type not in {*ARCHITECTURES, *MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES}:
-        _check_reading(backbone, config.unk_token_id)
+        _check_reading(backbone, wrapped.config.unk_token_id)
     return wrapped, extended
+
+
+def _wrap_decoder(
+    backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, settings: dict[str, Any]
+) -> PointerGeneratorForCausalLM:
+    if "pointer_layers" in settings:
+        raise ValueError("pointer_layers is for encoder-decoders. Give a decoder-only model pointer_heads.")
+    if "pointer_heads" not in settings:
+        settings["pointer_heads"] = pointer_heads(backbone, tokenizer)
+    return _wrapped(PointerGeneratorForCausalLM, backbone, settings)
+
+
+def _wrapped(model_class: Any, backbone: PreTrainedModel, settings: dict[str, Any]) -> Any:
+    kinds = backbone.config._attn_implementation, backbone.config._experts_implementation
+    config = model_class.config_class(backbone_config=backbone.config, **settings)
+    # A new config resets these in the config that it nests.
+    backbone.config._attn_implementation, backbone.config._experts_implementation = kinds
+    return model_class(config, backbone).eval()
 
 
 def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
     """Load a stock model, once its config has shown that it can take a head."""
-    architecture_of(load_config(name))
+    auto_class = architecture_of(load_config(name)).auto_class
     with naming_damage(name):
-        model, info = AutoModelForSeq2SeqLM.from_pretrained(
+        model, info = auto_class.from_pretrained(
             name, weights_only=True, trust_remote_code=False, output_loading_info=True
         )
     # Pegasus works its positions out, and nothing reads a BERT encoder's pooler.
@@ -105,12 +141,15 @@ def source_limit(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) 
     positions = sizes_of(backbone).source_positions
     # A tokenizer with no limit gives a huge number.
     stated = tokenizer.model_max_length if tokenizer.model_max_length < 1_000_000 else None
-    return min(filter(None, (positions, stated)), default=1024)
+    limit = min(filter(None, (positions, stated)), default=1024)
+    # A decoder-only model's reply takes positions too.
+    return limit - min(DEFAULT_NEW_TOKENS, limit // 4) if architecture_of(backbone.config).is_decoder_only else limit
 
 
 def set_default_length(model: PreTrainedModel) -> None:
+    """A decoder-only model keeps the stock default in its own `generate`, where a prompt may leave little room."""
     generation = model.generation_config
-    if generation.max_new_tokens is None and generation.max_length is None:
+    if generation.max_new_tokens is None and generation.max_length is None and model.config.is_encoder_decoder:
         positions = sizes_of(model).target_positions
         length = getattr(model.config, "max_target_length", None) or DEFAULT_NEW_TOKENS
         # The decoder's start token takes a position.
@@ -118,17 +157,11 @@ def set_default_length(model: PreTrainedModel) -> None:
         keep_savable(generation)
 
 
-def _check_backbone_pair(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, vocab: int) -> None:
-    for name in ("unk_token", "pad_token"):
-        if getattr(tokenizer, name) is None:
-            raise ValueError(f"This tokenizer has no {name}. Set one before add_copy_head.")
-    fix = "Pass the tokenizer that this model was trained with."
-    expected = getattr(backbone.config, "pad_token_id", None)
-    if expected not in (None, tokenizer.pad_token_id):
-        raise ValueError(f"The tokenizer pads with id {tokenizer.pad_token_id} and the model with {expected}. {fix}")
+def _check_vocabulary(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+    vocab = sizes_of(backbone).vocab
     beyond = set(range(vocab, len(tokenizer)))
     if beyond - tokenizer.added_tokens_decoder.keys():
-        raise ValueError(f"The tokenizer has {len(tokenizer)} tokens and the model only {vocab}. {fix}")
+        raise ValueError(f"The tokenizer has {len(tokenizer)} tokens and the model only {vocab}. {_OWN_TOKENIZER}")
     if added := beyond - set(tokenizer.all_special_ids):
         warnings.warn(
             f"The model has no embedding for {len(added)} added tokens: it reads them as unknown, and can only copy "

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel
+from transformers import AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import MoEModelOutput
 
 from .pointer_attention import ATTENTION_NAME, REENTRANT_ERROR, AttentionTap, SharedSourceCache
@@ -85,6 +85,8 @@ class Architecture:
 
     Sizes: ClassVar = Sizes
     # What a subclass may set otherwise.
+    auto_class = AutoModelForSeq2SeqLM
+    is_decoder_only = False
     attention = "eager"
     beams_share_source = False
     is_recurrent = False

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from transformers import (
     CONFIG_MAPPING,
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
     MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
     AutoConfig,
-    AutoModelForSeq2SeqLM,
+    AutoModelForCausalLM,
     PreTrainedConfig,
     PreTrainedModel,
 )
@@ -19,6 +21,7 @@ from .architecture import Architecture, Decoded, Sizes, TappedArchitecture, usua
 from .configuration_lstm import LstmSeq2SeqConfig
 from .modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .placement import values_of
+from .self_attention import set_tapped_attention
 
 
 class _CompositeArchitecture(TappedArchitecture):
@@ -41,6 +44,15 @@ class _LstmArchitecture(TappedArchitecture):
     def decode(self, backbone: PreTrainedModel, layers: Sequence[int], **inputs: Any) -> Decoded:
         output = backbone.get_decoder()(**inputs)
         return Decoded(output.last_hidden_state, list(output.cross_attentions), output)
+
+
+class _DecoderOnlyArchitecture(Architecture):
+    is_decoder_only = True
+    auto_class = AutoModelForCausalLM
+    head_defaults = (("share_unk", False), ("gate_start", 0.99), ("gate_gain", 10.0))
+
+    def set_attention(self, backbone: PreTrainedModel) -> None:
+        set_tapped_attention(backbone)
 
 
 def _read_prophetnet(output: Any) -> tuple[Tensor, list[Tensor]]:
@@ -79,6 +91,7 @@ _BART = TappedArchitecture(
 )
 _M2M = TappedArchitecture(positions_skip_padding=True)
 _GENERAL = Architecture()
+_DECODER_ONLY = _DecoderOnlyArchitecture(learning_rate=1e-4)
 
 ARCHITECTURES: dict[str, Architecture] = {
     "t5": _T5,
@@ -121,14 +134,18 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
     """Look a backbone up, or say why it can't take a copy head."""
     if (known := ARCHITECTURES.get(config.model_type) or REGISTERED.get(config.model_type)) is not None:
         return known
-    if config.model_type == "pointer-generator":
+    if config.model_type.startswith("pointer-generator"):
         reason = "it has one already. Load it with AutoModel.from_pretrained"
+    elif not config.is_encoder_decoder and _writes_text(config):
+        if getattr(config.get_text_config(), "num_attention_heads", None):
+            return _DECODER_ONLY
+        reason = "it has no attention, so there is nothing to point with"
     elif any(hasattr(config, key) for key in ("num_mel_bins", "input_feat_per_channel", "audio_config")) or any(
         word in config.model_type for word in ("speech", "vision")
     ):
         reason = "its encoder reads audio or images, so the source has no tokens to copy"
     elif not config.is_encoder_decoder:
-        reason = "it is not an encoder-decoder, so it has no cross-attention to point with"
+        reason = "it writes no text. Use an encoder-decoder or a decoder-only model, such as a chat model"
     elif hasattr(config, "src_vocab_size"):
         reason = "it has one vocabulary for sources and another for targets, and copying needs a shared one"
     elif config.model_type == "pointer-network" or type(config) not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
@@ -136,6 +153,12 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
     else:
         return _GENERAL
     raise ValueError(f"A {config.model_type!r} model can't take a copy head: {reason}.")
+
+
+def _writes_text(config: PreTrainedConfig) -> bool:
+    """BERT and its kin have a causal class too, but only a checkpoint that says so was trained as one."""
+    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder
 
 
 def sizes_of(model: PreTrainedModel) -> Sizes:
@@ -167,7 +190,7 @@ def read_backbone_config(settings: dict[str, Any]) -> PreTrainedConfig:
 def build_backbone(config: PreTrainedConfig) -> PreTrainedModel:
     if config.model_type == LstmSeq2SeqConfig.model_type:
         return LstmSeq2SeqForConditionalGeneration(config)
-    return AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False)
+    return architecture_of(config).auto_class.from_config(config, trust_remote_code=False)
 
 
 def embeddable(ids: Tensor, vocab: int, unk_id: int) -> Tensor:

@@ -114,6 +114,12 @@ class PointerGeneratorConfig(PreTrainedConfig):
 
     def check(self) -> None:
         """Refuse settings that can't work. `from_pretrained` can change them, so the model asks again."""
+        for key, (holds, rule) in self._rules().items():
+            if not holds:
+                raise ValueError(f"{key} is {getattr(self, key)!r}, but must be {rule}.")
+        self.vocab_size = self.first_oov_id + self.max_oovs
+
+    def _rules(self) -> dict[str, tuple[bool, str]]:
         sizes = self.sizes
         layers = self.pointer_layers if isinstance(self.pointer_layers, list | tuple) else []
         heads = [[layer, head] for layer in range(sizes.layers) for head in range(sizes.heads)]
@@ -140,10 +146,7 @@ class PointerGeneratorConfig(PreTrainedConfig):
             length = getattr(self, key)
             fits = length is None or 1 < length <= (limit or length)
             rules[key] = fits, "2 or more" + (f", and at most the backbone's {limit} positions" if limit else "")
-        for key, (holds, rule) in rules.items():
-            if not holds:
-                raise ValueError(f"{key} is {getattr(self, key)!r}, but must be {rule}.")
-        self.vocab_size = self.first_oov_id + self.max_oovs
+        return rules
 
     def get_text_config(self, decoder: bool | None = None, encoder: bool | None = None) -> PreTrainedConfig:
         """The cache wants the backbone's decoder; everyone else wants the extended width."""
@@ -155,6 +158,30 @@ class PointerGeneratorConfig(PreTrainedConfig):
         settings = super().to_dict()
         _drop_paths(settings["backbone_config"])
         return settings
+
+
+class PointerGeneratorCausalConfig(PointerGeneratorConfig):
+    """Of a decoder-only backbone. Its tokenizer spells any text, so there are no slots.
+
+    Args:
+        pointer_heads: The [layer, head] pairs whose self-attention makes the pointer. `add_copy_head` chooses them.
+    """
+
+    model_type = "pointer-generator-causal"
+    keys_to_ignore_at_inference = ["cache", "p_gen", "pointer", "aux_loss", "router_logits"]
+
+    pointer_heads: list[list[int]] = _UNSET
+    max_oovs: int = 0
+    is_encoder_decoder: bool = False
+
+    def _rules(self) -> dict[str, tuple[bool, str]]:
+        sizes, rules = self.sizes, super()._rules()
+        heads = [[layer, head] for layer in range(sizes.layers) for head in range(sizes.heads)]
+        are_heads = bool(self.pointer_heads) and all(pair in heads for pair in self.pointer_heads)
+        rules["pointer_heads"] = are_heads, f"a list of [layer, head] pairs, up to {heads[-1]}"
+        rules["unk_token_id"] = True, ""
+        unused = ("max_oovs", "share_unk", "coverage_weight", "alignment_heads")
+        return rules | {key: (not getattr(self, key), "left out with a decoder-only model") for key in unused}
 
 
 def _drop_paths(settings: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """A backbone and its copy head: all that doesn't depend on how the backbone reads the source."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +32,8 @@ class CopyModel(SelfContainedModel):
     config_class = PointerGeneratorConfig
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _no_split_modules = ["CopyHead"]
+    _no_split_modules = ["CopyHead", "CausalCopyHead"]
+    head_class: ClassVar[Any] = CopyHead
 
     def __init__(self, config: PointerGeneratorConfig, backbone: PreTrainedModel | None = None) -> None:
         config.check()
@@ -40,7 +41,7 @@ class CopyModel(SelfContainedModel):
         self.sizes = config.sizes
         self.backbone = backbone or build_backbone(config.backbone_config)
         self.architecture.set_attention(self.backbone)
-        self.copy_head = CopyHead(config)
+        self.copy_head = self.head_class(config)
         if backbone is not None:
             adopt_placement(self)
         self.generation_config = _adopt_generation_config(self.backbone.generation_config)
@@ -74,7 +75,7 @@ class CopyModel(SelfContainedModel):
         self.copy_head.reset_parameters()
 
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, CopyHead):
+        if isinstance(module, self.head_class):
             module.reset_parameters()
 
     def tie_weights(self, missing_keys: set[str] | None = None, recompute_mapping: bool = False) -> None:

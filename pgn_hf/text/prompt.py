@@ -15,6 +15,10 @@ class Prompt:
     after: str = ""
     original: str | None = None
     """Where the source is itself a model's output: the user's text that it stands for."""
+    history: tuple[tuple[str, str], ...] = ()
+    """For a chat model, whose user says `text`: the role and the content of each message before that."""
+    reply: str = ""
+    """For a chat model: words that its reply is made to begin with. They are no part of the output."""
 
     @property
     def text(self) -> str:

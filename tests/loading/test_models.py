@@ -101,7 +101,12 @@ def test_another_tokenizer_is_an_error(folder, tokenizer, message):
 
 @pytest.mark.parametrize(
     ("config", "reason"),
-    [("gpt2", "not an encoder-decoder"), ("whisper", "audio or images"), ("detr", "text models")],
+    [
+        ("bert", "writes no text"),
+        ("mamba", "has no attention"),
+        ("whisper", "audio or images"),
+        ("detr", "text models"),
+    ],
 )
 def test_what_cannot_be_wrapped_is_refused_before_its_weights_load(config, reason, tmp_path):
     AutoConfig.for_model(config).save_pretrained(tmp_path)

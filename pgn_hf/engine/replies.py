@@ -1,0 +1,139 @@
+"""A decoder-only model's replies, through its own `forward` and the stock `generate`.
+
+A reply's ids begin with a silent start token, as an encoder-decoder's do. So processors, constraints and lengths see
+the reply alone: n-gram blocking and the repetition penalty would forbid copying if they saw the prompt.
+"""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+from transformers import (
+    Cache,
+    DynamicCache,
+    LogitsProcessor,
+    LogitsProcessorList,
+    NoRepeatNGramLogitsProcessor,
+    PreTrainedModel,
+    RepetitionPenaltyLogitsProcessor,
+)
+
+from ..constraints.processor import ConstraintProcessor
+from ..modeling.generation_settings import GenerationSettings
+from ..modeling.modeling_causal import ReplyState
+from ..output import Output
+
+
+class Prefill:
+    """A batch of prompts, padded on the left and read once, however many beams and scores then go on from them."""
+
+    def __init__(self, model: PreTrainedModel, prompts: Sequence[Output]) -> None:
+        def padded(rows: Sequence[Sequence[int]]) -> Tensor:
+            return pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_side="left").to(model.device)
+
+        self.model, self.ids = model, padded([prompt.source_ids for prompt in prompts])
+        self.mask = padded([[1] * len(prompt.source_ids) for prompt in prompts])
+        self.source_mask = padded([[start < end for start, end in prompt.offsets] for prompt in prompts])
+        self.cache = DynamicCache(config=model.backbone.config)
+        # The last token is left for the step that predicts the reply's first.
+        if self.ids.shape[1] > 1:
+            mask = self.mask[:, :-1]
+            model(self.ids[:, :-1], mask, _positions(mask), self.cache, use_cache=True, logits_to_keep=1)
+
+    def cache_of(self, rows: Tensor) -> Cache:
+        """A cache of their own for these rows, which may repeat."""
+        tensors = (getattr(layer, name, None) for layer in self.cache.layers for name in ("keys", "values"))
+        cache = copy.deepcopy(self.cache, {id(tensor): tensor for tensor in tensors})  # Selecting rows copies those.
+        cache.reorder_cache(rows)
+        return cache
+
+    def forced(self, row: int, written: Sequence[int], **options: Any) -> tuple[Any, np.ndarray]:
+        """The steps that predict each token of a reply: the model's output, and the pointer's heads' mean attention.
+
+        The pointer is (1, tokens, prompt). The attention is (1 + tokens, prompt), with nothing for the start token.
+        """
+        ids = torch.cat([self.ids[row, -1:], self.ids.new_tensor(written[:-1])])[None]
+        mask, state = F.pad(self.mask[row, None], (0, ids.shape[1] - 1), value=1), ReplyState()
+        inputs = ids, mask, _positions(mask)[:, -ids.shape[1] :], self.cache_of(self.ids.new_tensor([row]))
+        output = self.model(
+            *inputs, source_mask=self.source_mask[row, None], use_cache=True, reply_state=state, **options
+        )
+        output.logits = output.logits.log_softmax(-1)
+        output.pointer = output.pointer[..., self.mask[row].nonzero()[:, 0]]
+        return output, self.on_prompt(row, state.attention[0, : len(written)])
+
+    def on_prompt(self, row: int, attention: Tensor) -> np.ndarray:
+        present = self.mask[row].bool().to(attention.device)
+        return F.pad(attention[:, : len(present)][:, present], (0, 0, 1, 0)).cpu().numpy()
+
+
+@torch.no_grad()
+def forced_reply(model: PreTrainedModel, output: Output, ids: Sequence[int], **options: Any) -> tuple[Any, np.ndarray]:
+    """`Prefill.forced`, for these `ids` after the output's prompt. They begin with the start token."""
+    prefill, row = output.prefill or (Prefill(model, [output]), 0)
+    return prefill.forced(row, ids[1:], **options)
+
+
+def search_replies(
+    prefill: Prefill, start_id: int, settings: GenerationSettings, constraints: ConstraintProcessor | None
+) -> tuple[list[list[int]], list[np.ndarray]]:
+    """Each prompt's replies in a run, and for each the attention as `Prefill.forced` has it."""
+    model, (prompts, length) = prefill.model, prefill.ids.shape
+    processors = LogitsProcessorList(settings["logits_processor"] or [])
+    if settings["repetition_penalty"] not in (None, 1):
+        processors.append(RepetitionPenaltyLogitsProcessor(float(settings["repetition_penalty"]), 1))
+    if constraints is not None:  # They do the n-gram blocking themselves.
+        processors.append(constraints)
+    elif settings["no_repeat_ngram_size"]:
+        processors.append(NoRepeatNGramLogitsProcessor(settings["no_repeat_ngram_size"]))
+    rows = max(settings["num_beams"] or 1, settings["num_return_sequences"] or 1)
+    replies = _Replies(processors, length, start_id, rows)
+    room = (model.sizes.target_positions or np.inf) - length
+    shortest = settings["min_new_tokens"] or max((settings["min_length"] or 0) - 1, 0)
+    lengths = {"max_new_tokens": min(settings.longest_output or room, room), "min_new_tokens": shortest}
+    options = settings.overridden(lengths).given | {
+        "logits_processor": [replies],
+        "repetition_penalty": None,
+        "no_repeat_ngram_size": None,
+        "cache": prefill.cache_of(torch.arange(prompts).repeat_interleave(rows)),
+        "cache_implementation": None,
+        "use_cache": True,
+        "return_dict_in_generate": False,
+    }
+    found = model.generate(
+        prefill.ids, attention_mask=prefill.mask, source_mask=prefill.source_mask, reply_state=replies.state, **options
+    )[:, length:].tolist()
+    of_prompts = [number * prompts // len(found) for number in range(len(found))]
+    attention = [
+        prefill.on_prompt(row, replies.attention_of(row, ids)) for row, ids in zip(of_prompts, found, strict=True)
+    ]
+    return [[start_id, *ids] for ids in found], attention
+
+
+class _Replies(LogitsProcessor):
+    """Shows `processors` the replies alone, and keeps each step's attention by what had been written before it."""
+
+    def __init__(self, processors: LogitsProcessorList, length: int, start_id: int, rows_a_prompt: int) -> None:
+        self.processors, self.length, self.start_id, self.rows_a_prompt = processors, length, start_id, rows_a_prompt
+        self.state = ReplyState()
+        self.attention: dict[tuple[int, ...], Tensor] = {}
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        written = input_ids[:, self.length :]
+        for row, (ids, weights) in enumerate(zip(written.tolist(), self.state.attention[:, -1], strict=True)):
+            self.attention[row // self.rows_a_prompt, *ids] = weights[: self.length]
+        return self.processors(F.pad(written, (1, 0), value=self.start_id), scores)
+
+    def attention_of(self, prompt: int, ids: Sequence[int]) -> Tensor:
+        """No step predicted the padding after a beam's end."""
+        steps = (self.attention.get((prompt, *ids[:step])) for step in range(len(ids)))
+        return torch.stack([weights for weights in steps if weights is not None])
+
+
+def _positions(mask: Tensor) -> Tensor:
+    return (mask.cumsum(1) - 1).clamp(min=0)
