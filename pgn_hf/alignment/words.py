@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array, lil_array
 
 from ..text.words import Span, extent, word_spans
 
@@ -52,7 +53,7 @@ class Alignment:
         source_words, in_source = _words_of_tokens(source, source_tokens)
         output_words, in_output = _words_of_tokens(output, output_tokens)
         # A word looks where its tokens do on average, and is looked at as much as its tokens are together.
-        weights = (in_output / in_output.sum(0).clip(min=1e-9)).T @ attention @ in_source
+        weights = in_output.T @ attention @ in_source / in_output.sum(0).clip(min=1e-9)[:, None]
         written, read = (
             np.array([hash(text[start:end].casefold()) for start, end in words], dtype=np.int64)
             for text, words in ((output, output_words), (source, source_words))
@@ -121,8 +122,7 @@ class Alignment:
                     f"The model read only characters {first} to {last} of the {side}, so it can't align {span!r}. "
                     "Split the text up."
                 )
-        at = bisect_right(words, start, key=itemgetter(1))
-        return slice(at, bisect_left(words, end, key=itemgetter(0)) if start < end else at)
+        return _touching(words, start, end)
 
 
 def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
@@ -132,12 +132,19 @@ def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
     return favoured * weights.sum(1, keepdims=True) / favoured.sum(1, keepdims=True).clip(min=1e-9)
 
 
-def _words_of_tokens(text: str, tokens: Sequence[Span]) -> tuple[list[Span], np.ndarray]:
+def _words_of_tokens(text: str, tokens: Sequence[Span]) -> tuple[list[Span], csr_array]:
     """The words that the tokens cover, and the share of each token that lies in each: (tokens, words)."""
     words = word_spans(text, *extent(tokens))
-    if len(words) > _MOST_WORDS:
+    if len(words) > max(_MOST_WORDS, len(tokens)):
         words = sorted({(start, end) for start, end in tokens if text[start:end].strip()})
-    starts, ends = np.array(tokens, dtype=np.float32).reshape(-1, 2).T[..., None]
-    word_starts, word_ends = np.array(words, dtype=np.float32).reshape(-1, 2).T
-    overlap = (np.minimum(ends, word_ends) - np.maximum(starts, word_starts)).clip(min=0)
-    return words, overlap / overlap.sum(1, keepdims=True).clip(min=1)
+    shares = lil_array((len(tokens), len(words)), dtype=np.float32)
+    for row, (start, end) in enumerate(tokens):
+        touched = _touching(words, start, end)
+        lengths = np.array([min(end, last) - max(start, first) for first, last in words[touched]])
+        shares.rows[row], shares.data[row] = [*range(touched.start, touched.stop)], [*lengths / lengths.sum()]
+    return words, shares.tocsr()
+
+
+def _touching(words: Sequence[Span], start: int, end: int) -> slice:
+    at = bisect_right(words, start, key=itemgetter(1))
+    return slice(at, bisect_left(words, end, key=itemgetter(0)) if start < end else at)
