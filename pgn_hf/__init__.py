@@ -20,6 +20,7 @@ from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from .tasks.answering import cite
 from .training.word_vocabulary import build_word_tokenizer
 
 # These bring in data sets, metrics and adapters, which would cost a program that only decodes 100 MB.
@@ -53,6 +54,7 @@ __all__ = [
     "add_copy_head",
     "align",
     "build_word_tokenizer",
+    "cite",
     "final_distribution",
     "register_backbone",
     "restore",

@@ -12,7 +12,7 @@ KINDS = {
     "output_cut": "outputs were cut at the length limit. Raise max_new_tokens for more.",
     "no_output": "outputs are empty, or stop where the model had no token left to write.",
     "value_removed": "outputs stopped inside a value or a name, which a guard removed.",
-    "unsupported": "outputs have a name or a quotation that their source lacks.",
+    "unsupported": "outputs have a value, a name, a quotation or a sentence that their source lacks.",
     "left_out": "outputs lost a sentence with a number, a name or a quotation that their source lacks.",
     "looped": "summaries were cut where the model began to repeat itself.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",

@@ -61,7 +61,7 @@ def align_texts(
         ids = target["input_ids"]
         rows.append(prompt.written(text, [start_id(model, tokenizer, ids), *ids]))
         spans.append([(0, 0), *target["offset_mapping"]])
-        if prompt.is_cut or any(end for _, end in spans[-1][_output_limit(model, prompt) :]):
+        if prompt.is_cut or any(end for _, end in spans[-1][output_limit(model, prompt) :]):
             cut.add(number)
     if cut:
         warnings.warn(
@@ -98,7 +98,7 @@ def token_attention(
     """For each row, (target, source): where the heads that align look for each token, up to the model's limit."""
     if not rows:
         return []
-    sizes, rows = sizes_of(model), [replace(row, ids=row.ids[: _output_limit(model, row)]) for row in rows]
+    sizes, rows = sizes_of(model), [replace(row, ids=row.ids[: output_limit(model, row)]) for row in rows]
     if not model.config.is_encoder_decoder:
         return [forced_reply(model, row, row.ids)[1] for row in rows]
     # The LSTM has only its pointer, which rests on a word in the step before the one that reads it.
@@ -139,7 +139,7 @@ def read_sources(
     return read_prompts(tokenizer, [Prompt(source, prefix) for source in sources], limit)
 
 
-def _output_limit(model: PreTrainedModel, row: Output) -> int:
+def output_limit(model: PreTrainedModel, row: Output) -> int:
     if (positions := sizes_of(model).target_positions) is None:
         return _OUTPUT_TOKENS
     return positions if model.config.is_encoder_decoder else positions - len(row.source_ids) + 1

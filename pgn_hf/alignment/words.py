@@ -37,6 +37,8 @@ class Alignment:
     weights: np.ndarray = field(repr=False)
     is_partial: bool = False
     """Whether a text is longer than the model reads, so that nothing is known of the rest."""
+    attention: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
+    """The attention weights that `weights` was made from, word by word."""
     coverage: float = 1.0
     """The mean, over the source's tokens, of the most attention that any token of the output gives each."""
 
@@ -53,19 +55,19 @@ class Alignment:
         source_words, in_source = _words_of_tokens(source, source_tokens)
         output_words, in_output = _words_of_tokens(output, output_tokens)
         # A word looks where its tokens do on average, and is looked at as much as its tokens are together.
-        weights = in_output.T @ attention @ in_source / in_output.sum(0).clip(min=1e-9)[:, None]
+        by_word = in_output.T @ attention @ in_source / in_output.sum(0).clip(min=1e-9)[:, None]
         written, read = (
             np.array([hash(text[start:end].casefold()) for start, end in words], dtype=np.int64)
             for text, words in ((output, output_words), (source, source_words))
         )
         twins = written[:, None] == read
-        weights[twins] *= _TWIN_GAIN
-        weights **= 2
+        weights = np.where(twins, _TWIN_GAIN * by_word, by_word) ** 2
         # Some words draw a little attention from everywhere, so output words first compete for each source word.
         weights /= weights.sum(0) + _FAINT_COLUMN
         weights /= weights.sum(1, keepdims=True) + _FAINT_ROW
         coverage = float((attention.max(0, initial=0) @ in_source).sum() / in_source.sum().clip(min=1))
-        return cls(source, output, source_words, output_words, _favour_runs(weights, twins), coverage=coverage)
+        weights = _favour_runs(weights, twins)
+        return cls(source, output, source_words, output_words, weights, attention=by_word, coverage=coverage)
 
     def project(self, span: Sequence[int]) -> Span | None:
         """The stretch of the output that a span of the source became, or None if no word came from it."""

@@ -20,6 +20,8 @@ from .self_attention import HeadTap, TokenLayer
 
 _STEPS_AT_ONCE = 128
 """The heads' attention weights are held for so many steps, never for a whole prompt."""
+_ALIGNING_HEADS = 4
+"""The best few of the pointer's heads find a word's origin better than all of them do."""
 _NO_UNK = -1
 
 
@@ -36,7 +38,7 @@ class ReplyState:
     """Belongs to one call of `generate`, so that calls on the same model can't disturb each other."""
 
     attention: Tensor = field(init=False)
-    """The mean attention weights of the pointer's heads in the last pass: (rows, steps, positions)."""
+    """The mean attention weights of the pointer's best heads in the last pass: (rows, steps, positions)."""
 
 
 class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
@@ -156,7 +158,7 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
             # A text's first position soaks up idle attention.
             weights = weights * (in_source & ~starts)[:, None, None]
             p_gen[:, part], pointer[:, part] = self.copy_head(states[:, part], weights, seen & in_source[:, None])
-            means.append(weights.mean(1) if keeps_attention else p_gen[:, part, :0])
+            means.append(weights[:, :_ALIGNING_HEADS].mean(1) if keeps_attention else p_gen[:, part, :0])
         return p_gen, pointer, torch.cat(means, 1)
 
     def _fixed_gate(self, force_p_gen: float | None, has_loss: bool = False) -> float | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
 from ..text.words import Span, stripped
+from .prompts import filled
 
 _OVERLAP = 1 / 5
 """The least share of a window that the next one reads again."""
@@ -24,18 +25,15 @@ class Window(NamedTuple):
 
 def windows(prefix: str, question: str, context: str, length: Callable[[str], int], limit: int) -> Iterator[Window]:
     """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can."""
-    # What a prefix has no place for follows it, as `pgn-hf train` joins a question's and a context's columns.
-    template = prefix + " ".join(field for field in ("{question}", "{context}") if field not in prefix)
-    head, tail = (side.replace("{question}", question) for side in template.split("{context}", 1))
 
     def window_at(start: int, end: int) -> Window:
-        return Window(Prompt(context[start:end], head, tail), (start, end))
+        return Window(filled(prefix, context[start:end], question), (start, end))
 
     whole = window_at(*stripped(context, (0, len(context))))
     if length(whole.prompt.text) <= limit:
         yield whole
         return
-    room, frame = limit - length(head + tail), length("")
+    room, frame = limit - length(filled(prefix, "", question).text), length("")
     if room < limit * _LEAST_ROOM:
         raise ValueError(
             f"The question {question[:40]!r} and its prompt take {limit - room:,} of {limit:,} tokens, which leaves "

@@ -9,12 +9,13 @@ from typing import Self
 import numpy as np
 import regex
 
+from ..alignment.citations import citations
 from ..alignment.words import Alignment
 from ..notes import Note, note
 from ..output import Output
 from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
-from ..text.words import CJK, Span, extent, overlap
+from ..text.words import CJK, Span, overlap
 
 _LEAST_SHARE = 0.25
 """A source sentence supports an output sentence if it gave this much of what the one that gave most did."""
@@ -66,14 +67,12 @@ class Passage:
 
     def summarized(self, output: Output) -> Self:
         """What the model made of this passage."""
-        first, last = extent(output.alignment.source_words)  # An alignment refuses what the model has not read.
-        places = [[min(max(edge, first), last) for edge in span] for span in self.sentences]
-        sentences = {}
-        for span in sentence_spans(output.text):
+        spans, earlier, sentences = sentence_spans(output.text), list(self.sentences.values()), {}
+        for span, cited in zip(spans, citations(output.alignment, spans, list(self.sentences)), strict=True):
             shares = defaultdict[Span, float](float)
-            for weight, its_shares in zip(output.alignment.shares(span, places), self.sentences.values(), strict=True):
-                for place, share in its_shares.items() if weight else ():
-                    shares[place] += weight * share
+            for number, score in cited.items():
+                for place, share in earlier[number].items():
+                    shares[place] += score * share
             sentences[span] = _main(shares)
         lasting = {each["message"]: each for each in self.notes if each["kind"] in _LASTING}
         return replace(self, text=output.text, sentences=sentences, notes=[*lasting.values(), *output.notes])

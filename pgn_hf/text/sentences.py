@@ -1,5 +1,6 @@
 """Cuts a text into sentences, and a long stretch into parts that a model can read. Spans leave out outer spaces."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
@@ -15,6 +16,9 @@ _NO_START = regex.compile(
     r"""(?<=[\p{Pe}\p{Pf}"'“]\s*)\p{Ll}|(?<=[a-z]\.)[A-Za-z]|(?<=\b(?i:[ai]m|vom|zum|de[mnrs]) \d\d?\. )"""
 )
 _NUMBERING = regex.compile(r"\p{N}+(?:\.\p{N}+)*\.")
+_PARAGRAPH, _LINE = regex.compile(r"(?m)(?:^.*\S.*\n?)+"), regex.compile(r".+")
+# A line is wrapped if it fills so much of a column of such a width, with the next line's first word.
+_FULL_LINE, _NARROWEST_COLUMN, _WIDEST_COLUMN, _LONG_WORD = 0.85, 36, 160, 15
 # Where to cut, from best to worst.
 _CUTS = [regex.compile(cut) for cut in (r"[;:]\s|[；：。]|\s[–—-]\s", r",\s|[，、]", r"\s", r"\X")]
 
@@ -51,3 +55,22 @@ def parts_that_fit(text: str, span: Span, fits: Callable[[str], bool]) -> Iterat
                 yield from parts_that_fit(text, stripped(text, half), fits)
             return
     yield span
+
+
+def citable_spans(text: str) -> list[Span]:
+    """Its sentences, with each heading, row or item of a list by itself, though it has no full stop."""
+    breaks = []
+    for paragraph in _PARAGRAPH.finditer(text):
+        lines = list(_LINE.finditer(text, *paragraph.span()))
+        width = max(_NARROWEST_COLUMN, *(len(line[0]) for line in lines))
+        for line, following in pairwise(lines):
+            word = following[0].split(maxsplit=1)[0]
+            is_full = len(line[0]) + min(len(word), _LONG_WORD) >= _FULL_LINE * width and width <= _WIDEST_COLUMN
+            if not (word[0].islower() or (is_full and word[0].isalnum())):
+                breaks.append(line.end())
+    parts = (
+        stripped(text, part)
+        for start, end in sentence_spans(text)
+        for part in pairwise([start, *breaks[bisect(breaks, start) : bisect(breaks, end)], end])
+    )
+    return [(start, end) for start, end in parts if start < end]

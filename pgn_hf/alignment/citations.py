@@ -1,0 +1,60 @@
+"""Which sentences of a source each sentence of an output rests on. Nothing here knows a model."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..text.frequencies import frequency, guess_language
+from ..text.words import Span, overlap
+from .words import Alignment
+
+_STEM = 5
+"""Words that begin with so many equal letters are twins."""
+_COMMONEST, _RAREST = 1e-2, 1e-6
+"""Between these frequencies, a word counts the more the rarer it is."""
+_LEAST_ON_TWINS, _LEAST_ON_ONE_WORD = 0.027, 0.25
+"""A sentence rests on the source if its words look at their twins, or, as a translation's do, each at some one word."""
+_LEAST_SHARE_OF_BEST = 1 / 3
+
+
+def citations(alignment: Alignment, sentences: Sequence[Span], places: Sequence[Span]) -> list[dict[int, float]]:
+    """For each of the output's `sentences`, the numbers of the source's `places` that it rests on, best first.
+
+    Each has a score from 0 to 1. `places` are in order, and don't overlap.
+    """
+    if not (places and alignment.source_words):
+        return [{} for _ in sentences]
+    read = [alignment.source[start:end].casefold() for start, end in alignment.source_words]
+    written = [alignment.output[start:end].casefold() for start, end in alignment.output_words]
+    # Punctuation soaks up idle attention.
+    attention = alignment.attention * [word[0].isalnum() for word in read]
+    are_twins = np.array([word[:_STEM] for word in written], str)[:, None] == np.array([word[:_STEM] for word in read])
+    starts = np.array([start for start, _ in alignment.source_words])
+    of_word = np.searchsorted([end for _, end in places], starts, side="right").clip(max=len(places) - 1)
+    in_place = csr_array((np.ones(len(read)), (range(len(read)), of_word)), shape=(len(read), len(places)))
+    on_twins = attention * are_twins
+    # The root lets many faint matches outweigh one strong one.
+    by_place = (attention @ in_place + np.sqrt(on_twins @ in_place)) / 2
+    language = guess_language(alignment.output) or guess_language(alignment.source)
+    rarities = np.array([_rarity(word, language) for word in written])
+
+    found = []
+    for sentence in sentences:
+        weights = rarities * [overlap(word, sentence) for word in alignment.output_words]
+        weights = weights / (weights.sum() or 1)
+        rests = (
+            weights @ np.sqrt(on_twins.sum(1)) >= _LEAST_ON_TWINS or weights @ attention.max(1) >= _LEAST_ON_ONE_WORD
+        )
+        scores = weights @ by_place
+        best = np.flatnonzero(scores >= _LEAST_SHARE_OF_BEST * scores.max()) if rests else []
+        found.append({int(place): float(scores[place]) for place in sorted(best, key=lambda place: -scores[place])})
+    return found
+
+
+def _rarity(word: str, language: str | None) -> float:
+    if not word[0].isalnum():
+        return 0
+    listed = frequency(word, language, "small") if language else 0
+    return max(math.log10(_COMMONEST / max(listed, _RAREST)), 0.01)

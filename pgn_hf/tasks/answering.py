@@ -1,0 +1,158 @@
+"""The `pointer-answering` pipeline and `cite`: each sentence with those that it rests on. See docs/citations.md."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, tee
+from typing import Any, TypedDict
+
+import numpy as np
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..alignment.citations import citations
+from ..alignment.explanation import Example
+from ..alignment.words import Alignment
+from ..inference.generator import Generator, OnBatch
+from ..inference.guarding import write_guarded
+from ..inference.settings import Settings
+from ..loading.models import prepare
+from ..notes import note
+from ..text.prompt import Prompt
+from ..text.sentences import citable_spans
+from ..text.words import shifted
+from .base import Result, TaskPipeline, checked
+from .prompts import filled, prompt_for
+
+_BETWEEN = "\n\n"
+"""Stands between documents. A heading with a number would let that number into an answer."""
+
+
+class Citation(TypedDict):
+    """`span` is a sentence of the output, and `source_span` one of the document with that number, counted from 0."""
+
+    span: list[int]
+    document: int
+    source_span: list[int]
+    score: float
+
+
+Question = tuple[str, list[str]]
+
+
+class AnsweringPipeline(TaskPipeline):
+    """A question and documents in, `{"answer_text", "citations", "notes"}` out."""
+
+    def __call__(self, question: Any = None, documents: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
+        is_one = isinstance(question, str | Mapping) or not isinstance(question, Iterable)
+        rows = [question] if is_one else list(question)
+        if documents is not None:
+            documents = _documents(documents)
+            rows = [{"question": each, "documents": documents} for each in rows]
+        results = list(self.stream(rows, **kwargs))
+        return results[0] if is_one else results
+
+    def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        defaults = {"prefix": prompt_for(self.model, "answering"), "do_sample": False, "min_length": 0}
+        return [defaults | {"verbatim": True, "guard_quotes": True}, *super()._layers(call)]
+
+    def _checked(self, texts: Iterable[Any]) -> Iterator[Question]:
+        for number, row in enumerate(texts, 1):
+            if not (isinstance(row, Mapping) and {"question", "documents"} <= row.keys()):
+                raise ValueError(f"Row {number} is {row!r:.60}. Pass a `question` and `documents`, or dicts with both.")
+            if not checked(row["question"], f"Question {number}").strip():
+                raise ValueError(f"Question {number} is empty.")
+            yield row["question"].strip(), _documents(row["documents"])
+
+    def _results(self, texts: Iterator[Question], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+        rows, ahead = tee(texts)
+        prompts = (_prompt(self.generator, settings, *row) for row in ahead)
+        written = write_guarded(self.generator, prompts, replace(settings, align=True), on_batch)
+        for (_, documents), (output,) in zip(rows, written, strict=True):
+            notes = [each for each in output.notes if each["kind"] == "unreadable"]
+            if notes:  # Whatever the model wrote, it is no answer.
+                yield {"answer_text": "", "citations": [], "notes": notes}
+                continue
+            cited = _cited(output.alignment, documents)
+            for start, end in citable_spans(output.text):
+                if all(each["span"] != [start, end] for each in cited):
+                    message = f"{output.text[start:end]!r} rests on no sentence of the documents."
+                    notes.append(note("unsupported", message, (start, end)))
+            yield {"answer_text": output.text, "citations": cited, "notes": output.notes + notes}
+
+    def _examples(self, texts: Iterator[Question], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
+        rows, ahead = tee(texts)
+        for (_, documents), result in zip(rows, self._results(ahead, settings, on_batch), strict=True):
+            yield [example_of(documents, result)]
+
+
+def cite(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    documents: Sequence[str],
+    text: str,
+    question: str | None = None,
+) -> list[Citation]:
+    """The sentences of the documents that each sentence of `text` rests on, best first. The text may be anyone's.
+
+    A citation is where a sentence came from, and no proof that it is true.
+    """
+    documents, text = _documents(documents), checked(text, "`text`")
+    model, tokenizer = prepare(model, tokenizer)
+    generator = Generator(model, tokenizer, model.device)
+    settings = generator.settings([{"prefix": prompt_for(model, "answering" if question else "citing")}])
+    prompt = _prompt(generator, settings, checked(question or "", "`question`"), documents)
+    needed, room = generator.length(text, special=False), generator.room_to_align(prompt, settings)
+    if needed > room:
+        raise ValueError(f"The text has {needed:,} tokens, and the model has room for {room:,}. Cite it in parts.")
+    return _cited(generator.align([prompt], [text], settings)[0], documents) if text.strip() else []
+
+
+def example_of(documents: Sequence[str], result: Result) -> Example:
+    """An answer as `explain` shows it: its sentences, over the documents one below the other."""
+    starts, sentences = _starts(documents), citable_spans(result["answer_text"])
+    scores = {
+        (tuple(each["span"]), *shifted([each["source_span"]], starts[each["document"]])): each["score"]
+        for each in result["citations"]
+    }
+    places = sorted({place for _, place in scores})
+    weights = np.array([[scores.get((sentence, place), 0.0) for place in places] for sentence in sentences])
+    weights = weights.reshape(len(sentences), len(places))
+    weights /= weights.sum(1, keepdims=True).clip(min=1e-9)
+    alignment = Alignment(_BETWEEN.join(documents), result["answer_text"], places, sentences, weights)
+    return Example(alignment, notes=result["notes"], by_sentence=True)
+
+
+def _prompt(generator: Generator, settings: Settings, question: str, documents: list[str]) -> Prompt:
+    """A cut document could have held the answer."""
+    prompt = filled(settings.prefix, _BETWEEN.join(documents), question or None)
+    if (length := generator.length(prompt)) > settings.max_source_length:
+        raise ValueError(
+            f"The documents and their prompt have {length:,} tokens, and the model reads "
+            f"{settings.max_source_length:,} (`max_source_length`). Give fewer or shorter documents, or use a model "
+            "with a longer context."
+        )
+    return prompt
+
+
+def _cited(alignment: Alignment, documents: Sequence[str]) -> list[Citation]:
+    places = [(number, span) for number, text in enumerate(documents) for span in citable_spans(text)]
+    starts, sentences = _starts(documents), citable_spans(alignment.output)
+    found = citations(alignment, sentences, [shifted([span], starts[number])[0] for number, span in places])
+    return [
+        Citation(span=list(sentence), document=places[place][0], source_span=list(places[place][1]), score=score)
+        for sentence, scores in zip(sentences, found, strict=True)
+        for place, score in scores.items()
+    ]
+
+
+def _starts(documents: Sequence[str]) -> list[int]:
+    return [0, *accumulate(len(text) + len(_BETWEEN) for text in documents)]
+
+
+def _documents(given: Any) -> list[str]:
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise ValueError(f"`documents` is {given!r:.60}. Pass a list of texts.")
+    texts = [given] if isinstance(given, str) else given
+    documents = [checked(text, f"Document {number}") for number, text in enumerate(texts)]
+    if not any(map(str.strip, documents)):
+        raise ValueError("`documents` has no text. Pass at least one document that isn't empty.")
+    return documents
