@@ -17,6 +17,8 @@ KINDS = {
     "looped": "summaries were cut where the model began to repeat itself.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
     "untranslated": "texts have a sentence that is not translated.",
+    "outdated": "translations by a person stay, though their source has changed.",
+    "edit_dropped": "edits by a person have no more place in the source.",
     "misplaced": "texts have a tag, a placeholder or a term that may stand in the wrong place.",
 }
 """How the warning at the end counts each kind. Any other kind, such as "repaired", loses nothing."""

@@ -2,7 +2,7 @@
 
 A translator that returns its input must give each file back byte for byte, unless it has entries to fill. One that
 writes capitals, and one that writes markup and moves marks about, must leave its elements, links and code as they
-were, and a catalogue must pass `msgfmt`. A catalogue is emptied first.
+were, and a catalogue must pass `msgfmt`. A catalogue is emptied first. An update must find all that was written again.
 """
 
 import random
@@ -10,11 +10,14 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import polib
 
-from pgn_hf.documents.reader import read_document
+from pgn_hf.documents.reader import DocumentFile, read_document
+from pgn_hf.documents.units import Context
+from pgn_hf.documents.updates import Update
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from structure import html_structure, markdown_structure
@@ -34,17 +37,26 @@ def compiles(text: str) -> bool:
         return subprocess.run(command, input=text.encode(), capture_output=True).returncode == 0
 
 
+def is_found_again(file: DocumentFile) -> bool:
+    first = Update(file, Context("ru"), None, None)
+    text, record, _ = first.merged(first.write([shouting(unit) for unit in first.units]))
+    second = Update(file, Context("ru"), replace(file, text=text), record)
+    return not second.units and not second.edited
+
+
 def check(path: Path) -> dict[str, bool]:
-    document = read_document(path)
+    file = read_document(path)
+    document = file.parse()
     source = document.write(document.units).text
-    is_filled = document.format == "po" and bool(document.units)
-    results = {} if is_filled else {"identity": document.encode(source) == path.read_bytes()}
+    is_filled = file.format == "po" and bool(document.units)
+    results = {} if is_filled else {"identity": file.encode(source) == path.read_bytes()}
     for name, translator in {"capitals": shouting, "hostile": hostile(random.Random(0))}.items():
-        if document.format == "po":
+        if file.format == "po":
             results[name] = compiles(translated(emptied(path), "po", translator, "de"))
-        else:
-            structure = {"html": html_structure, "markdown": markdown_structure}[document.format]
-            results[name] = structure(translated(source, document.format, translator)) == structure(source)
+        elif file.format in ("html", "markdown"):
+            structure = {"html": html_structure, "markdown": markdown_structure}[file.format]
+            results[name] = structure(translated(source, file.format, translator)) == structure(source)
+    results["update"] = is_found_again(file)
     return results
 
 

@@ -104,3 +104,12 @@ def translated(text, format, translator=shouting, language=None):
 
 def texts(text, format):
     return [unit.text for unit in parse(text, format, name="sample").units]
+
+
+def unmarked(sample):
+    """A sample has what must be translated in «guillemets»."""
+    return re.sub("[«»]", "", sample)
+
+
+def shouted(sample):
+    return re.sub("(?s)«(.*?)»", lambda match: match[1].upper(), sample)

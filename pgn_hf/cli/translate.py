@@ -1,17 +1,23 @@
-"""`pgn-hf translate`: texts, tables and whole files, with every sentence, placeholder, link and tag kept."""
+"""`pgn-hf translate`: texts, tables, files and folders, with every sentence, placeholder, link and tag kept."""
 
 import argparse
 
 from .job_flags import run_task, task_parser
+
+FORMATS = ("text", "markdown", "mdx", "html", "po", "json", "arb", "yaml", "android", "properties", "srt", "vtt")
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = task_parser(
         "translate",
         "Translate texts, a table's rows or a whole file, sentence by sentence, and keep placeholders, links and tags. "
-        "An --input that ends in .txt, .md, .markdown, .html, .htm, .xhtml, .po, .pot, .json, .srt, .vtt "
-        "comes back in its own format.",
+        "An --input that ends in .txt, .md, .markdown, .mdx, .html, .htm, .xhtml, .po, .pot, .json, .arb, .yml, .yaml, "
+        ".xml, .properties, .srt, .vtt comes back in its own format. --input and --output may be folders.",
         documents=False,
+    )
+    parser.add_argument("--format", choices=FORMATS, help="that of --input, where its suffix doesn't tell")
+    parser.add_argument(
+        "--update", action="store_true", help="translate only what is new or changed, and keep people's corrections"
     )
     add_translation_flags(parser)
     return parser.parse_intermixed_args(argv)
@@ -28,5 +34,5 @@ def add_translation_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("keep", "glossary", "markup")}
+    options = {name: getattr(arguments, name) for name in ("keep", "glossary", "markup", "format", "update")}
     run_task(arguments, "pointer-translation", keep_patterns=arguments.keep_pattern, **options)

@@ -4,16 +4,21 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ..text.languages import parse_language
-from .html_tokens import ATTRIBUTE, IN_HTML, html_tokens, text_tokens
+from ..text.languages import language_of, parse_language, script_of
+from .html_tokens import ATTRIBUTE, IN_HTML, blocks, html_tokens, text_tokens
 from .lines import Lines
 from .marks import Run
+from .templates import hide_templates
 from .tokens import Token, pair, peeled, runs
-from .units import Passage
+from .units import Context, Part, Passage
+
+_RIGHT_TO_LEFT = ("Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa")
 
 
-def passages(source: str, language: str | None) -> Iterator[Passage]:
+def parts(source: str, context: Context) -> Iterator[Part]:
     place = Lines(source).place
+    source, skipped = hide_templates(source)
+    yield from skipped
     tokens, end = html_tokens(source, 0, place, _join)
     root = next((token for token in tokens if token.name == "html" and token.kind == "open"), None)
     if end < len(source):
@@ -21,9 +26,10 @@ def passages(source: str, language: str | None) -> Iterator[Passage]:
         if root or source.startswith("<!", end) or (tokens and tokens[-1].name in ("script", "style")):
             raise ValueError(f"{place(end)}: {source[end : end + 30]!r} is never closed. Is the file cut short?")
         tokens += text_tokens(source[end:], end, _join)
-    if root and language and not root.kept:
-        yield from _set_language(source, root, str(parse_language(language)))
+    if context.language:
+        _set_languages(source, tokens, root, str(parse_language(context.language)), context.source_language)
     tokens = pair(tokens)
+    yield from blocks(tokens)
     for token in tokens:
         yield from token.inner
     for found in runs(tokens):
@@ -36,10 +42,34 @@ def _join(space: str) -> str:
     return space if space.count("\n") > 1 else " "
 
 
-def _set_language(source: str, root: Token, tag: str) -> Iterator[Passage]:
-    attributes = ATTRIBUTE.finditer(source, root.start, root.end)
-    found = [match for match in attributes if re.fullmatch("(?i)(xml:)?lang", match["name"])]
-    for match in found:
-        yield Passage.edit(match.end("name"), match.end(), f'="{tag}"')
-    if not found:
-        yield Passage.edit(root.start + len("<html"), root.start + len("<html"), f' lang="{tag}"')
+def _set_languages(source: str, tokens: list[Token], root: Token | None, tag: str, source_language: str | None) -> None:
+    """What is marked as in the page's language gets the target's. What is marked as in another is a quotation."""
+    direction = "rtl" if script_of(tag) in _RIGHT_TO_LEFT else "ltr"
+    own = {language_of(source_language)} - {None}
+    for token in tokens:
+        if token.kind not in ("open", "fixed") or token.kept:
+            continue
+        found = {match["name"].lower(): match for match in ATTRIBUTE.finditer(source, token.start, token.end)}
+        languages = {name: language_of(_value(found[name])) for name in ("lang", "xml:lang") if name in found}
+        if token is root or token.name == "body":
+            own |= set(languages.values()) - {None}
+        elif not any(languages.values()):
+            continue
+        elif own and own.isdisjoint(languages.values()):
+            token.kept, token.inner = True, ()
+            continue
+        values = dict.fromkeys(languages or ["lang"] * (token is root), tag)
+        if _value(found["dir"]).lower() in ("ltr", "rtl") if "dir" in found else direction == "rtl" and values:
+            values["dir"] = direction
+        token.inner = [*token.inner, *(_set(token, found.get(name), name, value) for name, value in values.items())]
+
+
+def _value(attribute: re.Match[str]) -> str:
+    return attribute[2] or attribute[3] or attribute[4] or ""
+
+
+def _set(tag: Token, attribute: re.Match[str] | None, name: str, value: str) -> Passage:
+    if attribute:
+        return Passage.edit(attribute.end("name"), attribute.end(), f'="{value}"')
+    position = tag.start + 1 + len(tag.name)
+    return Passage.edit(position, position, f' {name}="{value}"')

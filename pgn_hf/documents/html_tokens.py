@@ -2,26 +2,32 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from html.entities import html5
 from html.parser import HTMLParser
+from itertools import groupby
 from typing import Any
 
 from .lines import Lines
 from .marks import Escapes, Run
+from .templates import BREAK, WORD
 from .tokens import Token, runs
-from .units import Passage, Unit
+from .units import Block, Part, Passage, Unit
 
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 _KEPT = {"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "textarea", "tt", "var"}
-_TRANSLATED = ("alt", "title", "placeholder")
+_KEPT |= {"xliff:g", "codeblock"}  # Android's and MDX's.
+_TRANSLATED = re.compile(
+    "alt|title|placeholder|label|abbr|aria-(?:label|description|placeholder|roledescription|valuetext)"
+)
+_SHOWN_META = re.compile(r"(?i)description|keywords|(?:og|twitter):(?:title|description|image:alt)")
 
 # The parser gives an attribute's value, but not its place.
 ATTRIBUTE = re.compile(r"""(?P<name>[^\s"'=<>/]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+)))?""")
 _TAG_NAME = re.compile(r"[\w:-]+")
 # What the parser doesn't take for tags: i18next's <0>, WebVTT's <00:01.000>, SubRip's {\i1}, and <![if IE]>.
 _ODD_TAG = re.compile(r"</?\d[\d:.]*/?>|\{\\[a-z0-9][^{}<>\n]*\}|<!\[(?!CDATA\[)")
-_TEXT_PART = r"(?P<entity>&#?\w+(?:;|\b(?!=)))|(?P<space>(?<![ \t])[ \t]*\n[ \t\n]*)"
+_TEXT_PART = rf"(?P<entity>&#?\w+(?:;|\b(?!=)))|(?P<space>(?<![ \t])[ \t]*\n[ \t\n]*)|(?P<hidden>{WORD}+|{BREAK}+)"
 
 _SHORT_ENTITIES = "|".join(name for name in html5 if not name.endswith(";"))
 ENTITY = r"&(?=#\d|#[xX]|\w+;)"
@@ -83,7 +89,7 @@ def html_tokens(
         name = match[0].lower() if (match := _TAG_NAME.match(piece, 1 + (kind == "close"))) else ""
         refuses = (attributes.get("translate") or "").lower() == "no"
         refuses |= "notranslate" in (attributes.get("class") or "").split()
-        inner = [] if refuses or not attributes else list(_attributes(piece, offset + start, place))
+        inner = [] if refuses or not attributes else list(_attributes(piece, attributes, offset + start, place))
         tokens.append(Token(kind, offset + start, offset + end, name=name, kept=refuses or name in _KEPT, inner=inner))
     return tokens, offset + starts[-1]
 
@@ -92,13 +98,37 @@ def text_tokens(text: str, offset: int, join: Callable[[str], str], *, backslash
     """Text with its entities, and Markdown's `backslashes`, resolved."""
     position = 0
     for match in re.finditer(_TEXT_PART + (r"|\\(?P<escaped>[!-/:-@\[-`{-~])" if backslashes else ""), text):
-        read = join(match[0]) if match["space"] else html.unescape(match[0]) if match["entity"] else match["escaped"]
-        if match["space"] or len(read) == 1:
-            start, end = match.span()
-            yield Token("text", offset + position, offset + start, text[position:start])
-            yield Token("text", offset + start, offset + end, read, spelling="" if match["space"] else match[0])
-            position = end
+        start, end = offset + match.start(), offset + match.end()
+        if match["hidden"]:
+            token = hidden_token(match[0], start)
+        elif match["space"]:
+            token = Token("text", start, end, join(match[0]))
+        elif len(read := html.unescape(match[0]) if match["entity"] else match["escaped"]) == 1:
+            token = Token("text", start, end, read, spelling=match[0])
+        elif match[0].endswith(";"):  # One that the file's DTD defines.
+            token = Token("fixed", start, end, match[0], "entity")
+        else:
+            continue
+        yield from (Token("text", offset + position, start, text[position : match.start()]), token)
+        position = match.end()
     yield Token("text", offset + position, offset + len(text), text[position:])
+
+
+def hidden_token(filler: str, start: int) -> Token:
+    if filler[0] == WORD:
+        return Token("fixed", start, start + len(filler), "{…}", "hidden")
+    return Token("break", start, start + len(filler), name="hidden")
+
+
+def blocks(paired: Sequence[Token]) -> Iterator[Block]:
+    """The stretches between breaks that have words. Unlike a unit's, their ends don't depend on the order of words."""
+    for is_break, group in groupby(paired, lambda token: token.kind == "break"):
+        shown = [token for token in group if token.kind != "text" or token.text.strip()]
+        texts = (token.text for token in shown if token.kind == "text")
+        if not is_break and any(character.isalnum() for text in texts for character in text):
+            first, last = shown[0], shown[-1]
+            indent, trail = len(first.text) - len(first.text.lstrip()), len(last.text) - len(last.text.rstrip())
+            yield Block(first.start + indent, last.end - trail)
 
 
 def one_space(space: str) -> str:
@@ -110,13 +140,25 @@ def _as_tag(match: re.Match[str]) -> str:
     return re.sub(r"\d|\[", "x", match[0], count=1) if match[0][0] == "<" else f"<?{match[0][2:-1]}>"
 
 
-def _attributes(tag: str, offset: int, place: Callable[[int], str]) -> Iterator[Passage]:
+def _attributes(tag: str, values: Mapping[str, str | None], offset: int, place: Callable[[int], str]) -> Iterator[Part]:
+    element = tag[1:].split(maxsplit=1)[0].lower()
     for match in ATTRIBUTE.finditer(tag):
         value = match.lastindex or 1
-        # An odd brace is a template's tag that was cut at its own quotation mark.
-        if match["name"].lower() in _TRANSLATED and value > 1 and match[value].count("{") == match[value].count("}"):
-            for tokens in runs(text_tokens(match[value], offset + match.start(value), one_space)):
-                yield _attribute(Run(tokens, place), quote="" if value == 4 else tag[match.start(value) - 1])
+        if value > 1 and _is_shown(element, match["name"].lower(), values):
+            quote = "" if value == 4 else tag[match.start(value) - 1]
+            yield Block(offset + match.start(value) - len(quote), offset + match.end(), "attribute")
+            # An odd brace is a template's tag that was cut at its own quotation mark.
+            if match[value].count("{") == match[value].count("}"):
+                for tokens in runs(text_tokens(match[value], offset + match.start(value), one_space)):
+                    yield _attribute(Run(tokens, place), quote)
+
+
+def _is_shown(element: str, name: str, values: Mapping[str, str | None]) -> bool:
+    if name == "value":  # That of a <button> is sent, and not shown.
+        return element == "input" and (values.get("type") or "").lower() in ("button", "submit", "reset")
+    if name == "content":
+        return bool(_SHOWN_META.fullmatch(values.get("name") or values.get("property") or ""))
+    return bool(_TRANSLATED.fullmatch(name))
 
 
 def _attribute(run: Run, quote: str) -> Passage:

@@ -1,4 +1,4 @@
-"""Line numbers, and joining wrapped lines and wrapping them again."""
+"""Line numbers, and wrapping a translation as its source was."""
 
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
@@ -9,7 +9,6 @@ PARAGRAPH = regex.compile(r"^(?:[^\S\n]*+\S.*\n?)++", regex.MULTILINE)
 
 _WIDE = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3001-\u303f\uff01-\uff60]"
 _WRAP = regex.compile(r"(?<![ \t])[ \t]*\n[ \t]*")
-_WIDE_WRAP = regex.compile(rf"(?<={_WIDE})[ \t]*\n[ \t]*(?={_WIDE})")
 # Not inside a tag or a placeholder, and not before a dash, which would start an item or another speaker.
 _GAP = regex.compile(
     rf"(?:<[^<>]*>|\{{[^{{}}]*\}})(*SKIP)(*FAIL)|(?<=\S) +(?=[^\s*•–—-])|(?<={_WIDE})(?<!\p{{Ps}})(?=\w)(?={_WIDE})"
@@ -21,19 +20,13 @@ class Lines:
         self.starts = [0, *(match.end() for match in regex.finditer("\n", text))]
 
     def place(self, offset: int) -> str:
-        return f"line {bisect_right(self.starts, offset)}"
+        return f"line {self.number(offset)}"
+
+    def number(self, offset: int) -> int:
+        return bisect_right(self.starts, offset)
 
     def start(self, offset: int) -> int:
         return self.starts[bisect_right(self.starts, offset) - 1]
-
-
-def width(text: str) -> int:
-    return len(text) + len(regex.findall(_WIDE, text))
-
-
-def unwrap(text: str) -> str:
-    """One line. Chinese and Japanese get no space where they were wrapped."""
-    return _WRAP.sub(" ", _WIDE_WRAP.sub("", text))
 
 
 def wrap_like(original: str, text: str) -> str:

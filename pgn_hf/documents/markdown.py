@@ -9,12 +9,14 @@ from itertools import accumulate, chain, groupby
 import pyromark
 import regex
 
-from .html_tokens import IN_HTML
+from .anchors import ANCHORS, Anchors, without_anchors
+from .front_matter import FRONT_MATTER, front_matter
+from .html_tokens import IN_HTML, blocks
 from .lines import Lines
 from .markdown_tokens import SYNTAX, Tokenizer, backslash
 from .marks import Escapes, Run, key
 from .tokens import EMPHASIS, Token, pair, peeled, runs
-from .units import Passage, Unit
+from .units import Context, Part, Unit
 
 # Parsing a unit alone can't clear these: they may pair with one in an image's description, or parsers differ on them.
 _FEW = Escapes(backslash, doubtful=re.compile("[|`~]|<(?=[!?])"))
@@ -31,35 +33,40 @@ _WITHIN_PUNCTUATION = regex.compile(f"(?!{_EDGE}).+(?<!{_EDGE})", regex.DOTALL |
 _MISPLACED_TILDES = regex.compile(r"(?<=[^\W_])~++[\W_]"), regex.compile(r"(?<=[\W_])~++[^\W_]")
 
 
-def passages(source: str, language: str | None) -> Iterator[Passage]:
+def parts(source: str, context: Context, is_mdx: bool = False) -> Iterator[Part]:
     lines = Lines(source)
-    tokenizer = Tokenizer(source, lines.place)
-    labels = {_label(label) for label in (*tokenizer.labels, *pyromark.reference_definitions(tokenizer.source))}
-    tokens = pair(tokenizer.tokens)
+    if found := FRONT_MATTER.match(source):
+        yield from front_matter(found, lines)
+        source = re.sub(".", " ", found[0]) + source[found.end() :]
+    tokenizer = Tokenizer(source, lines.place, is_mdx)
+    yield from tokenizer.skipped
+    labels = {_label(label) for label in (*tokenizer.labels, *pyromark.reference_definitions(tokenizer.parsed))}
+    anchors = Anchors(source, context)
     block = ""
-    for is_start, group in groupby(tokens, lambda token: token.kind == "break" and not token.name):
+    for is_start, group in groupby(pair(tokenizer.tokens), lambda token: token.kind == "break" and not token.name):
         inside = list(group)
         if is_start:
             block = inside[-1].spelling
             continue
+        yield from anchors.heading(inside) if block == "Heading" else blocks(inside)
         for token in inside:
             yield from token.inner
-        for found in runs(inside):
+        for tokens in runs(inside):
             if block == "HtmlBlock":
-                run = Run(peeled(found, fixed=True), lines.place)
+                run = Run(peeled(tokens, fixed=True), lines.place)
                 yield run.passage(partial(run.write, escapes=IN_HTML))
             else:
-                run = Run(found, lines.place)
-                is_whole = len(found) == len(inside)
-                before = _before(source, lines.start(run.start), run.start, block) if found[0] is inside[0] else ""
-                yield run.passage(_Writer(source, run, before, is_whole, labels).write)
+                run = Run(without_anchors(source, tokens), lines.place)
+                is_whole = len(tokens) == len(inside)
+                before = _before(source, lines.start(run.start), run.start, block) if tokens[0] is inside[0] else ""
+                yield run.passage(_Writer(source, run, before, is_whole, labels, is_mdx).write)
 
 
 def _before(source: str, line_start: int, start: int, block: str) -> str:
     """What must stand before a unit for it to be parsed alone as it is in its place."""
     if block == "TableCell":
         return "| |\n|-|\n" + ("|" if source.find("|", line_start, start) >= 0 else "")
-    return re.sub(r"\s+", " ", source[line_start:start]).lstrip()
+    return re.sub(r"\s+", " ", ANCHORS.sub("", source[line_start:start])).lstrip()
 
 
 @dataclass(frozen=True)
@@ -69,10 +76,13 @@ class _Writer:
     before: str
     is_whole: bool  # Otherwise the rest of the block may hold the other half of a new `*`.
     labels: Collection[str]
+    is_mdx: bool
 
     def write(self, unit: Unit) -> list[str | slice]:
         for style, escapes in _WAYS:
             if self.is_whole or escapes is not _FEW:
+                if self.is_mdx:
+                    escapes = replace(escapes, unsafe=re.compile(f"{escapes.unsafe.pattern}|[{{}}<]"))
                 tokens = list(self.run.tokens(_tightened(unit, punctuation=style == "stars"), escapes))
                 pieces = list(self._pieces(tokens, style))
                 if self._reads_as(pieces, tokens):
@@ -110,7 +120,7 @@ class _Writer:
                 return False
         used = [label for label in re.findall(r"\[((?:[^\[\]\\]|\\.)+)\]", text) if _label(label) in self.labels]
         after = "|" * self.before.startswith("|") + "".join(f"\n\n[{label}]: #" for label in used)
-        read = pair(Tokenizer(self.before + text + after, str).tokens)
+        read = pair(Tokenizer(self.before + text + after, str, self.is_mdx).tokens)
         return _outline(read).strip("\n") == _outline(pair([replace(token) for token in tokens]))
 
 

@@ -1,37 +1,26 @@
 """Markdown as tokens, by pulldown-cmark, which says where each piece stands."""
 
 import re
-from array import array
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
-import pyromark
-from pyromark import Options
-
-from .html_tokens import ENTITY, html_tokens, one_space, text_tokens
+from .html_tokens import ENTITY, hidden_token, html_tokens, one_space, text_tokens
+from .markdown_extensions import TAG, events, hide_extensions, keeps_line_break
 from .marks import Escapes, Run
+from .templates import BREAK, WORD
 from .tokens import BLOCKS, Token, pair, runs
-from .units import Passage
+from .units import Block, Part
 
 # What may be syntax somewhere. The last character of a match is the one to escape.
 SYNTAX = rf"[\\`*\[\]|~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])|{ENTITY}|^\s*(?:[-+#>=:(!?]|\d+[.)])|[!#](?=\s*$)|\{{(?=#)"
 
 _TAGS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
-_OPTIONS = (
-    Options.ENABLE_TABLES
-    | Options.ENABLE_FOOTNOTES
-    | Options.ENABLE_STRIKETHROUGH
-    | Options.ENABLE_TASKLISTS
-    | Options.ENABLE_MATH
-)
-# Syntax beyond GitHub's, which the parser would read as words.
-_FRONT_MATTER_OR_ID = re.compile(r"\A(---|\+\+\+) *\n(?!\n)(?s:.*?)^(?:\1|\.\.\.) *$| \{#[\w-]+\} *$", re.MULTILINE)
-_DIRECTIVE = re.compile(r"^([ \t>]*+)((?:\[!\w+\](?![(\[])|:::|!!! |\?\?\?\+? \w).*|\[TOC\])$", re.MULTILINE)
 # GitHub sees no emphasis in a bare URL. The parser would, so it gets a noncharacter for each `_` there.
 _URL, _UNDERSCORE = re.compile(r"(?<!\[)https?://[\w./~%?=&#+:@-]*[^\W_]", re.ASCII), "\ufdd0"
 _TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*\)$""")
+_PIECE = re.compile(f"{WORD}+|{BREAK}+|{TAG}+|[^{WORD}{BREAK}{TAG}]+")
+_LINK_COMPONENT = re.compile(r"(?:(?<=<)|(?<=</))Link\b")  # It is no <link>.
 _CONTAINER = re.compile(r"[ \t>]+")  # Starts the later lines of a quote or an item.
 
 
@@ -40,40 +29,35 @@ def backslash(character: str) -> str:
     return "&#124;" if character == "|" else f"\\{character}"
 
 
+def _takes_attributes(token: Token) -> bool:
+    return token.name in ("Link", "Image", "Code") and token.kind != "open" and not token.spelling
+
+
 class Tokenizer:
     """Each block starts with a break whose `spelling` is its type. `labels` are those of the footnotes."""
 
-    def __init__(self, source: str, place: Callable[[int], str]) -> None:
-        source = _FRONT_MATTER_OR_ID.sub(lambda match: re.sub(".", " ", match[0]), source)
-        self.source = _DIRECTIVE.sub(lambda match: match[1] + "*" * len(match[2]), source)
+    def __init__(self, source: str, place: Callable[[int], str], is_mdx: bool) -> None:
+        self.source, self.parsed, self.skipped = hide_extensions(source, is_mdx)
         self.place = place
         self.tokens: list[Token] = []
         self.labels: set[str] = set()
         self._read = 0  # Where the last token ends.
         self._end = 0  # Where the last block ends.
-        self._events = self._parse()
+        self._events = events(_URL.sub(lambda url: url[0].replace("_", _UNDERSCORE), self.parsed))
         for event in self._events:
             self._add(*event)
 
-    def _parse(self) -> Iterator[tuple[str, str, Any, int, int]]:
-        """Events as (Start, End or nothing, type, details, start, end), with offsets in characters."""
-        source = _URL.sub(lambda url: url[0].replace("_", _UNDERSCORE), self.source)
-        characters = array("I", accumulate((byte & 0xC0 != 0x80 for byte in source.encode()), initial=0))
-        for event, span in pyromark.events_with_range(source, options=_OPTIONS):
-            edge, details = _split(event)
-            edge, (name, details) = (edge, _split(details)) if edge in ("Start", "End") else ("", (edge, details))
-            details = details.replace(_UNDERSCORE, "_") if isinstance(details, str) else details
-            yield edge, name, details, characters[span["start"]], characters[span["end"]]
-
     def _add(self, edge: str, name: str, details: Any, start: int, end: int) -> None:
         source = self.source
+        details = details.replace(_UNDERSCORE, "_") if isinstance(details, str) else details
         # `${a}/${b}` and `$5-$6` are no formulas.
         if name == "InlineMath" and re.match("[{0-9]", source[end : end + 1]):
             self._append(*text_tokens(source[start:end], start, one_space, backslashes=True))
         elif name == "Text":
             self._text(details, start, end)
         elif name == "SoftBreak":
-            self._append(Token("text", start, end, " "))
+            is_kept = keeps_line_break(self.source, self.parsed, end)
+            self._append(Token("break", start, end, name="line") if is_kept else Token("text", start, end, " "))
         elif name == "HardBreak":
             end += len(match[0]) if (match := _CONTAINER.match(source, end)) else 0
             self._append(Token("fixed", start, end, name="br", spelling="<br>"))
@@ -118,7 +102,19 @@ class Tokenizer:
             self._append(Token("text", start - 1, start + 1, text[0], spelling=self.source[start - 1 : start + 1]))
             text, start = text[1:], start + 1
         written = self.source[start:end]
-        self._append(Token("text", start, end, text, spelling=written if written != text and len(text) == 1 else ""))
+        if len(text) == 1 and written != text and text != TAG:
+            self._append(Token("text", start, end, text, spelling=written))
+            return
+        for piece in _PIECE.finditer(self.parsed, start, end):
+            if piece[0][0] == TAG:
+                self._html(_LINK_COMPONENT.sub("a   ", self.source[slice(*piece.span())]), piece.start())
+            elif piece[0][0] not in (WORD, BREAK):
+                self._append(Token("text", *piece.span(), self.source[slice(*piece.span())]))
+            elif piece[0][0] == WORD and self._read == piece.start() and _takes_attributes(self.tokens[-1]):
+                # As in `[a](b){ .button }`, it belongs to what it touches.
+                self.tokens[-1].end = self._read = piece.end()
+            else:
+                self._append(hidden_token(piece[0], piece.start()))
 
     def _html(self, text: str, start: int) -> None:
         tokens, end = html_tokens(text, start, self.place, one_space)
@@ -137,22 +133,22 @@ class Tokenizer:
         end += 2 * (details["link_type"] == "Collapsed" and self.source.startswith("[]", end))
         # The text of `[name]` is also its label, which a translation must spell out.
         label = details["id"] if details["link_type"] in ("Shortcut", "Collapsed") else ""
-        inner = list(self._title(bracket, end)) if details["title"] else []
+        inner = [Block(bracket, end, "title"), *self._title(bracket, end)] if details["title"] else []
         if name == "Link":
             self._append(Token("close", bracket, end, name=name, spelling=label and f"][{label}]", inner=inner))
             return
         if not label:
             inner += self._plain(pair(self.tokens[first + 1 :]), r"[\[\]`<]")
         del self.tokens[first:]
-        self._append(Token("fixed", start, end, name=name, inner=inner))
+        self._append(Token("fixed", start, end, name=name, inner=[Block(start, end, "image"), *inner]))
 
-    def _title(self, start: int, end: int) -> Iterator[Passage]:
+    def _title(self, start: int, end: int) -> Iterator[Part]:
         if match := _TITLE.search(self.source, start, end):
             text = re.sub(r"(?<=\n)[ >]+", lambda prefix: " " * len(prefix[0]), match[1][1:-1])
             tokens = text_tokens(text, match.start(1) + 1, one_space, backslashes=True)
             yield from self._plain(list(tokens), f"[{match[1][0]}{match[1][-1]}]")
 
-    def _plain(self, tokens: list[Token], unsafe: str) -> Iterator[Passage]:
+    def _plain(self, tokens: list[Token], unsafe: str) -> Iterator[Part]:
         """An image's description, or a title."""
         escapes = Escapes(backslash, re.compile(rf"{unsafe}|\||\\(?![^\W_])|{ENTITY}"), re.compile(r"[*`~$]|\b_|_\b"))
         for found in runs(tokens):
@@ -168,7 +164,3 @@ class Tokenizer:
     def _append(self, *tokens: Token) -> None:
         self.tokens += tokens
         self._read = self.tokens[-1].end
-
-
-def _split(event: Any) -> tuple[str, Any]:
-    return (event, None) if isinstance(event, str) else next(iter(event.items()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-from .tokens import Token
+from .tokens import MAX_NESTING, Token
 from .units import OBJECT, Mark, Passage, Unit
 
 NOTHING = re.compile("(?!)")
@@ -46,6 +46,8 @@ class Run:
             elif token.kind != "text":
                 self._parents[token] = key(marks[opened[-1]]) if opened else None
                 opened += [len(marks)] if token.kind == "open" else []
+                if len(opened) > MAX_NESTING:
+                    raise ValueError(f"{place(token.start)}: tags are nested over the limit of {MAX_NESTING} deep.")
                 marks.append(Mark(length, length + len(text), token, token.kind == "fixed"))
             elif token.spelling:
                 self._spellings[length] = token.spelling

@@ -1,110 +1,114 @@
-"""gettext catalogues. polib reads them, and only the header and the empty entries are written anew."""
+"""gettext catalogues. Only the header and the empty entries are written anew."""
 
 import gettext
 import re
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
-import polib
 from babel import UnknownLocaleError
 from babel.messages.plurals import get_plural
+from xxhash import xxh3_64_hexdigest
 
 from ..text.languages import closest_language, parse_language
+from .escaping import BRACES, PERCENT, format_escaped, icu_escaped, java_message
 from .lines import Lines
 from .messages import message
-from .units import Passage, Unit
+from .po_entries import Message, messages, quoted
+from .units import Block, Context, Part, Passage, Unit
 
-# polib gives an entry's first line. These find its parts from there.
-_ENTRY = re.compile(
-    r"""(?P<comments>(?:[ \t]*(?:\#(?!\|).*)?\n)*+)
-    (?:(?![ \t]*msgstr).*\n)*+
-    [ \t]*(?P<msgstr>msgstr.*(?:\s*\n[ \t]*(?:"|msgstr).*)*+)""",
-    re.VERBOSE,
-)
-_HEADER = re.compile(r'(?:[ \t]*(?:#.*)?\n)*+msgid\s*""\s*msgstr')
-_UNFINISHED = re.compile(r'^[ \t]*+(?=msg|")(?!\S*?[ \t]*"(?:[^"\\\n]|\\.)*+"[ \t]*$)', re.MULTILINE)
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
-_PERCENT = r"%(?:\([^()]*\)|\d+\$)?[-+#0]*[\d*]*(?:\.[\d*]+)?[hlLzjt]*[A-Za-z%]"
-_BRACES = r"\{\{|\}\}|\{(?:[^{}]|\{[^{}]*\})*\}"
-# For each format flag, its placeholders, and the characters that it doubles.
-_FORMATS = {
-    **dict.fromkeys(
-        ["c", "objc", "python", "php", "perl", "javascript", "ruby", "lua", "java-printf"], (_PERCENT, "%")
-    ),
-    **dict.fromkeys(["python-brace", "csharp"], (_BRACES, "[{}]")),
-}
+_OF_THE_PROGRAM = re.compile(r"^#[.:].*\n", re.MULTILINE)
+_OF_THE_TRANSLATOR = re.compile(r"^#(?![.:,|]).*\n", re.MULTILINE)
 
 
-def passages(source: str, language: str | None) -> Iterator[Passage]:
-    lines = Lines(source)
-    catalogue = _read(source, lines)
-    fields = _header_fields(catalogue, language)
+def parts(source: str, context: Context) -> Iterator[Part]:
+    lines, entries = Lines(source), list(messages(source))
+    header = next((entry for entry in entries if entry.is_header), None)
+    entries = [entry for entry in entries if entry.msgid]
+    own = dict(re.findall(r"(?m)^([^:\n]+): *(.*)", header.msgstr if header else ""))
+    fields = _header_fields(own, [entry for entry in entries if entry.msgstr], context.language)
+    if fields != own:
+        text = "msgstr " + quoted("".join(f"{name}: {value}\n" for name, value in fields.items()))
+        yield (
+            Passage.edit(header.translation, header.end, text)
+            if header
+            else Passage.edit(0, 0, f'msgid ""\n{text}\n\n')
+        )
     forms = _plural_forms(fields.get("Plural-Forms", ""))
-    entries = [entry for entry in catalogue if not entry.obsolete]
-    starts = [lines.starts[max(entry.linenum - 1, 0)] for entry in entries]
-    if fields != catalogue.metadata:
-        yield _header(source, fields)
-    for entry, start, end in zip(entries, starts, [*starts[1:], len(source)], strict=False):
-        match = _ENTRY.match(source, start, end)
-        if match is None:
-            raise ValueError(f"{lines.place(start)}: the entry has no msgstr. Is the file cut short?")
-        if entry.msgid and not entry.msgstr and not any(entry.msgstr_plural.values()):
-            if not entry.fuzzy:
-                flags = re.compile("^#,", re.MULTILINE).search(source, *match.span("comments"))
-                position = flags.end() if flags else match.end("comments")
-                yield Passage.edit(position, position, " fuzzy," if flags else "#, fuzzy\n")
-            yield _fill(entry, match.span("msgstr"), lines.place(match.start("msgstr")), forms)
+    for entry in entries:
+        key, content = xxh3_64_hexdigest(ascii(entry.key).encode()), entry.plural or entry.msgid
+        yield Block(entry.translation, entry.end, key, content, is_empty=not entry.msgstr)
+        if not entry.msgstr:
+            if "fuzzy" not in entry.flags:
+                yield _fuzzy(source, entry)
+            yield _fill(entry, lines.place(entry.translation), forms)
 
 
-def _read(source: str, lines: Lines) -> polib.POFile:
-    # polib would take a line's last character for its closing quotation mark.
-    if unfinished := _UNFINISHED.search(source):
-        raise ValueError(f"{lines.place(unfinished.start())}: a quotation mark is missing, or lacks its backslash.")
-    # Given a string, polib also breaks lines at form feeds and U+2028, and opens any file of that name.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "catalogue.po")
-        path.write_text(source, encoding="utf-8")
-        try:
-            return polib.pofile(str(path), encoding="utf-8")
-        except OSError as error:
-            place = re.findall(r"line \d+", str(error))[-1]
-            raise ValueError(f"{place}: this is not gettext's syntax.") from None
+def merged(source: str, target: str) -> str:
+    """The source's entries with the target's header and translations, as `msgmerge` would have them.
+
+    A reviewed translation whose entry is gone becomes obsolete.
+    """
+    entries, old = list(messages(source)), list(messages(target))
+    theirs = {entry.key: entry for entry in old if entry.msgstr}
+    pieces, position = [], 0
+    if (header := theirs.get((None, ""))) and not any(entry.is_header for entry in entries):
+        pieces.append(target[header.start : header.end] + "\n\n")
+    for entry in entries:
+        other = theirs.get(entry.key)
+        if other and (other.plural == entry.plural or (other.plural and entry.plural and "fuzzy" not in other.flags)):
+            del theirs[entry.key]
+            pieces += [source[position : entry.start], _entry_with(source, entry, target, other)]
+            position = entry.end
+    # What stands between the target's entries is obsolete already.
+    ends, starts = [0, *(entry.end for entry in old)], [*(entry.start for entry in old), len(target)]
+    obsolete = [target[end:start].strip() for end, start in zip(ends, starts, strict=True)]
+    gone = [entry for entry in theirs.values() if "fuzzy" not in entry.flags and entry.msgid]
+    obsolete += [re.sub("(?m)^", "#~ ", target[entry.body : entry.end]) for entry in gone]
+    text = "".join([*pieces, source[position:]]).rstrip()
+    # gettext refuses an obsolete entry beside a live one with its msgid.
+    live = {entry.key for entry in entries}
+    blocks = [block for part in obsolete for block in part.split("\n\n") if block and block not in source]
+    return "\n\n".join([text, *(block for block in blocks if live.isdisjoint(_obsolete_keys(block)))]) + "\n"
 
 
-def _header_fields(catalogue: polib.POFile, language: str | None) -> dict[str, str]:
+def _obsolete_keys(block: str) -> Iterator[tuple[str | None, str]]:
+    return (entry.key for entry in messages(re.sub(r"(?m)^#~(?!\|) ?", "", block)))
+
+
+def _entry_with(source: str, entry: Message, target: str, other: Message) -> str:
+    if entry.is_header:
+        return target[other.start : other.end]
+    own, theirs = source[entry.start : entry.body], target[other.start : other.body]
+    flags = ["fuzzy"] * ("fuzzy" in other.flags or entry.plural != other.plural) + sorted(entry.flags - {"fuzzy"})
+    comments = [*_OF_THE_TRANSLATOR.findall(theirs), *_OF_THE_PROGRAM.findall(own)]
+    comments += [f"#, {', '.join(flags)}\n"] if flags else []
+    return "".join(comments) + source[entry.body : entry.translation] + target[other.translation : other.end]
+
+
+def _header_fields(own: dict[str, str], translated: Sequence[Message], language: str | None) -> dict[str, str]:
     """The header for the target language. The file's own plural rule stays if its translations depend on it."""
-    fields = dict(catalogue.metadata)
+    fields = dict(own)
     if language is None:
         return fields
     if "CHARSET" in fields.get("Content-Type", "CHARSET"):
         fields["Content-Type"] = "text/plain; charset=UTF-8"
-    code, own = str(parse_language(language)).replace("-", "_"), fields.get("Language", "")
-    is_its_own = bool(closest_language(language, [own]))
-    translated = [
-        entry for entry in catalogue if not entry.obsolete and (entry.msgstr or any(entry.msgstr_plural.values()))
-    ]
-    if not is_its_own:
-        if own and translated:
-            warnings.warn(f"The catalogue has translations into {own}, and is filled in {language}.", stacklevel=2)
+    wanted, named = parse_language(language), fields.get("Language", "")
+    code, is_its_own = str(wanted).replace("-", "_"), bool(closest_language(language, [named]))
+    if not is_its_own and named and translated:
+        warnings.warn(f"The catalogue has translations into {named}, and is filled in {language}.", stacklevel=2)
+    # To gettext, `de` is `de_DE` and `pt` is `pt_PT`.
+    if not is_its_own or wanted.territory not in (None, parse_language(named).territory or named.upper()):
         fields["Language"] = code
     has_rule = _PLURAL_FORMS.search(fields.get("Plural-Forms", ""))
-    if not (has_rule and (is_its_own or any(entry.msgid_plural for entry in translated))):
+    if not (has_rule and (is_its_own or any(entry.plural for entry in translated))):
         try:
             fields["Plural-Forms"] = str(get_plural(code))
         except UnknownLocaleError:
             warnings.warn(f"No plural rule is known for {language}. Check the header's Plural-Forms.", stacklevel=2)
             fields["Plural-Forms"] = fields["Plural-Forms"] if has_rule else str(get_plural("en"))
     return fields
-
-
-def _header(source: str, fields: dict[str, str]) -> Passage:
-    text = "".join(f'\n"{polib.escape(f"{name}: {value}")}\\n"' for name, value in fields.items())
-    if _HEADER.match(source) and (match := _ENTRY.match(source)):
-        return Passage.edit(*match.span("msgstr"), f'msgstr ""{text}')
-    return Passage.edit(0, 0, f'msgid ""\nmsgstr ""{text}\n\n')
 
 
 def _plural_forms(field: str) -> list[set[int]]:
@@ -118,40 +122,41 @@ def _plural_forms(field: str) -> list[set[int]]:
     return [{number for number, taken in enumerate(forms) if taken == form} for form in range(int(count))]
 
 
-def _fill(entry: polib.POEntry, span: tuple[int, int], place: str, forms: Sequence[set[int]]) -> Passage:
+def _fuzzy(source: str, entry: Message) -> Passage:
+    found = re.compile("^#[,|]", re.MULTILINE).search(source, entry.start, entry.body)
+    if found and found[0] == "#,":
+        return Passage.edit(found.end(), found.end(), " fuzzy,")
+    position = found.start() if found else entry.body
+    return Passage.edit(position, position, "#, fuzzy\n")
+
+
+def _fill(entry: Message, place: str, forms: Sequence[set[int]]) -> Passage:
     texts = [entry.msgid]
-    if entry.msgid_plural:
-        texts = [entry.msgid if _is_singular(entry, numbers) else entry.msgid_plural for numbers in forms]
-    documents = {text: message(text, place) for text in texts}
+    if entry.plural is not None:
+        texts = [entry.msgid if _is_singular(entry, numbers) else entry.plural for numbers in forms]
+    readings = {text: java_message(text) if "java-format" in entry.flags else (text, str) for text in texts}
+    documents = {text: message(read, place) for text, (read, _) in readings.items()}
 
     def spell(units: Sequence[Unit]) -> list[str]:
-        remaining = iter(units)
-        written = {
-            text: _escape_format(document.write(list(islice(remaining, len(document.units)))).text, text, entry.flags)
-            for text, document in documents.items()
-        }
-        plurals = {form: written[text] for form, text in enumerate(texts)} if entry.msgid_plural else {}
-        filled = polib.POEntry(msgid="", msgstr=written[texts[0]], msgstr_plural=plurals)
-        return [str(filled).partition("\n")[2].removesuffix("\n")]
+        remaining, written = iter(units), {}
+        for text, document in documents.items():
+            new = readings[text][1](document.write(list(islice(remaining, len(document.units)))).text)
+            new = icu_escaped(text, new) if "icu-format" in entry.flags else new
+            written[text] = quoted(format_escaped(text, new, entry.flags))
+        if entry.plural is None:
+            return [f"msgstr {written[entry.msgid]}"]
+        return ["\n".join(f"msgstr[{form}] {written[text]}" for form, text in enumerate(texts))]
 
-    return Passage(*span, [unit for document in documents.values() for unit in document.units], spell, always=True)
+    units = [unit for document in documents.values() for unit in document.units]
+    return Passage(entry.translation, entry.end, units, spell, always=True)
 
 
-def _is_singular(entry: polib.POEntry, numbers: set[int]) -> bool:
+def _is_singular(entry: Message, numbers: set[int]) -> bool:
     """Whether `msgid` will do for the form that these numbers take. msgfmt holds each form to `msgid_plural`."""
     if 1 not in numbers or 2 in numbers:
         return False
-    one, many = (sorted(re.findall(f"{_PERCENT}|{_BRACES}", text)) for text in (entry.msgid, entry.msgid_plural))
+    one, many = (sorted(re.findall(f"{PERCENT}|{BRACES}", text)) for text in (entry.msgid, entry.plural or ""))
     unnamed = [found for found in (*one, *many) if re.fullmatch(r"%[^($%]+", found)]
     # "One file" won't do for Russian's 21, nor where arguments are counted off.
     may_omit = len(numbers) < 3 and not (unnamed and (one or "python-format" in entry.flags))
     return one == many or (may_omit and set(one) <= set(many))
-
-
-def _escape_format(text: str, original: str, flags: Sequence[str]) -> str:
-    """Double each `%` or brace that a translation added to a format string, where it would start a placeholder."""
-    for placeholder, special in {rule for name, rule in _FORMATS.items() if f"{name}-format" in flags}:
-        own = sorted(re.findall(f"{placeholder}|{special}", original), key=len, reverse=True)
-        kept = "|".join(map(re.escape, own)) or "(?!)"
-        text = re.sub(f"({kept})|{special}", lambda match: match[1] or match[0] * 2, text)
-    return text

@@ -12,34 +12,50 @@ from .html_tokens import IN_HTML, MARKUP, entity, html_tokens, one_space, text_t
 from .lines import PARAGRAPH, Lines, wrap_like
 from .marks import Escapes, Run
 from .tokens import pair, peeled, runs
-from .units import Passage, Unit
+from .units import Block, Context, Part, Passage, Span, Unit
 
 _NO_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 _TIMING = re.compile(r"^(?:\d+[ \t]*\n)?(?P<times> *\d.*-->.*)\n?", re.MULTILINE)
+_BROKEN_TIMING = re.compile(r"^ *\d+:\d+:\d+[,.]", re.MULTILINE)
 _SPEAKER = re.compile(r"^(?:<[^<>]*>|\{\\[^{}]*\}| )*+(?:[-–—](?!\d) *|>> *|&gt;&gt; *)|^(?=<v[ .])", re.MULTILINE)
 _UNSAFE = re.compile(f"{MARKUP}|-->")
 # WebVTT has entities. SubRip players would show them, so they are the last resort there.
 _ESCAPES = {"vtt": replace(IN_HTML, unsafe=_UNSAFE), "srt": Escapes(entity, _UNSAFE)}
 
 
-def passages(source: str, language: str | None, format: Literal["srt", "vtt"]) -> Iterator[Passage]:
+def parts(source: str, context: Context, format: Literal["srt", "vtt"]) -> Iterator[Part]:
     lines = Lines(source)
     if format == "vtt" and not source.lstrip().startswith("WEBVTT"):
         raise ValueError("line 1: a WebVTT file starts with WEBVTT.")
-    for block in PARAGRAPH.finditer(source):
-        timings = list(_TIMING.finditer(source, *block.span()))
-        if format == "vtt" and _NO_CUE.match(block[0]) and not timings:
-            continue
-        if not timings or (format == "srt" and timings[0].start() > block.start()):
-            raise ValueError(f"{lines.place(block.start())}: this text is in no cue. A cue starts with its times.")
-        for timing, end in zip(timings, [*(timing.start() for timing in timings[1:]), block.end()], strict=True):
+    for start, end in _cue_texts(source, format, lines):
+        if text := source[start:end].strip():
+            first = source.index(text, start)
+            yield Block(first, first + len(text))
+        speakers = list(_SPEAKER.finditer(source, start, end))
+        starts, ends = [start, *(m.end() for m in speakers)], [*(m.start() for m in speakers), end]
+        for first, last in zip(starts, ends, strict=True):
+            yield from _speech(source, first, last, lines, _ESCAPES[format])
+
+
+def _cue_texts(source: str, format: str, lines: Lines) -> Iterator[Span]:
+    cue_end = None
+    for paragraph in PARAGRAPH.finditer(source):
+        timings = list(_TIMING.finditer(source, *paragraph.span()))
+        starts = [*(timing.start() for timing in timings), paragraph.end()]
+        # A cue goes on after a line of spaces. In SubRip it does so until the next one, even after an empty line.
+        goes_on = cue_end and (format == "srt" or "\n\n" not in source[cue_end - 1 : paragraph.start()])
+        if format == "vtt" and (timings or _NO_CUE.match(paragraph[0])):
+            cue_end = None
+        elif starts[0] > paragraph.start():
+            if not goes_on or _BROKEN_TIMING.search(source, paragraph.start(), starts[0]):
+                place = lines.place(paragraph.start())
+                raise ValueError(f"{place}: this text is in no cue. A cue starts with its times.")
+            yield paragraph.start(), (cue_end := starts[0])
+        for timing, cue_end in zip(timings, starts[1:], strict=True):
             if not SSAFile.from_string(timing["times"], format_=format):
                 example = "00:01:02,500 --> 00:01:04,000".replace(",", "." if format == "vtt" else ",")
                 raise ValueError(f"{lines.place(timing.start('times'))}: the times must look like {example}.")
-            speakers = list(_SPEAKER.finditer(source, timing.end(), end))
-            starts, ends = [timing.end(), *(m.end() for m in speakers)], [*(m.start() for m in speakers), end]
-            for start, stop in zip(starts, ends, strict=True):
-                yield from _speech(source, start, stop, lines, _ESCAPES[format])
+            yield timing.end(), cue_end
 
 
 def _speech(source: str, start: int, end: int, lines: Lines, escapes: Escapes) -> Iterator[Passage]:

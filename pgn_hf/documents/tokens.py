@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
-from .units import Passage
+from .units import Part
 
 BLOCKS = frozenset(
     """address article aside blockquote body button caption center dd details dialog div dl dt fieldset figcaption
@@ -16,6 +16,23 @@ BLOCKS = frozenset(
 )
 # In Markdown these parse only beside certain characters, so they are never part of a fixed token.
 EMPHASIS = ("em", "strong", "del")
+MAX_NESTING = 100
+"""Of the tags inside one unit."""
+
+# HTML lets these end without an end tag: at the start of which elements, unless which are open inside them.
+_ROW_GROUPS = {"thead", "tbody", "tfoot"}
+_IMPLIED_ENDS = {
+    "p": (BLOCKS - {"button", "label", "link", "meta", "script", "select", "style", "textarea"}, {"button"}),
+    "li": ({"li"}, {"ul", "ol", "menu"}),
+    **dict.fromkeys(("dt", "dd"), ({"dt", "dd"}, {"dl"})),
+    **dict.fromkeys(("td", "th", "caption", "colgroup"), ({"td", "th", "tr", *_ROW_GROUPS}, {"table"})),
+    "tr": ({"tr", *_ROW_GROUPS}, {"table"}),
+    **dict.fromkeys(_ROW_GROUPS, (_ROW_GROUPS, {"table"})),
+    "option": ({"option", "optgroup"}, {"select"}),
+    "optgroup": ({"optgroup"}, {"select"}),
+    **dict.fromkeys(("rt", "rp"), ({"rt", "rp"}, {"ruby"})),
+    "head": (BLOCKS - {"link", "meta", "noscript", "script", "style", "template", "title"}, {"noscript", "template"}),
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -29,7 +46,7 @@ class Token:
     name: str = ""
     spelling: str = ""  # How it is written, where that matters: an entity, an escape, or Markdown's delimiter.
     kept: bool = False  # The element's content is not to be translated.
-    inner: Sequence[Passage] = field(default=(), repr=False)  # Such as an image's `alt`.
+    inner: Sequence[Part] = field(default=(), repr=False)  # Such as an image's `alt`.
     partner: "Token | None" = field(default=None, repr=False)
 
 
@@ -52,7 +69,7 @@ def pair(tokens: Sequence[Token], *, lone_blocks: bool = True) -> list[Token]:
         names[token.name] -= 1
         is_block = token.name in BLOCKS and (lone_blocks or end is not None)
         is_bare = end and token.name not in EMPHASIS and all(_is_bare(done[i]) for i in range(position + 1, len(done)))
-        if is_bare or (token.kept and (end or is_block)):
+        if is_bare or (token.kept and (end or is_block or token.name in _IMPLIED_ENDS)):
             element = done[position:] + ([end] if end else [])
             token.inner = token.inner if token.kept else [passage for part in element for passage in part.inner]
             token.text = " ".join("".join(part.text for part in element).split())
@@ -67,8 +84,9 @@ def pair(tokens: Sequence[Token], *, lone_blocks: bool = True) -> list[Token]:
         last_break = len(done) - 1 if token.kind == "break" else min(last_break, len(done) - 1)
 
     for token in tokens:
-        if token.kind != "close" and opened and _ends(done[opened[-1]].name, token.name):
-            close(None)
+        if token.kind != "close" and token.name:
+            for _ in range(_ended([done[position].name for position in opened[-MAX_NESTING:]], token.name)):
+                close(None)
         if token.kind == "close" and names[token.name]:
             while done[opened[-1]].name != token.name:
                 close(None)
@@ -130,10 +148,16 @@ def _links(run: Sequence[Token]) -> list[list[Token]]:
     return links
 
 
-def _ends(name: str, following: str) -> bool:
-    """HTML lets a paragraph end at any block, and an item or a cell at the next one."""
-    kinds = ({"li"}, {"dt", "dd"}, {"td", "th"}, {"tr"}, {"option"})
-    return following in BLOCKS and (name == "p" or any({name, following} <= kind for kind in kinds))
+def _ended(opened: Sequence[str], following: str) -> int:
+    """How many of the innermost open elements end where `following` starts."""
+    inside: set[str] = set()
+    count = 0
+    for depth, name in enumerate(reversed(opened), 1):
+        starts, shields = _IMPLIED_ENDS.get(name, ((), ()))
+        if following in starts and inside.isdisjoint(shields):
+            count = depth
+        inside.add(name)
+    return count
 
 
 def _is_bare(token: Token) -> bool:

@@ -1,15 +1,20 @@
 """What all formats have in common: a document is units of text, and can be written again with other units."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from types import MappingProxyType
+
+from .lines import Lines
 
 Span = tuple[int, int]
 
 # Stands in a unit's text for what has no characters of its own, such as an image.
 OBJECT = "\ufffc"
+_WORD_REACH = 2_000
+"""How much markup may stand between two words of a unit, for the second one's line to be found."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class Passage:
-    """A stretch of the source, and how to write it with other units. A format is a function that finds these.
+    """A stretch of the source, and how to write it with other units.
 
     `spell` gives new text, and slices of the source to copy. Such a slice may hold passages, as a tag holds its `alt`.
     It is called if a unit has changed, or `always`.
@@ -60,8 +65,46 @@ class Passage:
 
 
 @dataclass(frozen=True)
+class Block:
+    """What an update keeps or replaces as a whole. A format finds the same blocks in a file and in its translation.
+
+    Only blocks with the same `key` can stand for each other. `content` is what counts as a change, if not the text.
+    `anchor` is written before the block once it differs from the source.
+    """
+
+    start: int
+    end: int
+    key: str = ""
+    content: str | None = None
+    is_empty: bool = False
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Text that may be prose, and is left as it is."""
+
+    start: int
+    message: str
+
+
+Part = Passage | Block | Skipped
+"""A format is a function that finds these."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a format knows beyond its file. `links` are the `#fragments` that other files link to."""
+
+    language: str | None = None
+    source_language: str | None = None
+    links: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Written:
     text: str
+    blocks: Sequence[Span] = field(repr=False)
     _units: Sequence[Unit] = field(repr=False)
     _passages: Sequence[Span] = field(repr=False)
 
@@ -74,27 +117,51 @@ class Written:
         return after[before.index(span)] if span in before and len(before) == len(after) else (start, end)
 
 
-class Document:
-    """A text with its units, in reading order. `find` sees the text with LF line ends and no byte-order mark."""
+@dataclass(frozen=True)
+class PlainText:
+    """A document's text without its markup. The text from each of `offsets` on is on that one of `lines`."""
 
-    def __init__(self, text: str, find: Callable[[str], Iterable[Passage]]) -> None:
+    text: str
+    offsets: Sequence[int] = field(repr=False)
+    lines: Sequence[int] = field(repr=False)
+
+    def line(self, offset: int) -> int:
+        """The line of the file, counted from 1."""
+        return self.lines[max(bisect_right(self.offsets, offset) - 1, 0)]
+
+
+class Document:
+    """A text with its units, in reading order. `find` reads `source`: LF line ends, and no byte-order mark."""
+
+    def __init__(self, text: str, find: Callable[[str], Iterable[Part]]) -> None:
         self._text = text.removeprefix("\ufeff")
         self._byte_order_mark = text[: len(text) - len(self._text)]
-        self._newline = match[0] if (match := re.search("\r\n?|\n", text)) else "\n"
+        self.newline = match[0] if (match := re.search("\r\n?|\n", text)) else "\n"
         self._lost_returns = [crlf.start() - count for count, crlf in enumerate(re.finditer("\r\n", self._text))]
-        self._passages = sorted(find(re.sub("\r\n?", "\n", self._text)), key=lambda passage: passage.start)
+        self.source = re.sub("\r\n?", "\n", self._text)
+        parts = sorted(find(self.source), key=lambda part: part.start)
+        self._passages = [part for part in parts if isinstance(part, Passage)]
         self.units = [unit for passage in self._passages for unit in passage.units]
+        self.unit_starts = [passage.start for passage in self._passages for _ in passage.units]
+        self.skipped = [part for part in parts if isinstance(part, Skipped)]
+        self.blocks: list[Block] = []
+        for part in parts:
+            if isinstance(part, Block) and (not self.blocks or part.start >= self.blocks[-1].end):
+                self.blocks.append(part)
 
-    def write(self, translated: Sequence[Unit]) -> Written:
-        """The whole text with these units in place of its own. An unchanged or blank unit is written as it was."""
+    def write(self, translated: Sequence[Unit], kept: Mapping[int, str] = MappingProxyType({})) -> Written:
+        """The whole text with these units in place of its own. An unchanged or blank unit is written as it was.
+
+        `kept` has finished text for some of the blocks, by their index.
+        """
         units = [new if new.text.strip() else old for old, new in zip(self.units, translated, strict=True)]
         firsts = list(accumulate((len(passage.units) for passage in self._passages), initial=0))
         starts = [passage.start for passage in self._passages]
         pieces = [self._byte_order_mark]
-        extents: dict[int, Span] = {}  # A passage's first and last piece.
+        extents = [(0, 0)] * len(starts)  # Each passage's first and last piece.
 
-        def copy(start: int, end: int, index: int) -> None:
-            """Add a stretch of the source, and write the passages in it, from number `index` on."""
+        def copy(start: int, end: int, index: int) -> int:
+            """Add a stretch of the source, and write the passages in it, from number `index` on. Gives the next."""
             while (index := bisect_left(starts, start, index)) < len(starts) and self._passages[index].end <= end:
                 passage, first = self._passages[index], len(pieces) + 1
                 pieces.append(self._original(start, passage.start))
@@ -102,19 +169,47 @@ class Document:
                     if isinstance(piece, slice):
                         copy(piece.start, piece.stop, index + 1)
                     else:
-                        pieces.append(piece.replace("\n", self._newline))
+                        pieces.append(piece.replace("\n", self.newline))
                 extents[index] = (first, len(pieces))
                 start, index = passage.end, index + 1
             pieces.append(self._original(start, end))
+            return index
 
-        copy(0, len(self._text), 0)
+        blocks, position, index = [], 0, 0
+        for number, block in enumerate(self.blocks):
+            index, first = copy(position, block.start, index), len(pieces)
+            if number in kept:
+                pieces.append(kept[number].replace("\n", self.newline))
+            else:
+                index = copy(block.start, block.end, index)
+            if block.anchor and "".join(pieces[first:]) != self._original(block.start, block.end):
+                pieces[first - 1] += block.anchor
+            blocks.append((first, len(pieces)))
+            position = block.end
+        copy(position, len(self.source), index)
+
         offsets = list(accumulate(map(len, pieces), initial=0))
-        spans = [
-            (offsets[first], offsets[last])
-            for index, (first, last) in sorted(extents.items())
-            for _ in self._passages[index].units
-        ]
-        return Written("".join(pieces), units, spans)
+        of_units = [extent for extent, passage in zip(extents, self._passages, strict=True) for _ in passage.units]
+        block_spans, unit_spans = ([(offsets[a], offsets[b]) for a, b in spans] for spans in (blocks, of_units))
+        return Written("".join(pieces), block_spans, units, unit_spans)
+
+    def plain_text(self) -> PlainText:
+        """The units, with a blank line between them."""
+        texts = [unit.text.replace(OBJECT, " ") for unit in self.units]
+        ends = [passage.end for passage in self._passages for _ in passage.units]
+        lines, length = Lines(self.source), 0
+        found = {0: 1}
+        for text, position, end in zip(texts, self.unit_starts, ends, strict=True):
+            found[length] = lines.number(position)
+            for word in re.finditer(r"\w+", text):
+                if (at := self.source.find(word[0], position, min(end, position + _WORD_REACH))) >= 0:
+                    found[length + word.start()], position = lines.number(at), at + len(word[0])
+            length += len(text) + 2
+        return PlainText("\n\n".join(texts), list(found), list(found.values()))
+
+    def like_own(self, source: str) -> str:
+        """Another source with this text's line ends and byte-order mark."""
+        return self._byte_order_mark + source.replace("\n", self.newline)
 
     def _original(self, start: int, end: int) -> str:
         return self._text[start + bisect_left(self._lost_returns, start) : end + bisect_left(self._lost_returns, end)]

@@ -19,7 +19,7 @@ from .rows import FileNote, write_rows
 from .translation import translate_file
 
 _OUR_COLUMNS = ("source", "details", "notes")
-_OF_THE_FILE = ("question", "question_column", "glossary")
+_OF_THE_FILE = ("question", "question_column", "glossary", "format", "update")
 """The options that a task's function takes for itself."""
 
 

@@ -15,7 +15,6 @@ from ..data.plain import read_plain
 from ..data.reader import TABLE_SUFFIXES, UNREAD_SUFFIXES, read_rows
 from ..data.text import STANDARD_INPUT, FilePath, display_name, read_lines
 from ..documents.reader import document_format, read_document
-from ..documents.units import OBJECT
 from ..tasks.base import MAX_CHARACTERS
 
 READER_OPTIONS = ("source_columns", "encoding", "sheet", "repeated_headers", "pad_rows")
@@ -25,7 +24,8 @@ _HTML_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype\s+html|html)[\s>]")
 def format_of(path: FilePath, encoding: str | None = None) -> str | None:
     """None for a table, "text" for plain text, and otherwise the format of a document."""
     if format := document_format(path, encoding):
-        return format
+        # Most files with these suffixes are no locale files, which only translating needs.
+        return "text" if format in ("yaml", "android", "properties") else format
     if Path(path).suffix.lower() in TABLE_SUFFIXES + UNREAD_SUFFIXES:
         return None
     return "html" if _HTML_START.match(_start_of(path)) else "text"
@@ -107,8 +107,7 @@ class Input:
             raise ValueError(f"Cannot read {name}. Save it as plain text, Markdown or HTML.")
         if format is None:
             raise ValueError(f"{name} is a table, not one document. Give it alone as `input`.")
-        units = read_document(path, encoding=self.encoding, format=format).units
-        text = "\n\n".join(unit.text.replace(OBJECT, " ") for unit in units)
+        text = read_document(path, encoding=self.encoding, format=format).plain_text().text
         if not text:
             warnings.warn(f"{name} has no text outside its code and markup.", stacklevel=2)
         if len(text) > MAX_CHARACTERS:

@@ -11,7 +11,7 @@ import pytest
 from pgn_hf.cli import COMMANDS, main
 from pgn_hf.cli.generate_flags import GUARDS
 from pgn_hf.constraints.options import OPTIONS
-from pgn_hf.documents.reader import SUFFIXES
+from pgn_hf.documents.reader import FORMATS, SUFFIXES
 from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD
 from pgn_hf.tasks.translation.pipeline import MARKUPS
 
@@ -43,6 +43,7 @@ def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
             main([command, "--help"])
     shown = " ".join(capsys.readouterr().out.split())
     assert f"ends in {', '.join(SUFFIXES)} comes" in shown
+    assert f"--format {{{','.join(FORMATS)}}}" in shown
     assert f"--markup {{{','.join(MARKUPS)}}}" in shown
     assert f"gives one (default: {DEFAULT_THRESHOLD})" in shown
 

@@ -9,8 +9,10 @@ import pytest
 from scripted import Scripted
 
 from pgn_hf.cli import job_flags, main
+from pgn_hf.jobs.pipelines import TranslationFilePipeline
 
 SCRIPT = {"The cat.": "Die Katze.", "A dog X1.": "Ein Hund X1.", "It was 2025.": "Es war damals."}
+PACKAGE = '{"name": "shop", "version": "1.0.0", "description": "The cat."}'
 
 
 @pytest.fixture
@@ -48,6 +50,67 @@ def test_a_table_without_its_suffix_is_still_one(run, monkeypatch):
     Path("a.txt").write_text("id\ttext\r\n1\tThe cat.\r\n", encoding="utf-16")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"id,text\n1,The cat.\n"))))
     assert run("--input", "a.txt")[:2] == run()[:2] == (0, "Die Katze.\n")
+
+
+def test_format_overrides_the_suffix_and_the_content(run):
+    assert run("--input", "a.rst", "--format", "text", a_rst="The cat.")[:2] == (0, "Die Katze.")
+    assert run("--input", "p.json", "--format", "json", p_json=PACKAGE)[1] == PACKAGE.replace("The cat", "Die Katze")
+
+
+def test_a_printed_page_declares_what_it_is_in(run):
+    page = "<meta charset={}><p>{}"
+    output = run("--input", "a.html", script={"Size": "Größe"}, a_html=page.format("latin1", "Size"))[1]
+    assert output == page.format("UTF-8", "Größe")
+
+
+def contents(folder):
+    return {file.relative_to(folder).as_posix(): file.read_text() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def test_a_folder_is_translated_and_updated(run, monkeypatch):
+    Path("en/sub").mkdir(parents=True)
+    files = {"a.md": "# The cat.\n", "sub/b.md": "[The cat.](../a.md#the-cat)\n", "c.css": "a {}", "p.json": PACKAGE}
+    for name, text in (files | {"gone.txt": "The cat.", "mine.txt": "The cat."}).items():
+        Path("en", name).write_text(text)
+    flags = "--input", "en", "--output", "en/de", "--strict"
+    status, _, errors = run(*flags)
+    assert (status, errors.count("copied: ")) == (0, 2)
+    assert contents("en/de")["a.md"] == '# <a id="the-cat"></a>Die Katze.\n'
+    assert contents("en/de")["p.json"] == PACKAGE
+    assert "--update" in run(*flags)[2]
+
+    Path("en/de/a.md").write_text('# <a id="the-cat"></a>Der Kater.\n')
+    Path("en/de/mine.txt").write_text("Meins.")
+    before = contents("en/de")
+    monkeypatch.setattr(job_flags, "load_pipeline", lambda *_: pytest.fail("The model was loaded."))
+    assert main(["translate", "--model", "any", "--tgt-lang", "de", *flags, "--update"]) == 0
+    assert contents("en/de") == before
+
+    Path("en/a.md").write_text("# The cat.\n\nA dog %s.\n")
+    Path("en/c.css").write_text("b {}")
+    Path("en/sub/broken.po").write_text("what")
+    for name in "gone.txt", "mine.txt":
+        Path("en", name).unlink()
+    status, _, errors = run(*flags, "--update")
+    after = contents("en/de")
+    assert (status, "broken.po, line 1" in errors, "mine.txt stays" in errors) == (1, True, True)
+    assert after["a.md"] == '# <a id="the-cat"></a>Der Kater.\n\nEin Hund %s.\n'
+    assert (after["c.css"], after["mine.txt"], "gone.txt" in after) == ("b {}", "Meins.", False)
+
+
+def test_the_pipeline_updates_a_file(tmp_path):
+    class Files(Scripted, TranslationFilePipeline):
+        pass
+
+    source, target = tmp_path / "en.yml", tmp_path / "de.yml"
+    source.write_text("en:\n  a: The cat.\n")
+    translate = Files(SCRIPT, tgt_lang="de")
+    assert translate.file(source, target) == []
+    target.write_text(target.read_text().replace("Die Katze", "Der Kater"))
+    source.write_text("en:\n  b: A dog %s.\n  a: The old cat.\n")
+    (note,) = translate.file(source, target, update=True)
+    assert (note["kind"], note["file"], note["place"]) == ("outdated", str(source), "key a")
+    assert target.read_text() == "de:\n  b: Ein Hund %s.\n  a: Der Kater.\n"
 
 
 def test_a_table_gets_columns(run):
@@ -91,9 +154,16 @@ def test_a_failed_run_leaves_the_old_file_and_can_go_on(run, name):
         ("--input a.md --output a.md --overwrite", "is the input file"),
         ("--input a.md --output b.csv", "its own format"),
         ("--glossary g.csv --output g.csv --overwrite cat", "is the input file"),
+        ("--input a.rst", "name that with --format: text, markdown"),
+        ("--input p.json", "p.json is no locale file"),
+        ("--input a.md --update", "--update needs the earlier translation"),
+        ("--input a.md --output b.md --update --overwrite", "Give one of the two"),
+        ("--input . --output .", "is the input folder"),
         ("--keep-pattern ( cat", "--keep-pattern has '('"),
     ],
 )
 def test_errors(run, words, message):
-    status, _, errors = run(*words.split(), a_po='msgid "a"\nwhat\n', a_md="a", g_csv="cat,Katze")
+    status, _, errors = run(
+        *words.split(), a_po='msgid "a"\nwhat\n', a_md="a", a_rst="a", p_json=PACKAGE, g_csv="cat,Katze"
+    )
     assert (status, message in errors) == (1, True), errors

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from structure import html_structure
-from translators import KEPT, hostile, texts, translated
+from translators import KEPT, hostile, shouted, texts, translated, unmarked
 
 from pgn_hf.documents.reader import parse
 
@@ -87,10 +87,38 @@ def test_a_cut_page_is_refused(cut):
         parse(f"<html><p>Text\n{cut}", "html", name="a.html")
 
 
-def test_deep_nesting():
-    source = "a <b>" * 2000 + "c" + "</b>" * 2000
-    output = translated(source, "html", lambda unit: replace(unit, text=unit.text.upper()))
-    assert output == source.replace("a", "A").replace("c", "C")
+def test_nesting_inside_a_sentence_has_a_limit():
+    assert texts("<div>" * 2000 + "c" + "</div>" * 2000, "html") == ["c"]
+    with pytest.raises(ValueError, match="sample, line 1: tags are nested over the limit of 100"):
+        texts("a <b>" * 1000 + "c" + "</b>" * 1000, "html")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<meta name="description" content="«a shop»"><meta name="viewport" content="width=device-width">',
+        '<input type="submit" value="«send»"><input value="kept"><button value="kept" aria-label="«close»"></button>',
+        '<select><optgroup label="«fruit»"><option translate=no>kept<option>«pear»</select>',
+        "<ul><li translate=no><p>kept <b>kept<li>«next»</ul>",
+        "<table><tr><td translate=no>kept<ul><li>kept<li>kept</ul><tr><td>«next»</table>",
+        "<p translate=no><b>kept<h2>«next»</h2>",
+        '«one» <?php if ($a > 1) { echo "kept"; } ?> «two» <?= $b ?> &own;',
+        '<a href="{{ url "kept" }}" title="«hello» {{ name }}">«link»</a>{% comment %}kept{% endcomment %}',
+    ],
+)
+def test_what_is_translated(page):
+    assert translated(unmarked(page), "html") == shouted(page)
+
+
+def test_languages_and_directions():
+    page = (
+        '<html lang="en"><p lang="en-GB">a <i lang="fr" title="b">c</i><p dir="ltr" lang="en">d<code lang="en">e</code>'
+    )
+    assert translated(page, "html", language="ar") == (
+        '<html dir="rtl" lang="ar"><p dir="rtl" lang="ar">A <i lang="fr" title="b">c</i>'
+        '<p dir="rtl" lang="ar">D<code lang="en">e</code>'
+    )
+    assert translated("<html lang=he dir=rtl>a", "html", language="en") == '<html lang="en" dir="ltr">A'
 
 
 def fragments(*words):

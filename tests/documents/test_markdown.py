@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from structure import markdown_structure
-from translators import KEPT, hostile, texts, translated
+from translators import KEPT, hostile, shouted, texts, translated, unmarked
 
 from pgn_hf.documents.reader import parse
 
 PAGE = """---
-title: Stays
+title: Mine
+slug: stays
 ---
 # Title {#id}
 
@@ -24,7 +25,7 @@ line with `code`, <kbd>Ctrl</kbd>, <https://a.b>, $x^2$ and a [link](u "Its titl
 > One\\
 > two [id] and [id][]
 
-:::tip Stays
+:::tip Mine
 Inside
 :::
 
@@ -56,7 +57,8 @@ Stays
 """
 
 SHOUTED = """---
-title: Stays
+title: MINE
+slug: stays
 ---
 # TITLE {#id}
 
@@ -68,7 +70,7 @@ A *WRAPPED* LINE WITH `code`, <kbd>Ctrl</kbd>, <https://a.b>, $x^2$ AND A [LINK]
 > ONE\\
 > TWO [ID][id] AND [ID][id]
 
-:::tip Stays
+:::tip MINE
 INSIDE
 :::
 
@@ -155,6 +157,76 @@ def test_a_tag_that_is_only_mentioned_starts_no_block():
 
 def test_rules_in_the_middle_are_no_front_matter():
     assert texts("One\n\n---\nTwo\n\n---\n", "markdown") == ["One", "Two"]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '!!! note "«A *nice* title»"\n    «Body»\n\n        code\n\n    ???+ tip\n        - «item»',
+        '=== "«Windows»"\n    «Run it»\n=== "«C»"\n\n    ```c\n    !!! note "code {{"\n    ```\n\n«End» }}',
+        "/// tab | «First»\n    new: true\n«Inside»\n///",
+        "::: package.Class\n    options:\n      show_source: false\n\n:::tip[«Title»]\n:class: wide\n«Body»\n:::",
+        "«One»\n«Two»\n:   «Meaning»\n\n    «More»",
+        '%%% made-up\n«Body»\n&& other\n«More»\n{: .wide }\n\n--8<-- "file.md"\n*[HTML]: «Its name»',
+        "{{< highlight go >}}\nfunc main\n\nprint it\n{{< /highlight >}}\n{{% notice %}}\n«A note.»\n{{% /notice %}}",
+        "{% highlight ruby %}\ndef a\n{% endhighlight %}\n«Text» {% if a %}«yes»{% else %}«no»{% endif %}",
+        '«See» ![«a door»]({{< static "door.png" >}}) «by» {{ site.name }}, `{% raw %}` «and» `{% endraw %}`',
+        '<?php\nif ($a > 1) {\n\n echo "a b";\n}\n?>\n\n<div markdown>\n- «one»\n- «two»\n</div>',
+        "+++\ntitle = \"«Hello»\"\n[params]\ntitle = 'no'\n+++\n## «Head» { #id .wide }\n[«Go»](a.md){ .button }",
+    ],
+)
+def test_extensions_keep_their_lines_and_their_code(page):
+    assert translated(unmarked(page), "markdown") == shouted(page)
+
+
+def test_the_body_of_an_unknown_tag_stays_with_a_note_if_it_may_be_code():
+    document = parse("Text\n\n{{< chart >}}\ntype = bar\n{{< /chart >}}", "markdown", name="a")
+    assert [unit.text for unit in document.units] == ["Text"]
+    assert ["`chart`" in skipped.message for skipped in document.skipped] == [True]
+
+
+MDX = """import Tabs from '@theme/Tabs';
+export const Note = () => {
+
+  return <b>some words</b>;
+};
+
+# «Hello» {props.name}
+
+{/* a comment */}
+
+<Tabs values={[
+  {label: 'Some words'},
+]}>
+    <Tabs.Item value="win" label="«Windows»" {...rest}>
+        «Use **this**, or» <Link to="/a">«that»</Link>.
+
+        - «one»
+        - «two»
+
+        ```js
+        const a = {b: "text
+        ```
+    </Tabs.Item>
+    <Card>«First»</Card>
+    <Card>«Second» \\{«two words»\\}</Card>
+</Tabs>
+"""
+
+
+def test_mdx():
+    assert translated(unmarked(MDX), "mdx") == shouted(MDX)
+    assert "Use this, or that." in texts(unmarked(MDX), "mdx")
+    assert translated("a", "mdx", lambda unit: replace(unit, text="{b <3")) == "\\{b \\<3"
+
+
+def test_a_heading_keeps_the_anchors_that_links_use():
+    page = "# Größe & `Form`\n## Use\n## Use\n## Other\n## 5G\n## Own {#own}\n\n"
+    links = "[1](#größe--form) [2](#groe-form) [3](#use-1) [4](#5g) [5](#own)"
+    assert translated(page + links, "markdown") == (
+        '# <a id="groe-form"></a><a id="größe--form"></a>GRÖSSE & `Form`\n## USE\n## <a id="use-1"></a>USE\n'
+        f"## OTHER\n## 5G\n## OWN {{#own}}\n\n{links}"
+    )
 
 
 INLINE = st.sampled_from(

@@ -112,12 +112,28 @@ def test_a_catalogue_in_another_language_is_named():
     [
         ("python-format", "%(n)s percent", "%(n)s % der", "%(n)s %% der"),
         ("python-brace-format", "{n} a", "{n} {b} %", "{n} {{b}} %"),
+        ("java-format", "Can''t open {0}", "Ouvrir l'image {0}", "Ouvrir l''image {0}"),
+        ("java-format", "Open '{'{0}", "Ouvrir l'image '{'{0}", "Ouvrir l’image '{'{0}"),
         ("no-c-format", "5 percent", "5 %", "5 %"),
     ],
 )
 def test_no_placeholder_is_added(flag, msgid, text, expected):
     output = translated(f'{HEADER}#, {flag}\nmsgid "{msgid}"\nmsgstr ""\n', "po", lambda unit: replace(unit, text=text))
     assert polib.pofile(output)[0].msgstr == expected
+
+
+def test_escapes_and_spacing_are_read_as_gettext_reads_them():
+    entry = r'''#,c-format
+msgid "caf\303\251 " "\033[1m\a%d"
+msgstr ""'''
+    assert texts(HEADER + entry, "po") == ["café \033[1m\a%d"]
+    output = translated(HEADER + entry, "po", lambda unit: replace(unit, text=unit.text + " 5 %"))
+    assert output.endswith(r'msgstr "café \033[1m\a%d 5 %%"')
+
+
+@pytest.mark.parametrize(("own", "asked", "expected"), [("pt", "pt-BR", "pt_BR"), ("de_AT", "de_CH", "de_CH")])
+def test_the_header_gets_the_region(own, asked, expected):
+    assert f"Language: {expected}\\n" in translated(HEADER.replace(": de", f": {own}"), "po", language=asked)
 
 
 @pytest.mark.parametrize(

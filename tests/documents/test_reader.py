@@ -6,13 +6,16 @@ from hypothesis import strategies as st
 from translators import HOSTILE, shouting
 
 from pgn_hf.documents import reader
-from pgn_hf.documents.reader import document_format, parse, read_document
+from pgn_hf.documents.reader import DocumentFile, document_format, parse, read_document
 
 SAMPLES = {
     "a.txt": "Café one\n\ntwo\n",
     "a.md": "# Café\n\n> one  \n> *two*\n",
     "a.HTML": "<p>Café\n\n<b title='x'>two</b></p>",
     "a.json": '{\n "1": "Café"\n}\n',
+    "a.yml": "a:\n  b: |\n    Café\n    two\n",
+    "a.xml": '<resources>\n<string name="a">Café</string>\n</resources>',
+    "a.properties": "# one\na=Café\n",
     "a.srt": "1\n00:00:01,000 --> 00:00:02,000\nCafé\ntwo\n",
 }
 
@@ -25,16 +28,17 @@ def test_line_ends_and_encodings_stay(tmp_path, encoding, end):
 
     for name, text in SAMPLES.items():
         (tmp_path / name).write_bytes(saved(text))
-        document, clean = read_document(tmp_path / name), parse(text, document_format(tmp_path / name), name=name)
-        assert document.encode(document.write(document.units).text) == saved(text)
+        file, clean = read_document(tmp_path / name), parse(text, document_format(tmp_path / name), name=name)
+        document = file.parse()
+        assert file.encode(document.write(document.units).text) == saved(text)
         expected = clean.write([shouting(unit) for unit in clean.units]).text
-        assert document.encode(document.write([shouting(unit) for unit in document.units]).text) == saved(expected)
+        assert file.encode(document.write([shouting(unit) for unit in document.units]).text) == saved(expected)
 
 
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from([*HOSTILE, "\r\n", "\r", "![", "<p>", "<a title='", "'>"])).map("".join))
 def test_any_text_comes_back_as_it_was(source):
-    for format in ("text", "markdown", "html"):
+    for format in ("text", "markdown", "mdx", "html"):
         # An unfinished comment or script is refused, so this finishes them.
         text = source + "--></script>'>" * (format == "html")
         document = parse(text, format, name="a")
@@ -53,9 +57,39 @@ def test_any_text_comes_back_as_it_was(source):
 def test_a_declared_charset_is_used_while_it_can_hold_the_text(tmp_path, name, source):
     (tmp_path / name).write_bytes(source.encode("iso-8859-2"))
     document = read_document(tmp_path / name)
-    assert [unit.text for unit in document.units] == ["Łódź"]
+    assert [unit.text for unit in document.parse().units] == ["Łódź"]
     assert document.encode(source + "ä") == (source + "ä").encode("iso-8859-2")
     assert document.encode(source + "好") == (source.replace("ISO-8859-2", "UTF-8") + "好").encode()
+
+
+@pytest.mark.parametrize(
+    ("start", "text", "encoding"),
+    [
+        ("<meta charset=gb2312>", "朱镕基", "gbk"),
+        ("<meta charset=iso-8859-1>", "“Café” €", "cp1252"),
+        ("<!-- <meta charset=big5> -->", "Café", "utf-8"),
+    ],
+)
+def test_a_page_is_read_as_a_browser_reads_it(tmp_path, start, text, encoding):
+    (tmp_path / "a.html").write_bytes(f"{start}<p>{text}".encode(encoding))
+    assert read_document(tmp_path / "a.html").plain_text().text == text
+
+
+def test_a_page_with_no_charset_gets_one_when_it_needs_it(tmp_path):
+    (tmp_path / "a.html").write_text("<p>Size")
+    encode = read_document(tmp_path / "a.html").encode
+    page = "<!DOCTYPE html>\n<html>\n<head>{}<title>{}</title>"
+    assert encode(page.format("", "Größe")) == page.format('<meta charset="UTF-8"/>', "Größe").encode()
+    assert encode(page.format("", "Size")) == page.format("", "Size").encode()
+
+
+@pytest.mark.parametrize(
+    ("format", "source"),
+    [("markdown", "# one\n\n```\nx\n```\n> a *b*\n> seven\n"), ("text", "one\r\n\r\n\r\na\r\n\r\nb\r\nseven")],
+)
+def test_plain_text_knows_its_lines(format, source):
+    plain = DocumentFile(source, format, "a").plain_text()
+    assert [plain.line(plain.text.index(word)) for word in ("ne", "b", "ven")] == [1, 6, 7]
 
 
 def test_ascii_becomes_utf8(tmp_path):

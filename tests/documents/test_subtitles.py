@@ -41,6 +41,11 @@ def test_a_cue_is_one_unit_for_each_speaker():
     assert texts(VTT, "vtt") == ["Salt & pepper", "Yes, \ufffcplease"]
 
 
+def test_a_cue_goes_on_after_a_blank_line():
+    assert texts("WEBVTT\n\n00:01.000 --> 00:02.000\n \nHello\n\nNOTE no\n", "vtt") == ["Hello"]
+    assert texts(SRT.replace("02,000\n", "02,000\n\n"), "srt") == texts(SRT, "srt")
+
+
 def test_only_speech_changes():
     for format, source in {"srt": SRT, "vtt": VTT}.items():
         spoken = "We walked home|in the rain|Tom(?= &)|Ann(?=<)|Yes|Salt|pepper|please"

@@ -18,7 +18,7 @@ from ...text.sentences import sentence_spans
 from ...text.words import shifted
 from ..base import Result, TaskPipeline
 from .direction import with_languages
-from .packing import packed, unpacked, with_keys
+from .packing import packed, unpacked
 from .translator import Translator
 
 MARKUPS = ("html", "markdown")
@@ -58,7 +58,7 @@ class TranslationPipeline(TaskPipeline):
         for window in self.generator.windows(documents, settings, _characters):
             translated = translator(unit for document in window for unit in document.units)
             for document in window:
-                yield _result(document, list(islice(translated, len(document.units))), with_places=False)
+                yield _result(document, list(islice(translated, len(document.units))))
                 if on_batch:
                     on_batch(1)
 
@@ -90,7 +90,7 @@ class TranslationPipeline(TaskPipeline):
     def stream_units(
         self, units: Iterable[Mapping[str, Any]], on_batch: OnBatch = None, **kwargs: Any
     ) -> Iterator[Result]:
-        """Translate a file's packed units. `assembled` makes the file of the results."""
+        """Translate a file's packed units."""
         translator = Translator(self.generator, self.settings(**kwargs))
         for unit, notes in translator(map(unpacked, units)):
             if on_batch:
@@ -98,23 +98,17 @@ class TranslationPipeline(TaskPipeline):
             yield packed(unit) | {"notes": notes}
 
 
-def assembled(document: Document, results: Iterable[Result]) -> Result:
-    """Each note names its line or key."""
-    pairs = zip(results, document.units, strict=True)
-    translated = [(with_keys(unpacked(result), source), result["notes"]) for result, source in pairs]
-    return _result(document, translated, with_places=True)
-
-
 def _characters(document: Document) -> int:
     return sum(len(unit.text) for unit in document.units)
 
 
-def _result(document: Document, translated: list[tuple[Unit, list[Note]]], with_places: bool) -> Result:
+def _result(document: Document, translated: list[tuple[Unit, list[Note]]]) -> Result:
     written = document.write([unit for unit, _ in translated])
     notes = [
-        note(each["kind"], f"{unit.place}: " * with_places + each["message"], written.span(number, (start, end)))
+        note(each["kind"], each["message"], written.span(number, (start, end)))
         for number, (unit, own) in enumerate(translated)
         for each in own
         for start, end in [each["span"] or (0, len(unit.text))]
     ]
+    notes += [note("untranslated", skipped.message) for skipped in document.skipped]
     return {"translation_text": written.text, "notes": notes}

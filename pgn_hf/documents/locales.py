@@ -1,0 +1,166 @@
+"""What all files of keys and messages share: their units, their language field, and the target's plural keys."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import regex
+from babel import Locale, localedata
+
+from ..text.languages import parse_language
+from .messages import message
+from .units import Block, Context, Part, Passage, Unit
+
+_FORMS = ("zero", "one", "two", "few", "many", "other")
+_PLURAL_KEY = re.compile(rf"(?P<stem>(?:.*[_.])?)(?P<form>{'|'.join(_FORMS)})")
+_LANGUAGE_FIELDS = ("@@locale", "locale", "lang", "language")
+_LANGUAGE_CODE = re.compile(r"([a-z]{2,3})(?:[-_][A-Za-z0-9]{2,4}){0,2}")
+_PLACEHOLDER = re.compile(r"[%{]")
+# A message has a word with a capital or of a script with none, or several words and nothing of a command line.
+_MESSAGE = regex.compile(
+    r"(?<![\w./@-])(?:\p{Lu}\p{L}*+(?![\d_])|\p{Lo})|^(?!.*(?: -|\w[./]\w|&&)).*?\w\W* \W*\w", regex.DOTALL
+)
+_SETTING = re.compile(r"\d|\w[-./_@:]\w|^[./]| -")
+
+
+class NoMessages(ValueError):
+    """The file's syntax is a locale file's, and its content is not."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value, from `start` to `end`, and the keys and indexes that lead to it. With no `path`, it is a top-level key.
+
+    `text` is None for what is no string. `write` spells another text in the value's place. `member` is where its key
+    starts, and `separator` is what would part it from a copy of itself.
+    """
+
+    path: tuple[str | int, ...]
+    start: int
+    end: int
+    text: str | None
+    write: Callable[[str], str]
+    member: int = 0
+    separator: str = ""
+    is_message: bool = True
+
+    @property
+    def key(self) -> str:
+        """The items of a list share one, so that they may move."""
+        return ".".join("*" if isinstance(step, int) else step for step in self.path)
+
+
+Reader = Callable[[str], Iterable[Entry]]
+
+
+def parts(read: Reader, source: str, context: Context) -> Iterator[Part]:
+    languages, entries = _split(read(source))
+    if context.language:
+        for field in languages:
+            separator = "_" if field.path == ("@@locale",) or "_" in str(field.text) else "-"
+            code = str(parse_language(context.language)).replace("-", separator)
+            yield Passage.edit(field.start, field.end, field.write(code))
+    for entry in entries:
+        yield from entry_parts(entry, f"key {'.'.join(map(str, entry.path))}")
+
+
+def entry_parts(entry: Entry, place: str) -> Iterator[Part]:
+    yield Block(entry.start, entry.end, entry.key, entry.text, is_empty=entry.text == "")
+    if entry.text and entry.is_message:
+        document = message(entry.text, place)
+
+        def spell(units: Sequence[Unit]) -> list[str]:
+            return [entry.write(document.write(units).text)]
+
+        yield Passage(entry.start, entry.end, document.units, spell)
+
+
+def check_messages(read: Reader, source: str) -> None:
+    """Refuse a file of settings, such as `package.json`: under half of its strings read as messages."""
+    languages, entries = _split(read(source))
+    texts = [entry.text for entry in entries if entry.text and entry.is_message]
+    others = [text for text in texts if not _MESSAGE.search(text[:200]) and not _PLACEHOLDER.search(text)]
+    has_settings = any(map(_SETTING.search, others)) or any(entry.text is None for entry in entries)
+    if (
+        has_settings
+        and 2 * len(others) > len(texts)
+        and not any(field.path in ((), ("@@locale",)) for field in languages)
+    ):
+        raise NoMessages(
+            f"most of its values, such as {others[0][:40]!r}, read as settings. If they are messages, give `format`."
+        )
+
+
+def with_plurals(read: Reader, source: str, language: str) -> str:
+    """With a copy of each plural's `other` for every form that `language` has and the file lacks."""
+    groups: defaultdict[tuple[object, ...], dict[str, Entry]] = defaultdict(dict)
+    entries = _split(read(source))[1]
+    sizes = Counter(entry.path[:-1] for entry in entries)
+    for entry in entries:
+        if entry.text and entry.is_message and (key := _PLURAL_KEY.fullmatch(str(entry.path[-1]))):
+            groups[entry.path[:-1], key["stem"]][key["form"]] = entry
+    edits = []
+    for (parent, stem), forms in groups.items():
+        other = forms.get("other")
+        # A source in Chinese has only `other`. So has a list of reasons or genders, which counts nothing.
+        if not other or not ("one" in forms or (sizes[parent] == 1 if not stem else "count" in str(other.text))):
+            continue
+        numbers = _numbers(language, is_ordinal=str(stem).endswith("_ordinal_"))
+        before, _, after = source[other.member : other.start].rpartition("other")
+        value = source[other.start : other.end]
+        copies = (before + form + after + value + other.separator for form in _FORMS if form in numbers.keys() - forms)
+        edits.append((other.member, other.member, "".join(copies)))
+        # "One file" won't do for Russian's 21.
+        if (one := forms.get("one")) and numbers.get("one", 0) > 2 and not _PLACEHOLDER.search(str(one.text)):
+            edits += [(one.start, one.end, value)] if _PLACEHOLDER.search(value) else []
+    return _edited(source, edits)
+
+
+def with_members(read: Reader, source: str, target: str, keys: Collection[str]) -> str:
+    """With the target's members of these keys, wherever the source has their parent."""
+    siblings = {entry.path[:-1]: entry for entry in _split(read(source))[1] if isinstance(entry.path[-1], str)}
+    return _edited(
+        source,
+        [
+            (sibling.end, sibling.end, sibling.separator + target[entry.member : entry.end])
+            for entry in _split(read(target))[1]
+            if entry.key in keys and isinstance(entry.path[-1], str) and (sibling := siblings.get(entry.path[:-1]))
+        ],
+    )
+
+
+def space_before(source: str, position: int) -> str:
+    return regex.compile(r"(?r)\n?[ \t]*").match(source, 0, position)[0]
+
+
+def _split(found: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """The fields that name the file's language, and the other values. A language at the root is no part of a path."""
+    found = list(found)
+    roots, values = [entry for entry in found if not entry.path], [entry for entry in found if entry.path]
+    if len(roots) == 1 and _is_language(roots[0].text) and all(len(entry.path) > 1 for entry in values):
+        return roots, [replace(entry, path=entry.path[1:]) for entry in values]
+    fields = [entry for entry in values if entry.key in _LANGUAGE_FIELDS and _is_language(entry.text)]
+    return fields, [entry for entry in values if entry not in fields]
+
+
+def _is_language(text: str | None) -> bool:
+    return bool((code := _LANGUAGE_CODE.fullmatch(text or "")) and localedata.exists(code[1]))
+
+
+@cache
+def _numbers(language: str, is_ordinal: bool) -> Counter[str]:
+    """The language's plural forms, and how many numbers up to 200 take each."""
+    code = str(parse_language(language).language)
+    locale = Locale(code if localedata.exists(code) else "en")
+    rule = locale.ordinal_form if is_ordinal else locale.plural_form
+    return Counter({**dict.fromkeys(rule.tags, 0), **Counter(map(rule, range(200)))})
+
+
+def _edited(source: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    pieces, position = [], 0
+    for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
+        pieces += [source[position:start], text]
+        position = end
+    return "".join([*pieces, source[position:]])

@@ -1,0 +1,151 @@
+"""Hides from the parser what it would take for words: the syntax of MkDocs, Docusaurus, Hugo, Jekyll and MDX.
+
+Few extensions are known by name. A line that starts with a run of signs is some extension's marker, and no line that
+starts with a sign is joined with another.
+"""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+import pyromark
+import regex
+from pyromark import Options
+
+from .templates import BREAK, WORD, Hidden, filled, hide_templates
+from .units import Skipped
+
+TAG = "\ufdd3"
+"""Fills a tag that has Markdown inside, where the parser would start a block of HTML."""
+_DROPPED = "\ufdd4"
+
+_OPTIONS = (
+    Options.ENABLE_TABLES
+    | Options.ENABLE_FOOTNOTES
+    | Options.ENABLE_STRIKETHROUGH
+    | Options.ENABLE_TASKLISTS
+    | Options.ENABLE_MATH
+)
+_CONTAINERS = rf"(?:[ \t>{_DROPPED}]|[-+*][ \t]|\d{{1,9}}[.)][ \t])*+"
+_MARKER = regex.compile(
+    rf"""^{_CONTAINERS}\K(?!=+[ ]*$)(?:
+      (?:!!!|\?\?\?|===)[^"\n]*+(?:"(?P<title>.*)")?.*
+    | (?::::+|///+|\+\+\++|%%%+|@@@+|;;;+|\^\^\^+|::(?=\w)|[!?=/:+%@;^&]{{2,}}(?=[ \t]|$)|-+8<-+)
+      (?:[ ]?[\w{{}}-]*+(?:[ ]\|[ ]|[ ](?=[\p{{Lu}}\p{{Lo}}])|\[)(?P<title>[^\n\]{{]*+))?.*
+      (?:\n[ \t]*+:[\w-]+:.*)*+(?:\n[ \t]++[a-z_]+:(?:[ ].*)?(?:\n[ \t]++\S.*)*+)?
+    | \[!\w+\][-+]?(?![(\[])(?P<title>.*)
+    | \*\[[^\]\n]+\]:(?P<title>.*)
+    | (?i:\[\[?_?toc_?\]\]?)[ ]*
+    )$""",
+    regex.MULTILINE | regex.VERBOSE,
+)
+_SNIPPETS = regex.compile(r"^([ \t]*-+8<-+)\n(?:.+\n)*?\1$", regex.MULTILINE)
+_DEFINITION = regex.compile(rf"^{_CONTAINERS}\K[:~](?=[ \t]+\S)", regex.MULTILINE)
+_INDENTS = regex.compile(rf"^{_CONTAINERS}\K(?:!!!|\?\?\?|===)(?!=*[ ]*$)[ +!].", regex.MULTILINE)
+# Attributes in braces: `{#id}` and `{: .wide }` anywhere, and `{ width=30 }` too after a link or an image.
+_ATTRIBUTES = regex.compile(r"(?<![\\{$])\{(?::|[ ]*[#.][\w-])[^{}\n]*\}|(?<=[)\]])\{[^{}\n]*[=#.][^{}\n]*\}")
+_LINE_END = re.compile(r"[ #]*$", re.MULTILINE)
+_HOLDS_MARKDOWN = regex.compile(r"""<[a-z]+(?=[^<>]*\smarkdown\b)[^<>]*>""")
+
+_BRACES = r"""(?P<braces>\{(?:[^{}"'`]++|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`|["'`]|(?&braces))*+\})"""
+_EXPRESSION = regex.compile(rf"(?<!\\){_BRACES}")
+_MODULE = regex.compile(r"(?<=\A\s*|\n\n)^(?:import|export)[ {*].*(?:\n.+)*", regex.MULTILINE)
+_JSX = regex.compile(r"""</?(?:[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*"|'[^']*'|[^"'<>])*+)?/?)?>""")
+
+_FILLER = f"{WORD}{BREAK}{TAG}"
+_APART = regex.compile(
+    rf"{_CONTAINERS}(?:[{_FILLER} \t]++$|[{BREAK}]|(?:[%@&|\\^=;:!/+]|\.\.)(?![\[:]|[\w+-]+:))", regex.MULTILINE
+)
+_TERMS = re.compile(r"(?:\S.*\n){1,4}\n?: ")
+_TAGS_MEET = regex.compile(rf"(?<={TAG}[ \t]*\n)[ \t>{_DROPPED}]*{TAG}")
+
+Event = tuple[str, str, Any, int, int]
+
+
+def events(text: str) -> Iterator[Event]:
+    """The parser's events as (Start, End or nothing, type, details, start, end), with offsets in characters."""
+    places = [index for index, character in enumerate(text) if character != _DROPPED] if _DROPPED in text else None
+    text = text.replace(_DROPPED, "")
+    characters = array("I", accumulate((byte & 0xC0 != 0x80 for byte in text.encode()), initial=0))
+    for event, span in pyromark.events_with_range(text, options=_OPTIONS):
+        edge, details = _split(event)
+        edge, (name, details) = (edge, _split(details)) if edge in ("Start", "End") else ("", (edge, details))
+        start, end = characters[span["start"]], characters[span["end"]]
+        if places:
+            start, end = places[min(start, end - 1)] + (start == end), places[end - 1] + 1
+        yield edge, name, details, start, end
+
+
+def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]:
+    """The source with filler for what is no Markdown, the same as the parser must see it, and what was given up."""
+    is_code = _code_in(_for_parser(source, source, is_mdx))
+
+    def found(pattern: regex.Pattern[str], text: str) -> Iterator[regex.Match[str]]:
+        position = 0
+        while match := pattern.search(text, position):
+            position = match.start() + 1 if is_code(match.start()) else match.end()
+            yield from [] if is_code(match.start()) else [match]
+
+    if is_mdx:
+        text, skipped = filled(source, (Hidden(*match.span(), WORD) for match in found(_EXPRESSION, source))), []
+        # A module's braces may hold blank lines, so they are filled first.
+        text = filled(text, (Hidden(*match.span(), BREAK) for match in found(_MODULE, text)))
+    else:
+        text, skipped = hide_templates(source, is_code)
+    hidden = [Hidden(*match.span(), BREAK) for match in found(_SNIPPETS, text)]
+    for match in found(_MARKER, text):
+        start, end = match.span("title") if match["title"] else (match.end(), match.end())
+        hidden += [Hidden(match.start(), start, BREAK), Hidden(end, match.end(), BREAK)]
+    for match in found(_ATTRIBUTES, source):
+        is_last = source[match.start() - 1].isspace() and _LINE_END.match(source, match.end())
+        hidden.append(Hidden(*match.span(), BREAK if is_last else WORD))
+    text = filled(text, hidden)
+    tags = [
+        Hidden(*match.span(), TAG if len(match[0]) > 3 or match[0][1].isalpha() else BREAK)
+        for match in found(_JSX if is_mdx else _HOLDS_MARKDOWN, text)
+    ]
+    return text, _for_parser(source, filled(text, tags), is_mdx), skipped
+
+
+def keeps_line_break(source: str, parsed: str, position: int) -> bool:
+    """Whether the line that starts at `position` stays apart from the one before it."""
+    previous = parsed.rfind("\n", 0, position - 1) + 1
+    is_apart = _APART.match(parsed, previous) or _APART.match(parsed, position)
+    return bool(is_apart or _TERMS.match(source, position) or _TAGS_MEET.match(parsed, position))
+
+
+def _for_parser(source: str, text: str, is_mdx: bool) -> str:
+    """An admonition, a tab and a definition indent their bodies as an item of a list does, so they become one."""
+    characters = list(text)
+    for match in _INDENTS.finditer(source):
+        if text[match.start()] in (BREAK, source[match.start()]):
+            characters[match.start() : match.start() + 4] = "-   "
+    for match in _DEFINITION.finditer(text):
+        characters[match.start()] = "-"
+    text = "".join(characters)
+    # MDX has no indented code. Without their indentation, lists nest otherwise, but have the same paragraphs.
+    return re.sub(r"(?m)^[ \t]+", lambda indent: _DROPPED * len(indent[0]), text) if is_mdx else text
+
+
+def _code_in(text: str) -> Callable[[int], bool]:
+    """Tells whether an offset is in code or a formula. Indented code may be the body of a template's tag."""
+
+    @cache
+    def edges() -> list[int]:
+        return [
+            position
+            for edge, name, details, start, end in events(text)
+            if name in ("Code", "InlineMath", "DisplayMath")
+            or (edge == "Start" and name == "CodeBlock" and details != "Indented")
+            for position in (start, end)
+        ]
+
+    return lambda position: bisect_right(edges(), position) % 2 == 1
+
+
+def _split(event: Any) -> tuple[str, Any]:
+    return (event, None) if isinstance(event, str) else next(iter(event.items()))

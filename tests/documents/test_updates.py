@@ -1,0 +1,165 @@
+import json
+import random
+
+import polib
+import pytest
+from translators import hostile, shouting
+
+from pgn_hf.documents.lock import read_lock, write_lock
+from pgn_hf.documents.reader import DocumentFile, parse
+from pgn_hf.documents.units import Context
+from pgn_hf.documents.updates import Update
+
+TEXTS = {
+    "bus": "The bus was late again this morning",
+    "rain": "It rained on the way home from school",
+    "door": "Please close the door behind you",
+    "cake": "We baked a cake for her birthday",
+    "moon": "Nobody has seen the far side of the moon",
+}
+# How each format writes a file, and one text under its key and number.
+LAYOUTS = {
+    "text": ("{}", "{text}\n"),
+    "markdown": ("{}", "{number}. {text}\n\n"),
+    "mdx": ("import A from 'a';\n\n{}", "<A>\n  {text}\n</A>\n\n"),
+    "html": ("<html><body>{}</body></html>", "<p>{text}</p>"),
+    "srt": ("{}", "{number}\n00:00:0{number},000 --> 00:00:0{number},900\n{text}\n\n"),
+    "vtt": ("WEBVTT\n\n{}", "00:0{number}.000 --> 00:0{number}.900\n{text}\n\n"),
+    "json": ('{{{}\n "z": 1}}', '\n "{key}": "{text}",'),
+    "yaml": ("app:\n{}", "  {key}: {text}\n"),
+    "android": ("<resources>{}</resources>", '<string name="{key}">{text}</string>\n'),
+    "properties": ("{}", "{key}={text}\n"),
+}
+
+
+def file_of(format, texts):
+    whole, each = LAYOUTS[format]
+    return whole.format("".join(each.format(number=at, key=key, text=texts[key]) for at, key in enumerate(texts, 1)))
+
+
+class Project:
+    """A source, its target and its lock. `read` is what the last update gave the translator."""
+
+    def __init__(self, folder, format, target=None, translator=shouting):
+        self.lock, self.format, self.target, self.translator = folder / "lock", format, target, translator
+
+    def update(self, source):
+        target = self.target and DocumentFile(self.target, self.format, "target")
+        record = read_lock(self.lock, "de").get("a")
+        update = Update(DocumentFile(source, self.format, "source"), Context("de"), target, record)
+        merged = update.merged(update.write([self.translator(unit) for unit in update.units]))
+        write_lock(self.lock, "de", {"a": merged.record} if merged.record else {})
+        self.target, self.read = merged.text or self.target, [unit.text for unit in update.units]
+        return [finding.kind for finding in merged.findings]
+
+    def edit(self, old, new):
+        assert old in self.target
+        self.target = self.target.replace(old, new)
+
+    @property
+    def texts(self):
+        return [unit.text for unit in parse(self.target, self.format, name="target").units]
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+@pytest.mark.parametrize("seed", range(4))
+def test_edits_stay_while_the_source_is_changed_and_shuffled(tmp_path, format, seed):
+    project = Project(tmp_path, format)
+    project.update(file_of(format, TEXTS))
+    project.edit(TEXTS["bus"].upper(), "Der Bus kam zu spät")
+    project.edit(TEXTS["door"].upper(), "Tür zu")
+
+    texts = TEXTS | {"door": TEXTS["door"] + " now", "cake": "We baked a pie for her birthday", "new": "Cats sleep"}
+    del texts["moon"]
+    texts = dict(random.Random(seed).sample(list(texts.items()), len(texts)))
+    assert project.update(file_of(format, texts)) == ["outdated"]
+    assert sorted(project.read) == [texts["new"], texts["cake"]]
+    edits = {"bus": "Der Bus kam zu spät", "door": "Tür zu"}
+    assert project.texts == [edits.get(key, text.upper()) for key, text in texts.items()]
+
+    before = project.target, project.lock.read_bytes()
+    assert (project.update(file_of(format, texts)), project.read) == ([], [])
+    assert (project.target, project.lock.read_bytes()) == before
+    del texts["bus"]
+    assert project.update(file_of(format, texts)) == ["edit_dropped"]
+    assert "Tür zu" in project.texts
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+def test_a_target_with_no_lock_is_peoples_work(tmp_path, format):
+    theirs = file_of(format, {key: f"Mein {key}" for key in TEXTS})
+    project = Project(tmp_path, format, theirs)
+    assert (project.update(file_of(format, TEXTS)), project.read, project.target) == ([], [], theirs)
+    assert project.update(file_of(format, {"new": "Cats sleep"} | TEXTS | {"door": "Shut it"})) == ["outdated"]
+    assert project.texts == ["CATS SLEEP", *(f"Mein {key}" for key in TEXTS)]
+
+
+def test_paragraphs_that_cannot_be_paired_are_left_alone(tmp_path):
+    project = Project(tmp_path, "markdown", "Eins\n")
+    assert (project.update("One\n\nTwo\n"), project.target) == (["outdated"], "Eins\n")
+
+
+def test_what_people_put_between_paragraphs_stays(tmp_path):
+    project = Project(tmp_path, "markdown")
+    project.update("# Start\n\nRun this:\n\n```\nsay hello\n```\n\nDone.\n")
+    project.edit("say hello", "say hallo")
+    project.edit("# START\n", "# Anfang\n\n> Von mir.\n")
+    assert project.update("# Start\n\nSee [above](#start).\n\nRun this:\n\n```\nsay hello\n```\n\nDone.\n") == []
+    assert project.target == (
+        '# <a id="start"></a>Anfang\n\n> Von mir.\n\nSEE [ABOVE](#start).\n\n'
+        "RUN THIS:\n\n```\nsay hallo\n```\n\nDONE.\n"
+    )
+    assert project.update("# Start\n\nSee [above](#start).\n\nRun this:\n\n```\nwave\n```\n\nDone.\n") == [
+        "edit_dropped"
+    ]
+    assert "Von mir" in project.target and "wave" in project.target
+
+
+def test_keys_that_people_added_stay_and_empty_ones_are_filled(tmp_path):
+    project = Project(tmp_path, "json", '{"mine": "Meins", "a": "", "list": ["Eins", "Zwei"], "n": 2}')
+    project.update('{"a": "One", "list": ["First", "Second"], "n": 1}')
+    assert project.update('{"a": "One", "list": ["New", "First", "Second"], "n": 1}') == []
+    assert json.loads(project.target) == {"a": "ONE", "list": ["NEW", "Eins", "Zwei"], "n": 2, "mine": "Meins"}
+
+
+def test_a_catalogue_is_merged_as_msgmerge_would(tmp_path):
+    def template(*msgids):
+        return "".join(f'#: a.py:{line}\nmsgid "{msgid}"\nmsgstr ""\n\n' for line, msgid in enumerate(msgids))
+
+    project = Project(tmp_path, "po")
+    project.update(template("one", "two", "three", "four"))
+    project.edit('#: a.py:0\n#, fuzzy\nmsgid "one"\nmsgstr "ONE"', '# Mine\n#: a.py:0\nmsgid "one"\nmsgstr "eins"')
+    project.edit('#, fuzzy\nmsgid "two"\nmsgstr "TWO"', 'msgid "two"\nmsgstr "zwei"')
+    project.edit('"Language', '"Last-Translator: Ann\\n"\n"Language')
+    assert (project.update(template("five", "four", "one")), project.read) == (["edit_dropped"], ["five"])
+    catalogue = polib.pofile(project.target)
+    assert catalogue.metadata["Last-Translator"] == "Ann"
+    assert [(each.msgstr, each.fuzzy, each.tcomment, each.occurrences, each.obsolete) for each in catalogue] == [
+        ("FIVE", True, "", [("a.py", "0")], False),
+        ("FOUR", True, "", [("a.py", "1")], False),
+        ("eins", False, "Mine", [("a.py", "2")], False),
+        ("zwei", False, "", [], True),
+    ]
+    project.update(template("two"))
+    assert [(each.msgid, each.obsolete) for each in polib.pofile(project.target)] == [("two", False), ("one", True)]
+
+
+@pytest.mark.parametrize("format", ["markdown", "html"])
+@pytest.mark.parametrize("seed", range(10))
+def test_what_we_wrote_is_never_taken_for_an_edit(tmp_path, format, seed):
+    page = (
+        '<p title=Hi><b>One</b> two <img alt="A cat"></p>\n\n# Head\n\n- *a* b ![c](d "e")\n\n![Alone](f) [g](#head)\n'
+    )
+    project = Project(tmp_path, format, translator=hostile(random.Random(seed)))
+    project.update(page)
+    assert (project.update(page + "\n<p>More</p>"), project.read) == ([], ["More"])
+    assert not any(block.is_edited for block in read_lock(project.lock, "de")["a"].blocks)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("<<<<<<< HEAD", "is damaged"), ('{"language": "fr", "files": {}}', "into fr")]
+)
+def test_a_wrong_lock_is_refused(tmp_path, text, message):
+    (tmp_path / "lock").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_lock(tmp_path / "lock", "de")
