@@ -31,19 +31,31 @@ _OPTIONS = (
     | Options.ENABLE_MATH
 )
 _CONTAINERS = rf"(?:[ \t>{_DROPPED}]|[-+*][ \t]|\d{{1,9}}[.)][ \t])*+"
+_SIGN = r"[!?=/:+%@;^&]"
 _MARKER = regex.compile(
     rf"""^{_CONTAINERS}\K(?!=+[ ]*$)(?:
-      (?:!!!|\?\?\?|===)[^"\n]*+(?:"(?P<title>.*)")?.*
-    | (?::::+|///+|\+\+\++|%%%+|@@@+|;;;+|\^\^\^+|::(?=\w)|[!?=/:+%@;^&]{{2,}}(?=[ \t]|$)|-+8<-+)
-      (?:[ ]?[\w{{}}-]*+(?:[ ]\|[ ]|[ ](?=[\p{{Lu}}\p{{Lo}}])|\[)(?P<title>[^\n\]{{]*+))?.*
-      (?:\n[ \t]*+:[\w-]+:.*)*+(?:\n[ \t]++[a-z_]+:(?:[ ].*)?(?:\n[ \t]++\S.*)*+)?
-    | \[!\w+\][-+]?(?![(\[])(?P<title>.*)
-    | \*\[[^\]\n]+\]:(?P<title>.*)
+      (?:!!!|\?\?\?|===)[^"\n]*+(?:"(?P<title>.*)")?.*          # !!! note "Title"
+    | (?:{_SIGN}{{3,}}+|{_SIGN}{{2}}(?=[ \t]|$)|::(?=\w)|-+8<-+)
+      (?:[ ]?(?!html)[\w{{}}-]*+
+        (?:[ ]\|[ ](?![<>^\#])(?P<title>.*)                     # /// note | Title
+        | [ ](?P<title>[\p{{Lu}}\p{{Lo}}][^\n{{]*)              # :::note Title
+        | \[(?P<title>.*)\])                                    # :::note[Title]
+      )?.*
+      (?:\n[ \t]*+:[\w-]+:.*)*+                                 # Its options, as fields or as indented YAML.
+      (?:\n[ \t]++[a-z_]+:(?:[ ].*)?(?:\n[ \t]++\S.*)*+)?
+    | \[!\w+\][-+]?(?![(\[])(?P<title>.*)                       # [!NOTE] Title
+    | \*\[[^\]\n]+\]:(?P<title>.*)                              # *[HTML]: Its meaning
     | (?i:\[\[?_?toc_?\]\]?)[ ]*
     )$""",
     regex.MULTILINE | regex.VERBOSE,
 )
 _SNIPPETS = regex.compile(r"^([ \t]*-+8<-+)\n(?:.+\n)*?\1$", regex.MULTILINE)
+# Without a sign of mathematics in them, `\(` and `\[` are escapes.
+_LATEX = regex.compile(
+    r"""\\[(\[](?=\w\\|[^\\^=+{]*+(?:[\^=+{]|\\[A-Za-z]))(?:(?!\\[(\[]|\n\n).)*?\\[)\]]
+    | \\begin\{([\w*]+)\}(?:(?!\\begin\{\1\}|\n\n).)*?\\end\{\1\}""",
+    regex.DOTALL | regex.VERBOSE,
+)
 _DEFINITION = regex.compile(rf"^{_CONTAINERS}\K[:~](?=[ \t]+\S)", regex.MULTILINE)
 _INDENTS = regex.compile(rf"^{_CONTAINERS}\K(?:!!!|\?\?\?|===)(?!=*[ ]*$)[ +!].", regex.MULTILINE)
 # Attributes in braces: `{#id}` and `{: .wide }` anywhere, and `{ width=30 }` too after a link or an image.
@@ -51,15 +63,20 @@ _ATTRIBUTES = regex.compile(r"(?<![\\{$])\{(?::|[ ]*[#.][\w-])[^{}\n]*\}|(?<=[)\
 _LINE_END = re.compile(r"[ #]*$", re.MULTILINE)
 _HOLDS_MARKDOWN = regex.compile(r"""<[a-z]+(?=[^<>]*\smarkdown\b)[^<>]*>""")
 
-_BRACES = r"""(?P<braces>\{(?:[^{}"'`]++|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`|["'`]|(?&braces))*+\})"""
+_BRACES = r"""(?P<braces>\{(?:[^{}"'`]++|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`|["'`]|(?&braces))*+(?:\}|\Z(?P<unclosed>)))"""
 _EXPRESSION = regex.compile(rf"(?<!\\){_BRACES}")
+_UNCLOSED = "A brace is never closed, so the rest of the file stands as it was."
 _MODULE = regex.compile(r"(?<=\A\s*|\n\n)^(?:import|export)[ {*].*(?:\n.+)*", regex.MULTILINE)
 _JSX = regex.compile(r"""</?(?:[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*"|'[^']*'|[^"'<>])*+)?/?)?>""")
 
-_FILLER = f"{WORD}{BREAK}{TAG}"
 _APART = regex.compile(
-    rf"{_CONTAINERS}(?:[{_FILLER} \t]++$|[{BREAK}]|(?:[%@&|\\^=;:!/+]|\.\.)(?![\[:]|[\w+-]+:))", regex.MULTILINE
+    rf"""{_CONTAINERS}(?:[{WORD}{BREAK}{TAG} \t]++$ | {BREAK}
+    | (?:[%@&|\\^=;:!/+]|\.\.)(?![\[:]|[\w+-]+:)                # It starts with a sign, but not an image or an emoji.
+    | [^`\n]*[ ]\|[ ])                                          # The row of a table that follows no blank line.""",
+    regex.MULTILINE | regex.VERBOSE,
 )
+# Other parsers have lists where CommonMark has none.
+_ITEM = re.compile(rf"[ \t>{_DROPPED}]*(?:[-+*•]|\(?(?:\d+|[A-Za-z#]|[ivx]+)[.)])[ \t]")
 _TERMS = re.compile(r"(?:\S.*\n){1,4}\n?: ")
 _TAGS_MEET = regex.compile(rf"(?<={TAG}[ \t]*\n)[ \t>{_DROPPED}]*{TAG}")
 
@@ -71,7 +88,13 @@ def events(text: str) -> Iterator[Event]:
     places = [index for index, character in enumerate(text) if character != _DROPPED] if _DROPPED in text else None
     text = text.replace(_DROPPED, "")
     characters = array("I", accumulate((byte & 0xC0 != 0x80 for byte in text.encode()), initial=0))
-    for event, span in pyromark.events_with_range(text, options=_OPTIONS):
+
+    def define(link: Any) -> tuple[str, str] | None:
+        """A site may define the label of `[text][label]` in another file. `a[i][j]` is no link."""
+        start = characters[link["span"]["start"]]
+        return None if link["link_type"] == "Shortcut" or text[start - 1 : start].encode().isalnum() else ("#", "")
+
+    for event, span in pyromark.events_with_range(text, options=_OPTIONS, broken_link_callback=define):
         edge, details = _split(event)
         edge, (name, details) = (edge, _split(details)) if edge in ("Start", "End") else ("", (edge, details))
         start, end = characters[span["start"]], characters[span["end"]]
@@ -91,12 +114,15 @@ def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]
             yield from [] if is_code(match.start()) else [match]
 
     if is_mdx:
-        text, skipped = filled(source, (Hidden(*match.span(), WORD) for match in found(_EXPRESSION, source))), []
+        expressions = list(found(_EXPRESSION, source))
+        skipped = [Skipped(match.start(), _UNCLOSED) for match in expressions if match["unclosed"] is not None]
+        text = filled(source, (Hidden(*each.span(), BREAK if "/*" in each[0][:4] else WORD) for each in expressions))
         # A module's braces may hold blank lines, so they are filled first.
         text = filled(text, (Hidden(*match.span(), BREAK) for match in found(_MODULE, text)))
     else:
         text, skipped = hide_templates(source, is_code)
     hidden = [Hidden(*match.span(), BREAK) for match in found(_SNIPPETS, text)]
+    hidden += [Hidden(*match.span(), WORD) for match in found(_LATEX, text)]
     for match in found(_MARKER, text):
         start, end = match.span("title") if match["title"] else (match.end(), match.end())
         hidden += [Hidden(match.start(), start, BREAK), Hidden(end, match.end(), BREAK)]
@@ -114,7 +140,7 @@ def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]
 def keeps_line_break(source: str, parsed: str, position: int) -> bool:
     """Whether the line that starts at `position` stays apart from the one before it."""
     previous = parsed.rfind("\n", 0, position - 1) + 1
-    is_apart = _APART.match(parsed, previous) or _APART.match(parsed, position)
+    is_apart = _APART.match(parsed, previous) or _APART.match(parsed, position) or _ITEM.match(parsed, position)
     return bool(is_apart or _TERMS.match(source, position) or _TAGS_MEET.match(parsed, position))
 
 

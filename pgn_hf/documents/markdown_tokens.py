@@ -121,7 +121,8 @@ class Tokenizer:
         self._append(*tokens, *([Token("break", end, end)] if end < start + len(text) else []))
 
     def _link(self, name: str, details: Any, start: int, end: int) -> None:
-        if details["link_type"] in ("Autolink", "Email"):
+        kind = details["link_type"].removesuffix("Unknown")
+        if kind in ("Autolink", "Email"):
             list(self._until(name))
             self._append(Token("fixed", start, end, self.source[start + 1 : end - 1], "Autolink"))
             return
@@ -130,9 +131,9 @@ class Tokenizer:
         for event in self._until(name):
             self._add(*event)
         bracket = self.source.index("]", self._read)
-        end += 2 * (details["link_type"] == "Collapsed" and self.source.startswith("[]", end))
+        end += 2 * (kind == "Collapsed" and self.source.startswith("[]", end))
         # The text of `[name]` is also its label, which a translation must spell out.
-        label = details["id"] if details["link_type"] in ("Shortcut", "Collapsed") else ""
+        label = details["id"] if kind in ("Shortcut", "Collapsed") else ""
         inner = [Block(bracket, end, "title"), *self._title(bracket, end)] if details["title"] else []
         if name == "Link":
             self._append(Token("close", bracket, end, name=name, spelling=label and f"][{label}]", inner=inner))

@@ -72,7 +72,7 @@ def test_a_documents_notes_have_their_lines(model):
         notes = translate.file("a.md", "b.md")
     assert {(note["file"], note["place"]) for note in notes} == {("a.md", "line 3")}
     assert Path("b.md").read_text(encoding="utf-8").startswith("`code`\n\n")
-    assert sorted(path.name for path in Path().iterdir()) == ["a.md", "b.md"]
+    assert sorted(path.name for path in Path().iterdir()) == [".b.md.pgn-hf.lock", "a.md", "b.md"]
 
 
 def test_documents_get_a_row_each_and_a_column_a_question(model):
