@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from xml.parsers import expat
 
+import regex
+
 from .locales import Entry, NoMessages, space_before
 
 _CDATA = r"<!\[CDATA\[(?P<data>(?s:.*?))\]\]>"
-_TAG = re.compile(rf"""{_CDATA}|<!--(?s:.*?)-->|<(?:"[^"]*"|'[^']*'|[^"'>])*+>""")
+_TAG = regex.compile(rf"""{_CDATA}|<!--(?s:.*?)-->|<(?:"[^"]*"|'[^']*'|[^"'>])*+>""")
 _MARKUP = re.compile(r"<|&(?!(?:amp|lt|gt|quot|apos);|#)")
 _STRINGS = (["string"], ["plurals", "item"], ["string-array", "item"])
 _REFERENCE = re.compile(r"\s*[@?]")

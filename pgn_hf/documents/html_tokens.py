@@ -123,12 +123,12 @@ def hidden_token(filler: str, start: int) -> Token:
 def blocks(paired: Sequence[Token]) -> Iterator[Block]:
     """The stretches between breaks that have words. Unlike a unit's, their ends don't depend on the order of words."""
     for is_break, group in groupby(paired, lambda token: token.kind == "break"):
-        shown = [token for token in group if token.kind != "text" or token.text.strip()]
+        shown = [token for token in group if token.kind != "text" or token.text.strip() or token.spelling]
         texts = (token.text for token in shown if token.kind == "text")
         if not is_break and any(character.isalnum() for text in texts for character in text):
             first, last = shown[0], shown[-1]
-            indent, trail = len(first.text) - len(first.text.lstrip()), len(last.text) - len(last.text.rstrip())
-            yield Block(first.start + indent, last.end - trail)
+            head, tail = first.spelling or first.text, last.spelling or last.text
+            yield Block(first.start + len(head) - len(head.lstrip()), last.end - len(tail) + len(tail.rstrip()))
 
 
 def one_space(space: str) -> str:

@@ -95,19 +95,17 @@ def check_messages(read: Reader, source: str) -> None:
 
 def with_plurals(read: Reader, source: str, language: str) -> str:
     """With a copy of each plural's `other` for every form that `language` has and the file lacks."""
-    groups: defaultdict[tuple[object, ...], dict[str, Entry]] = defaultdict(dict)
-    entries = _split(read(source))[1]
-    sizes = Counter(entry.path[:-1] for entry in entries)
-    for entry in entries:
+    groups: defaultdict[tuple[tuple[str | int, ...], str], dict[str, Entry]] = defaultdict(dict)
+    for entry in _split(read(source))[1]:
         if entry.text and entry.is_message and (key := _PLURAL_KEY.fullmatch(str(entry.path[-1]))):
             groups[entry.path[:-1], key["stem"]][key["form"]] = entry
     edits = []
     for (parent, stem), forms in groups.items():
         other = forms.get("other")
         # A source in Chinese has only `other`. So has a list of reasons or genders, which counts nothing.
-        if not other or not ("one" in forms or (sizes[parent] == 1 if not stem else "count" in str(other.text))):
+        if not other or not ("one" in forms or parent[:1] == ("plurals",) or re.search(r"\bcount\b", str(other.text))):
             continue
-        numbers = _numbers(language, is_ordinal=str(stem).endswith("_ordinal_"))
+        numbers = _numbers(language, is_ordinal=stem.endswith("_ordinal_"))
         before, _, after = source[other.member : other.start].rpartition("other")
         value = source[other.start : other.end]
         copies = (before + form + after + value + other.separator for form in _FORMS if form in numbers.keys() - forms)

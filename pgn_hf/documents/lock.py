@@ -68,4 +68,4 @@ def _record(fields: dict[str, Any]) -> Record:
         blocks.append(
             Locked(" ".join(key), source, target.removesuffix("*"), gap.removesuffix("-"), target.endswith("*"))
         )
-    return Record(**fields | {"blocks": blocks})
+    return Record(fields["source"], fields["target"], fields["head"], blocks)

@@ -50,11 +50,13 @@ _MARKER = regex.compile(
     regex.MULTILINE | regex.VERBOSE,
 )
 _SNIPPETS = regex.compile(r"^([ \t]*-+8<-+)\n(?:.+\n)*?\1$", regex.MULTILINE)
-# Without a sign of mathematics in them, `\(` and `\[` are escapes.
+# Around words with no sign of mathematics, `\(` and `\[` are escapes.
+_HAS_SIGN = r"[^\\^=+{]*+(?:[\^=+{]|\\[A-Za-z])"
 _LATEX = regex.compile(
-    r"""\\[(\[](?=\w\\|[^\\^=+{]*+(?:[\^=+{]|\\[A-Za-z]))(?:(?!\\[(\[]|\n\n).)*?\\[)\]]
-    | \\begin\{([\w*]+)\}(?:(?!\\begin\{\1\}|\n\n).)*?\\end\{\1\}""",
-    regex.DOTALL | regex.VERBOSE,
+    rf"""\\\((?={_HAS_SIGN}|(?:(?!\p{{L}}{{3}})[^\\])*+\\)(?:(?!\\\(|\n\n).)*?\\\)
+    | ^[ \t>]*+\K\\\[(?={_HAS_SIGN})(?:(?!\\\[|\n\n).)*?\\\](?=[ ]*$)
+    | \\begin\{{([\w*]+)\}}(?:(?!\\begin\{{\1\}}|\n\n).)*?\\end\{{\1\}}""",
+    regex.DOTALL | regex.MULTILINE | regex.VERBOSE,
 )
 _DEFINITION = regex.compile(rf"^{_CONTAINERS}\K[:~](?=[ \t]+\S)", regex.MULTILINE)
 _INDENTS = regex.compile(rf"^{_CONTAINERS}\K(?:!!!|\?\?\?|===)(?!=*[ ]*$)[ +!].", regex.MULTILINE)
@@ -63,11 +65,15 @@ _ATTRIBUTES = regex.compile(r"(?<![\\{$])\{(?::|[ ]*[#.][\w-])[^{}\n]*\}|(?<=[)\
 _LINE_END = re.compile(r"[ #]*$", re.MULTILINE)
 _HOLDS_MARKDOWN = regex.compile(r"""<[a-z]+(?=[^<>]*\smarkdown\b)[^<>]*>""")
 
-_BRACES = r"""(?P<braces>\{(?:[^{}"'`]++|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`|["'`]|(?&braces))*+(?:\}|\Z(?P<unclosed>)))"""
-_EXPRESSION = regex.compile(rf"(?<!\\){_BRACES}")
+_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`"""
+_EXPRESSION = regex.compile(
+    rf"""(?:\\.|\w="[^"\n]*"|\w='[^'\n]*')(*SKIP)(*FAIL)        # An escape, or an attribute's string.
+    | (\{{(?:[^{{}}"'`]++|{_STRING}|["'`]|(?1))*+(?:\}}|\Z(?P<unclosed>)))""",
+    regex.VERBOSE,
+)
 _UNCLOSED = "A brace is never closed, so the rest of the file stands as it was."
 _MODULE = regex.compile(r"(?<=\A\s*|\n\n)^(?:import|export)[ {*].*(?:\n.+)*", regex.MULTILINE)
-_JSX = regex.compile(r"""</?(?:[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*"|'[^']*'|[^"'<>])*+)?/?)?>""")
+_JSX = regex.compile(r"""\\.(*SKIP)(*FAIL)|</?(?:[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*"|'[^']*'|[^"'<>])*+)?/?)?>""")
 
 _APART = regex.compile(
     rf"""{_CONTAINERS}(?:[{WORD}{BREAK}{TAG} \t]++$ | {BREAK}
@@ -116,22 +122,22 @@ def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]
     if is_mdx:
         expressions = list(found(_EXPRESSION, source))
         skipped = [Skipped(match.start(), _UNCLOSED) for match in expressions if match["unclosed"] is not None]
-        text = filled(source, (Hidden(*each.span(), BREAK if "/*" in each[0][:4] else WORD) for each in expressions))
+        text = filled(source, (Hidden(each.span(), BREAK if "/*" in each[0][:4] else WORD) for each in expressions))
         # A module's braces may hold blank lines, so they are filled first.
-        text = filled(text, (Hidden(*match.span(), BREAK) for match in found(_MODULE, text)))
+        text = filled(text, (Hidden(match.span(), BREAK) for match in found(_MODULE, text)))
     else:
         text, skipped = hide_templates(source, is_code)
-    hidden = [Hidden(*match.span(), BREAK) for match in found(_SNIPPETS, text)]
-    hidden += [Hidden(*match.span(), WORD) for match in found(_LATEX, text)]
+    hidden = [Hidden(match.span(), BREAK) for match in found(_SNIPPETS, text)]
+    hidden += [Hidden(match.span(), WORD) for match in found(_LATEX, text)]
     for match in found(_MARKER, text):
         start, end = match.span("title") if match["title"] else (match.end(), match.end())
-        hidden += [Hidden(match.start(), start, BREAK), Hidden(end, match.end(), BREAK)]
+        hidden += [Hidden((match.start(), start), BREAK), Hidden((end, match.end()), BREAK)]
     for match in found(_ATTRIBUTES, source):
         is_last = source[match.start() - 1].isspace() and _LINE_END.match(source, match.end())
-        hidden.append(Hidden(*match.span(), BREAK if is_last else WORD))
+        hidden.append(Hidden(match.span(), BREAK if is_last else WORD))
     text = filled(text, hidden)
     tags = [
-        Hidden(*match.span(), TAG if len(match[0]) > 3 or match[0][1].isalpha() else BREAK)
+        Hidden(match.span(), TAG if len(match[0]) > 3 or match[0][1].isalpha() else BREAK)
         for match in found(_JSX if is_mdx else _HOLDS_MARKDOWN, text)
     ]
     return text, _for_parser(source, filled(text, tags), is_mdx), skipped

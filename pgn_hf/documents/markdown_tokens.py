@@ -38,7 +38,7 @@ class Tokenizer:
 
     def __init__(self, source: str, place: Callable[[int], str], is_mdx: bool) -> None:
         self.source, self.parsed, self.skipped = hide_extensions(source, is_mdx)
-        self.place = place
+        self.place, self.is_mdx = place, is_mdx
         self.tokens: list[Token] = []
         self.labels: set[str] = set()
         self._read = 0  # Where the last token ends.
@@ -151,6 +151,7 @@ class Tokenizer:
 
     def _plain(self, tokens: list[Token], unsafe: str) -> Iterator[Part]:
         """An image's description, or a title."""
+        unsafe += "|[{}<]" * self.is_mdx
         escapes = Escapes(backslash, re.compile(rf"{unsafe}|\||\\(?![^\W_])|{ENTITY}"), re.compile(r"[*`~$]|\b_|_\b"))
         for found in runs(tokens):
             run = Run(found, self.place)

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import regex
+
 from .lines import Lines
 
 _STRING = r'"(?:[^"\\\n]|\\.|\\\n)*+"'
 _STRINGS = rf"(?:\s*+{_STRING})++"
-_ENTRY = re.compile(
+_ENTRY = regex.compile(
     rf"""\s*+(?P<comments>(?:\#.*+\s*+)*+)
     (?:msgctxt(?P<context>{_STRINGS})\s*+)?+
     (?:msgid(?P<msgid>{_STRINGS})\s*+)?+
@@ -67,7 +69,7 @@ def messages(source: str) -> Iterator[Message]:
             )
         except (UnicodeError, LookupError):
             raise ValueError(f"{Lines(source).place(body)}: the escaped bytes are not valid {charset}.") from None
-        yield Message(start, body, *match.span("msgstr"), context, msgid, plural, msgstr, frozenset(flags))
+        yield Message(start, body, match.start("msgstr"), match.end(), context, msgid, plural, msgstr, frozenset(flags))
         position = match.end()
 
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import javaproperties
+import regex
 
 from .escaping import java_message
 from .locales import Entry
 
 # The library gives an entry's text, but not where its value starts.
-_KEY = re.compile(r"[ \t\f]*(?:\\\n[ \t\f]*|\\.|[^\s=:\\])*[ \t\f]*[=:]?[ \t\f]*")
+_KEY = regex.compile(r"[ \t\f]*(?:\\\n[ \t\f]*|\\.|[^\s=:\\])*[ \t\f]*[=:]?[ \t\f]*")
 _ARGUMENT = re.compile(r"\{\d+\s*[,}]")
 
 

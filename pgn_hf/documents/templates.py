@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import regex
 
-from .units import Skipped
+from .units import Skipped, Span
 
 # Unicode's noncharacters, which no text has.
 WORD = "\ufdd1"
@@ -20,7 +20,7 @@ BREAK = "\ufdd2"
 
 # No tag holds the start of another of its kind, so an unfinished one costs no second pass over the file.
 _TAG = regex.compile(
-    r"""\{\{(?:(?!\{\{|\n\n).)*?\}\}+ | \{%(?:(?!\{%).)*?%\} | \{\#\s(?:(?!\{\#).)*?\#\}
+    r"""\{\{(?:(?!\{\{|\n\n|</[a-z]+>).)*?\}\}+ | \{%(?:(?!\{%).)*?%\} | \{\#\s(?:(?!\{\#).)*?\#\}
     | <\?(?:php\b|=|\s)(?:(?!<\?php).)*?(?:\?>|\Z) | <%(?:(?!<%).)*?%>""",
     regex.DOTALL | regex.VERBOSE,
 )
@@ -39,15 +39,14 @@ _PROSE = regex.compile(
 
 
 class Hidden(NamedTuple):
-    start: int
-    end: int
+    span: Span
     filler: str
 
 
 def filled(source: str, stretches: Iterable[Hidden]) -> str:
     """Of two stretches that overlap, the one that starts first counts."""
     pieces, position = [], 0
-    for start, end, filler in sorted(stretches, key=lambda stretch: (stretch.start, -stretch.end)):
+    for (start, end), filler in sorted(stretches, key=lambda stretch: (stretch.span[0], -stretch.span[1])):
         if start >= position:
             pieces += [source[position:start], filler * (end - start)]
             position = end
@@ -65,7 +64,7 @@ def hide_templates(source: str, is_code: Callable[[int], bool] = lambda _: False
             position = tag.start() + 1
             continue
         position = tag.end()
-        hidden.append(Hidden(*tag.span(), BREAK if _STATEMENT.match(tag[0]) else WORD))
+        hidden.append(Hidden(tag.span(), BREAK if _STATEMENT.match(tag[0]) else WORD))
         if not (named := _NAME.match(tag[0])):
             continue
         name = named["name"]
@@ -73,10 +72,10 @@ def hide_templates(source: str, is_code: Callable[[int], bool] = lambda _: False
             opened[name].append(len(hidden) - 1)
         elif opened[name]:
             first = opened[name].pop()
-            start, body, _ = hidden[first]
+            start, body = hidden[first].span
             is_prose = _CONTROL.fullmatch(name) or (not _CODE.match(name) and _PROSE.match(source, body, tag.start()))
-            hidden[first] = Hidden(start, body if is_prose else tag.end(), BREAK)
-            hidden[-1] = Hidden(*tag.span(), BREAK)
+            hidden[first] = Hidden((start, body if is_prose else tag.end()), BREAK)
+            hidden[-1] = Hidden(tag.span(), BREAK)
             if not is_prose and not _CODE.match(name) and any(map(str.isalpha, source[body : tag.start()])):
                 skipped.append(Skipped(start, f"The body of `{name}` may be code, so it stands as it was."))
     return filled(source, hidden), skipped

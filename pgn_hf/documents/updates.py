@@ -47,7 +47,7 @@ class Update:
         self.target = target.parse() if target else Document("", lambda _: ())
         self.theirs = [block for block in self.target.blocks if not block.is_empty]
         self.document = file.parse(context, self.target.source)
-        known = {block.key for block in (*self.document.blocks, *self.locked)}
+        known = {block.key for block in self.document.blocks} | {old.key for old in self.locked}
         self.added_keys = {block.key for block in self.theirs} - known if file.has_keys else set()
         if self.added_keys:
             self.document = file.parse(context, self.target.source, self.added_keys)
@@ -122,7 +122,7 @@ class Update:
             if theirs is not None and (theirs in self.edited or not self._has_changed(old)):
                 yield at, theirs
         # What the lock doesn't know is paired by its key and its order.
-        free = defaultdict(deque)
+        free: defaultdict[str, deque[int]] = defaultdict(deque)
         for theirs in sorted(self.edited - set(self.in_target.values())):
             free[self.theirs[theirs].key].append(theirs)
         for at in sorted(set(range(len(self.ours))) - set(self.in_source.values())):

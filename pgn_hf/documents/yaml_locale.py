@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import regex
 import yaml
 
 from .escaping import icu_escaped
 from .locales import Entry
 from .tokens import MAX_NESTING
 
-_ANCHOR_AND_TAG = re.compile(r"(?:[&!]\S*\s+)*")
+_ANCHOR_AND_TAG = regex.compile(r"(?:[&!]\S*\s+)*")
 _RUBY_SYMBOL = re.compile(r":[\w.]+")
 _RUBY_SYMBOLS = re.compile(r"\[ *:\w+(?:, *:\w+)* *\] *$", re.MULTILINE)
 _BLOCK_HEADER = re.compile(r".*\n(?: *\n)*( *)")
@@ -91,7 +92,7 @@ def _scalar(event: yaml.ScalarEvent, original: str, is_flow: bool, text: str) ->
     if event.style in ("|", ">") and (header := _BLOCK_HEADER.match(original)):
         text = _FOLDED_BREAK.sub("\\g<0>\n", text) if event.style == ">" else text
         # The first line may have spaces of its own, beyond the block's.
-        indent = header[1].removesuffix(re.match("\n*( *)", event.value)[1])
+        indent = header[1].removesuffix(regex.match("\n*( *)", event.value)[1])
         return original.partition("\n")[0] + "\n" + re.sub("(?m)^(?=.)", indent, text.rstrip())
     style = '"' if re.search("[\n\x85\u2028\u2029]", text) else event.style
     dumped = yaml.safe_dump(

@@ -52,14 +52,12 @@ class Translation:
         units = [with_keys(unpacked(result), unit) for result, unit in zip(own, update.units, strict=True)]
         written = update.write(units)
         merged = update.merged(written)
-        notes = [
-            file_note(
-                note(each["kind"], each["message"], span if merged.text == written.text else None), name, unit.place
-            )
-            for index, unit, result in zip(update.wanted, units, own, strict=True)
-            for each in result["notes"]
-            for span in [written.span(index, tuple(each["span"] or (0, len(unit.text))))]
-        ]
+        notes = []
+        for index, unit, result in zip(update.wanted, units, own, strict=True):
+            for each in result["notes"]:
+                start, end = each["span"] or (0, len(unit.text))
+                span = written.span(index, (start, end)) if merged.text == written.text else None
+                notes.append(file_note(note(each["kind"], each["message"], span), name, unit.place))
         lines = Lines(update.document.source)
         for skipped in update.document.skipped if merged.text is not None else ():
             notes.append(file_note(note("untranslated", skipped.message), name, lines.place(skipped.start)))
@@ -101,13 +99,12 @@ def translate_document(
     with open_journal(destination, lambda: job.origin(units), [path, *job.read_files()], is_rows=False) as journal:
         journal.check_saved()
         merged, notes = translation.merged(results_of(job, units, journal))
-        text = in_utf8(merged.text or "", file.format)
         if destination.as_json:
             listed = [note(each["kind"], f"{each['place']}: {each['message']}", each["span"]) for each in notes]
             with open_rows(destination, journal) as write:
                 write({}, file.text, {"translation_text": merged.text, "notes": listed})
         elif output is None:
-            _print(text, file.format)
+            _print(merged.text or "", file.format)
         elif (record := translation.save(merged, output)) and lock:
             write_lock(lock, context.language, {output.name: record})
     yield from reported(notes)
@@ -167,4 +164,4 @@ def _print(text: str, format: str) -> None:
             sys.stdout.write(text)
         else:
             sys.stdout.flush()
-            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.write(in_utf8(text, format).encode())

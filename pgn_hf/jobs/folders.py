@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..data.places import replacing, writing
 from ..documents.anchors import outward_links
@@ -20,6 +21,9 @@ from .job import Job
 from .journal import Destination, open_journal
 from .rows import FileNote
 
+T = TypeVar("T")
+
+_NO_DOCUMENT = "It is no document to translate."
 _WHOLE = "the whole file"
 _NOT_CONTENT = re.compile(rf"\.git|\.hg|\.svn|node_modules|.*{re.escape(LOCK_SUFFIX)}.*")
 _FOR_PROGRAMS = re.compile(r"(?i)(?:.*/)?(?:\..*|(?:robots|requirements|constraints|cmakelists|security)[^/]*\.txt)")
@@ -40,25 +44,21 @@ def translate_folder(
     context, lock = context_of(job), output / LOCK_SUFFIX
     records = read_lock(lock, context.language) if update else {}
 
-    files: dict[str, DocumentFile] = {}
-    failures: dict[str, ValueError] = {}
-    for name in names:
-        try:
-            files[name] = _document(folder, name, encoding, format)
-        except ValueError as error:
-            failures[name] = error
+    files, failures = _tried(names, lambda name: _document(folder / name, encoding))
     context = replace(context, links=frozenset(link for file in files.values() for link in outward_links(file.text)))
-    translations = {}
-    for name, file in files.items():
-        try:
-            translations[name] = (
-                Translation.planned(file, context, output / name, records.get(name))
-                if update
-                else Translation(Update(file, context, None, None))
-            )
-        except ValueError as error:
-            failures[name] = error
 
+    def plan(name: str) -> Translation:
+        file = files[name]
+        if _FOR_PROGRAMS.fullmatch(name) or format not in (None, file.format):
+            raise NoMessages(_NO_DOCUMENT)
+        if format is None:
+            file.check_messages()
+        if update:
+            return Translation.planned(file, context, output / name, records.get(name))
+        return Translation(Update(file, context, None, None))
+
+    translations, unplanned = _tried(files, plan)
+    failures |= unplanned
     inputs = job.read_files()
     with writing(output):
         output.mkdir(parents=True, exist_ok=True)
@@ -68,9 +68,8 @@ def translate_folder(
         if (output / name).exists() and any((output / name).samefile(read) for read in [folder / name, *inputs]):
             raise ValueError(f"{output / name} is the input file, or one that a flag reads. Change `output`.")
     units, notes = packed_units(translations.values()), []
-    with open_journal(
-        Destination(lock, False, True, destination.resume), lambda: job.origin(units), [], is_rows=False
-    ) as journal:
+    beside_lock = Destination(lock, overwrite=True, resume=destination.resume)
+    with open_journal(beside_lock, lambda: job.origin(units), [], is_rows=False) as journal:
         results = iter(results_of(job, units, journal))
         try:
             for name, translation in translations.items():
@@ -92,22 +91,32 @@ def _files_in(folder: Path, output: Path | None = None) -> list[str]:
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
         above = {path.resolve() for path in (here, *here.parents, output or here)}
-        folders[:] = [
-            name for name in folders if not _NOT_CONTENT.fullmatch(name) and (here / name).resolve() not in above
-        ]
-        files = [name for name in files if not _NOT_CONTENT.fullmatch(name) and (here / name).is_file()]
+        folders[:] = [name for name in folders if _is_content(here / name) and (here / name).resolve() not in above]
+        files = [name for name in files if _is_content(here / name) and (here / name).is_file()]
         names += [(here / name).relative_to(folder).as_posix() for name in files]
     return sorted(names)
 
 
-def _document(folder: Path, name: str, encoding: str | None, only: str | None) -> DocumentFile:
-    format = None if _FOR_PROGRAMS.fullmatch(name) else document_format(folder / name, encoding)
-    if format is None or only not in (None, format):
-        raise NoMessages(f"{folder / name} is no document to translate.")
-    file = read_document(folder / name, encoding=encoding, format=format)
-    if only is None:
-        file.check_messages()
-    return file
+def _is_content(path: Path) -> bool:
+    """A folder with a lock is the translation into another language."""
+    return not _NOT_CONTENT.fullmatch(path.name) and not (path / LOCK_SUFFIX).exists()
+
+
+def _tried(names: Iterable[str], work: Callable[[str], T]) -> tuple[dict[str, T], dict[str, ValueError]]:
+    """One bad file doesn't stop the others."""
+    results, failures = {}, {}
+    for name in names:
+        try:
+            results[name] = work(name)
+        except ValueError as error:
+            failures[name] = error
+    return results, failures
+
+
+def _document(path: Path, encoding: str | None) -> DocumentFile:
+    if (format := document_format(path, encoding)) is None:
+        raise NoMessages(_NO_DOCUMENT)
+    return read_document(path, encoding=encoding, format=format)
 
 
 def _copy(
@@ -125,7 +134,7 @@ def _copy(
         yield file_note(note("untranslated", str(error)), str(folder / name), _WHOLE)
     elif is_copied:
         yield file_note(note("copied", str(error)), str(folder / name), _WHOLE)
-    elif record and found != source != record.source:
+    elif is_copy and record and found != source != record.source:
         yield file_note(note("outdated", "It has changed, and a person's version stays."), str(folder / name), _WHOLE)
     if is_copied or is_copy or found == source:
         records[name] = Record(source, source)

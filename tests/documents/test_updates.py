@@ -144,7 +144,7 @@ def test_a_catalogue_is_merged_as_msgmerge_would(tmp_path):
     assert [(each.msgid, each.obsolete) for each in polib.pofile(project.target)] == [("two", False), ("one", True)]
 
 
-@pytest.mark.parametrize("format", ["markdown", "html"])
+@pytest.mark.parametrize("format", ["markdown", "mdx", "html"])
 @pytest.mark.parametrize("seed", range(10))
 def test_what_we_wrote_is_never_taken_for_an_edit(tmp_path, format, seed):
     page = (
