@@ -17,7 +17,8 @@ def html_structure(text):
     ).iter():
         path = tuple(str(node.tag) for node in (element, *element.iterancestors()))
         attributes = tuple(
-            (name, "" if name in ("alt", "title", "placeholder") else value) for name, value in element.items()
+            (name, "" if name in ("alt", "title", "placeholder", "aria-label") else value)
+            for name, value in element.items()
         )
         found[
             path, attributes, element.text_content() if element.tag in ("code", "pre", "script", "style") else ""
@@ -27,4 +28,5 @@ def html_structure(text):
 
 def markdown_structure(text):
     text = re.sub(r"(?m)^(\[\^\w+\]):", r"\1", text)  # This parser would take a footnote for a link's definition.
+    text = re.sub(r'<a id="[^"]*"></a>', "", text)  # A translated heading gets its old anchor.
     return html_structure(_MARKDOWN.render(text).replace("<del>", "<s>").replace("</del>", "</s>"))

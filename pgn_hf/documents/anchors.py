@@ -13,8 +13,8 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from .html_tokens import blocks
-from .tokens import Token
-from .units import Block, Context
+from .tokens import MarkupToken
+from .units import Context, TextBlock
 
 ANCHORS = re.compile(r'(?:<a id="[^"<>]*"></a>)+')
 
@@ -42,7 +42,7 @@ class Anchors:
             if numbered := _NUMBERED.fullmatch(name):
                 self.wanted[_letters(numbered[1]), int(numbered[2])].append(name)
 
-    def heading(self, tokens: Sequence[Token]) -> Iterator[Block]:
+    def heading(self, tokens: Sequence[MarkupToken]) -> Iterator[TextBlock]:
         text = _letters("".join(token.text for token in tokens))
         # Python-Markdown drops the letters that have no form in ASCII.
         spellings = {text, text.encode("ascii", "ignore").decode()} - {""}
@@ -53,7 +53,7 @@ class Anchors:
             yield replace(block, anchor="" if number else anchor)
 
 
-def without_anchors(source: str, tokens: Sequence[Token]) -> list[Token]:
+def without_anchors(source: str, tokens: Sequence[MarkupToken]) -> list[MarkupToken]:
     """Those that we put before a heading are no part of it."""
     found = ANCHORS.match(source, tokens[0].start)
     return [token for token in tokens if not found or token.start >= found.end()]

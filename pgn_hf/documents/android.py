@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 import regex
 
-from .locales import Entry, NoMessages, space_before
+from .locales import LocaleEntry, NoMessages, space_before
 
 _CDATA = r"<!\[CDATA\[(?P<data>(?s:.*?))\]\]>"
 _TAG = regex.compile(rf"""{_CDATA}|<!--(?s:.*?)-->|<(?:"[^"]*"|'[^']*'|[^"'>])*+>""")
@@ -21,7 +21,7 @@ _ESCAPED = r"""\\(?P<escape>u[0-9A-Fa-f]{4}|&\#?\w+;|.)|(?P<quote>"|&quot;)|(?P<
 _TO_ESCAPE = r"""[\\'"\n\t]|\A[@?]|(?P<unseen>[^\S ]|[\0-\x1f]|\A | \Z|(?<= ) )"""
 
 
-def entries(source: str) -> Iterator[Entry]:
+def entries(source: str) -> Iterator[LocaleEntry]:
     opened: list[tuple[str, dict[str, str], int]] = []
     index = 0
     for name, attributes, position in _tags(source):
@@ -29,7 +29,7 @@ def entries(source: str) -> Iterator[Entry]:
             if not opened and name != "resources":
                 raise NoMessages(f"its root is <{name}>. Of XML, only Android's <resources> can be translated.")
             if not opened and (field := _LANGUAGE.search(source, *_TAG.match(source, position).span())):
-                yield Entry(("locale",), *field.span(1), field[1], str)
+                yield LocaleEntry(("locale",), *field.span(1), field[1], str)
             opened.append((name, attributes, position))
             index = -1 if len(opened) == 2 else index + (len(opened) == 3)
             continue
@@ -42,7 +42,9 @@ def entries(source: str) -> Iterator[Entry]:
                 content, end = source[start:position], source.index(">", position) + 1
                 is_message = resource.get("translatable") != "false" and not _REFERENCE.match(content)
                 write = partial(_write, content, source[position:end])
-                yield Entry(path, start, end, _read(content), write, member, space_before(source, member), is_message)
+                yield LocaleEntry(
+                    path, start, end, _read(content), write, member, space_before(source, member), is_message
+                )
         opened.pop()
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from . import yaml_locale
-from .lines import Lines
-from .locales import Entry, entry_parts
+from .lines import LineIndex
+from .locales import LocaleEntry, entry_parts
 from .units import Part, Skipped
 
 FRONT_MATTER = re.compile(r"(?P<fields>(?P<fence>---|\+\+\+) *\n(?!\n)(?s:.*?))^(?:(?P=fence)|\.\.\.) *$", re.MULTILINE)
@@ -21,7 +21,7 @@ _TOML_STRING = re.compile(
 )
 
 
-def front_matter(found: re.Match[str], lines: Lines) -> Iterator[Part]:
+def front_matter(found: re.Match[str], lines: LineIndex) -> Iterator[Part]:
     try:
         entries = list((yaml_locale.entries if found["fence"] == "---" else _toml_entries)(found["fields"]))
     except ValueError:
@@ -32,9 +32,9 @@ def front_matter(found: re.Match[str], lines: Lines) -> Iterator[Part]:
             yield from entry_parts(entry, lines.place(entry.start))
 
 
-def _toml_entries(source: str) -> Iterator[Entry]:
+def _toml_entries(source: str) -> Iterator[LocaleEntry]:
     for match in _TOML_STRING.finditer(source):
         if key := match["key"]:
-            yield Entry(
+            yield LocaleEntry(
                 (key,), *match.span("value"), tomllib.loads(match[0])[key], partial(json.dumps, ensure_ascii=False)
             )

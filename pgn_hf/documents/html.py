@@ -6,17 +6,17 @@ from functools import partial
 
 from ..text.languages import language_of, parse_language, script_of
 from .html_tokens import ATTRIBUTE, IN_HTML, blocks, html_tokens, text_tokens
-from .lines import Lines
+from .lines import LineIndex
 from .marks import Run
 from .templates import hide_templates
-from .tokens import Token, pair, peeled, runs
-from .units import Context, Part, Passage
+from .tokens import MarkupToken, pair, peeled, runs
+from .units import Context, Part, SourcePassage
 
 _RIGHT_TO_LEFT = ("Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa")
 
 
 def parts(source: str, context: Context) -> Iterator[Part]:
-    place = Lines(source).place
+    place = LineIndex(source).place
     source, skipped = hide_templates(source)
     yield from skipped
     tokens, end = html_tokens(source, 0, place, _join)
@@ -42,7 +42,9 @@ def _join(space: str) -> str:
     return space if space.count("\n") > 1 else " "
 
 
-def _set_languages(source: str, tokens: list[Token], root: Token | None, tag: str, source_language: str | None) -> None:
+def _set_languages(
+    source: str, tokens: list[MarkupToken], root: MarkupToken | None, tag: str, source_language: str | None
+) -> None:
     """What is marked as in the page's language gets the target's. What is marked as in another is a quotation."""
     direction = "rtl" if script_of(tag) in _RIGHT_TO_LEFT else "ltr"
     own = {language_of(source_language)} - {None}
@@ -68,8 +70,8 @@ def _value(attribute: re.Match[str]) -> str:
     return attribute[2] or attribute[3] or attribute[4] or ""
 
 
-def _set(tag: Token, attribute: re.Match[str] | None, name: str, value: str) -> Passage:
+def _set(tag: MarkupToken, attribute: re.Match[str] | None, name: str, value: str) -> SourcePassage:
     if attribute:
-        return Passage.edit(attribute.end("name"), attribute.end(), f'="{value}"')
+        return SourcePassage.edit(attribute.end("name"), attribute.end(), f'="{value}"')
     position = tag.start + 1 + len(tag.name)
-    return Passage.edit(position, position, f' {name}="{value}"')
+    return SourcePassage.edit(position, position, f' {name}="{value}"')

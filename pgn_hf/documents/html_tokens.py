@@ -8,11 +8,11 @@ from html.parser import HTMLParser
 from itertools import groupby
 from typing import Any
 
-from .lines import Lines
+from .lines import LineIndex
 from .marks import Escapes, Run
 from .templates import BREAK, WORD
-from .tokens import Token, runs
-from .units import Block, Part, Passage, Unit
+from .tokens import MarkupToken, runs
+from .units import Part, SourcePassage, TextBlock, Unit
 
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 _KEPT = {"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "textarea", "tt", "var"}
@@ -69,7 +69,7 @@ class _Starts(HTMLParser):
 
 def html_tokens(
     text: str, offset: int, place: Callable[[int], str], join: Callable[[str], str]
-) -> tuple[list[Token], int]:
+) -> tuple[list[MarkupToken], int]:
     """The tokens of `text`, which stands at `offset`, and where they end: before any tag that is never finished.
 
     `join` says what white space with a line break reads as.
@@ -77,10 +77,10 @@ def html_tokens(
     parser = _Starts()
     # The parser holds back an unfinished end. Closing it would take time that grows with the square of that end.
     parser.feed(_ODD_TAG.sub(_as_tag, text) + "\n")
-    lines = Lines(text + "\n").starts
+    lines = LineIndex(text + "\n").starts
     positions = [*(position for position, _, _ in parser.found), parser.getpos()]
     starts = [min(lines[line - 1] + column, len(text)) for line, column in positions]
-    tokens: list[Token] = []
+    tokens: list[MarkupToken] = []
     for (_, kind, attributes), start, end in zip(parser.found, starts, starts[1:], strict=False):
         piece = text[start:end]
         if kind == "text":
@@ -90,11 +90,15 @@ def html_tokens(
         refuses = (attributes.get("translate") or "").lower() == "no"
         refuses |= "notranslate" in (attributes.get("class") or "").split()
         inner = [] if refuses or not attributes else list(_attributes(piece, attributes, offset + start, place))
-        tokens.append(Token(kind, offset + start, offset + end, name=name, kept=refuses or name in _KEPT, inner=inner))
+        tokens.append(
+            MarkupToken(kind, offset + start, offset + end, name=name, kept=refuses or name in _KEPT, inner=inner)
+        )
     return tokens, offset + starts[-1]
 
 
-def text_tokens(text: str, offset: int, join: Callable[[str], str], *, backslashes: bool = False) -> Iterator[Token]:
+def text_tokens(
+    text: str, offset: int, join: Callable[[str], str], *, backslashes: bool = False
+) -> Iterator[MarkupToken]:
     """Text with its entities, and Markdown's `backslashes`, resolved."""
     position = 0
     for match in re.finditer(_TEXT_PART + (r"|\\(?P<escaped>[!-/:-@\[-`{-~])" if backslashes else ""), text):
@@ -102,25 +106,25 @@ def text_tokens(text: str, offset: int, join: Callable[[str], str], *, backslash
         if match["hidden"]:
             token = hidden_token(match[0], start)
         elif match["space"]:
-            token = Token("text", start, end, join(match[0]))
+            token = MarkupToken("text", start, end, join(match[0]))
         elif len(read := html.unescape(match[0]) if match["entity"] else match["escaped"]) == 1:
-            token = Token("text", start, end, read, spelling=match[0])
+            token = MarkupToken("text", start, end, read, spelling=match[0])
         elif match[0].endswith(";"):  # One that the file's DTD defines.
-            token = Token("fixed", start, end, match[0], "entity")
+            token = MarkupToken("fixed", start, end, match[0], "entity")
         else:
             continue
-        yield from (Token("text", offset + position, start, text[position : match.start()]), token)
+        yield from (MarkupToken("text", offset + position, start, text[position : match.start()]), token)
         position = match.end()
-    yield Token("text", offset + position, offset + len(text), text[position:])
+    yield MarkupToken("text", offset + position, offset + len(text), text[position:])
 
 
-def hidden_token(filler: str, start: int) -> Token:
+def hidden_token(filler: str, start: int) -> MarkupToken:
     if filler[0] == WORD:
-        return Token("fixed", start, start + len(filler), "{…}", "hidden")
-    return Token("break", start, start + len(filler), name="hidden")
+        return MarkupToken("fixed", start, start + len(filler), "{…}", "hidden")
+    return MarkupToken("break", start, start + len(filler), name="hidden")
 
 
-def blocks(paired: Sequence[Token]) -> Iterator[Block]:
+def blocks(paired: Sequence[MarkupToken]) -> Iterator[TextBlock]:
     """The stretches between breaks that have words. Unlike a unit's, their ends don't depend on the order of words."""
     for is_break, group in groupby(paired, lambda token: token.kind == "break"):
         shown = [token for token in group if token.kind != "text" or token.text.strip() or token.spelling]
@@ -128,7 +132,7 @@ def blocks(paired: Sequence[Token]) -> Iterator[Block]:
         if not is_break and any(character.isalnum() for text in texts for character in text):
             first, last = shown[0], shown[-1]
             head, tail = first.spelling or first.text, last.spelling or last.text
-            yield Block(first.start + len(head) - len(head.lstrip()), last.end - len(tail) + len(tail.rstrip()))
+            yield TextBlock(first.start + len(head) - len(head.lstrip()), last.end - len(tail) + len(tail.rstrip()))
 
 
 def one_space(space: str) -> str:
@@ -146,7 +150,7 @@ def _attributes(tag: str, values: Mapping[str, str | None], offset: int, place: 
         value = match.lastindex or 1
         if value > 1 and _is_shown(element, match["name"].lower(), values):
             quote = "" if value == 4 else tag[match.start(value) - 1]
-            yield Block(offset + match.start(value) - len(quote), offset + match.end(), "attribute")
+            yield TextBlock(offset + match.start(value) - len(quote), offset + match.end(), "attribute")
             # An odd brace is a template's tag that was cut at its own quotation mark.
             if match[value].count("{") == match[value].count("}"):
                 for tokens in runs(text_tokens(match[value], offset + match.start(value), one_space)):
@@ -161,7 +165,7 @@ def _is_shown(element: str, name: str, values: Mapping[str, str | None]) -> bool
     return bool(_TRANSLATED.fullmatch(name))
 
 
-def _attribute(run: Run, quote: str) -> Passage:
+def _attribute(run: Run, quote: str) -> SourcePassage:
     # A bar would end the cell of a Markdown table that the tag stands in.
     escapes = Escapes(entity, re.compile(f"{MARKUP}|{quote or chr(34)}"), doubtful=re.compile("[&<>|]"))
     added = "" if quote else '"'

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from .escaping import icu_escaped
-from .locales import Entry, space_before
+from .locales import LocaleEntry, space_before
 
 # In JSON that has parsed, these are its keys and its values other than lists and objects, in order.
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{}:,]+')
@@ -16,7 +16,7 @@ _MESSAGE_KEYS = {"message", "defaultMessage"}
 _DESCRIBING_KEYS = {"description", "placeholders", "id"}
 
 
-def entries(source: str) -> Iterator[Entry]:
+def entries(source: str) -> Iterator[LocaleEntry]:
     try:
         root = json.loads(source, object_pairs_hook=tuple, parse_int=float)
     except json.JSONDecodeError as error:
@@ -34,7 +34,9 @@ def entries(source: str) -> Iterator[Entry]:
             # `@metadata` and Flutter's `@key` describe messages.
             describes = any(str(key).startswith(("@", "$schema")) for key in path)
             describes |= is_described and len(path) > 1 and path[1] in _DESCRIBING_KEYS
-            yield Entry(path, *match.span(), text, write, member, "," + space_before(source, member), not describes)
+            yield LocaleEntry(
+                path, *match.span(), text, write, member, "," + space_before(source, member), not describes
+            )
 
 
 def _is_described(value: Any) -> bool:

@@ -15,7 +15,7 @@ _GAP = regex.compile(
 )
 
 
-class Lines:
+class LineIndex:
     def __init__(self, text: str) -> None:
         self.starts = [0, *(match.end() for match in regex.finditer("\n", text))]
 

@@ -11,7 +11,7 @@ from babel import Locale, localedata
 
 from ..text.languages import parse_language
 from .messages import message
-from .units import Block, Context, Part, Passage, Unit
+from .units import Context, Part, SourcePassage, TextBlock, Unit
 
 _FORMS = ("zero", "one", "two", "few", "many", "other")
 _PLURAL_KEY = re.compile(rf"(?P<stem>(?:.*[_.])?)(?P<form>{'|'.join(_FORMS)})")
@@ -30,7 +30,7 @@ class NoMessages(ValueError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class LocaleEntry:
     """A value, from `start` to `end`, and the keys and indexes that lead to it. With no `path`, it is a top-level key.
 
     `text` is None for what is no string. `write` spells another text in the value's place. `member` is where its key
@@ -52,7 +52,7 @@ class Entry:
         return ".".join("*" if isinstance(step, int) else step for step in self.path)
 
 
-Reader = Callable[[str], Iterable[Entry]]
+Reader = Callable[[str], Iterable[LocaleEntry]]
 
 
 def parts(read: Reader, source: str, context: Context) -> Iterator[Part]:
@@ -61,20 +61,20 @@ def parts(read: Reader, source: str, context: Context) -> Iterator[Part]:
         for field in languages:
             separator = "_" if field.path == ("@@locale",) or "_" in str(field.text) else "-"
             code = str(parse_language(context.language)).replace("-", separator)
-            yield Passage.edit(field.start, field.end, field.write(code))
+            yield SourcePassage.edit(field.start, field.end, field.write(code))
     for entry in entries:
         yield from entry_parts(entry, f"key {'.'.join(map(str, entry.path))}")
 
 
-def entry_parts(entry: Entry, place: str) -> Iterator[Part]:
-    yield Block(entry.start, entry.end, entry.key, entry.text, is_empty=entry.text == "")
+def entry_parts(entry: LocaleEntry, place: str) -> Iterator[Part]:
+    yield TextBlock(entry.start, entry.end, entry.key, entry.text, is_empty=entry.text == "")
     if entry.text and entry.is_message:
         document = message(entry.text, place)
 
         def spell(units: Sequence[Unit]) -> list[str]:
             return [entry.write(document.write(units).text)]
 
-        yield Passage(entry.start, entry.end, document.units, spell)
+        yield SourcePassage(entry.start, entry.end, document.units, spell)
 
 
 def check_messages(read: Reader, source: str) -> None:
@@ -95,7 +95,7 @@ def check_messages(read: Reader, source: str) -> None:
 
 def with_plurals(read: Reader, source: str, language: str) -> str:
     """With a copy of each plural's `other` for every form that `language` has and the file lacks."""
-    groups: defaultdict[tuple[tuple[str | int, ...], str], dict[str, Entry]] = defaultdict(dict)
+    groups: defaultdict[tuple[tuple[str | int, ...], str], dict[str, LocaleEntry]] = defaultdict(dict)
     for entry in _split(read(source))[1]:
         if entry.text and entry.is_message and (key := _PLURAL_KEY.fullmatch(str(entry.path[-1]))):
             groups[entry.path[:-1], key["stem"]][key["form"]] = entry
@@ -133,7 +133,7 @@ def space_before(source: str, position: int) -> str:
     return regex.compile(r"(?r)\n?[ \t]*").match(source, 0, position)[0]
 
 
-def _split(found: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
+def _split(found: Iterable[LocaleEntry]) -> tuple[list[LocaleEntry], list[LocaleEntry]]:
     """The fields that name the file's language, and the other values. A language at the root is no part of a path."""
     found = list(found)
     roots, values = [entry for entry in found if not entry.path], [entry for entry in found if entry.path]

@@ -12,10 +12,10 @@ import regex
 from .anchors import ANCHORS, Anchors, without_anchors
 from .front_matter import FRONT_MATTER, front_matter
 from .html_tokens import IN_HTML, blocks
-from .lines import Lines
+from .lines import LineIndex
 from .markdown_tokens import SYNTAX, Tokenizer, backslash
 from .marks import Escapes, Run, key
-from .tokens import EMPHASIS, Token, pair, peeled, runs
+from .tokens import EMPHASIS, MarkupToken, pair, peeled, runs
 from .units import Context, Part, Unit
 
 # Parsing a unit alone can't clear these: they may pair with one in an image's description, or parsers differ on them.
@@ -34,7 +34,7 @@ _MISPLACED_TILDES = regex.compile(r"(?<=[^\W_])~++[\W_]"), regex.compile(r"(?<=[
 
 
 def parts(source: str, context: Context, is_mdx: bool = False) -> Iterator[Part]:
-    lines = Lines(source)
+    lines = LineIndex(source)
     if found := FRONT_MATTER.match(source):
         yield from front_matter(found, lines)
         source = re.sub(".", " ", found[0]) + source[found.end() :]
@@ -95,7 +95,7 @@ class _Writer:
         ]
         return list(chain.from_iterable(zip(spaces, pieces, strict=True)))
 
-    def _pieces(self, tokens: list[Token], style: str) -> Iterator[str | slice]:
+    def _pieces(self, tokens: list[MarkupToken], style: str) -> Iterator[str | slice]:
         for index, token in enumerate(tokens):
             if token.kind == "text":
                 yield token.spelling
@@ -112,7 +112,7 @@ class _Writer:
             else:
                 yield slice(token.start, token.end)
 
-    def _reads_as(self, pieces: list[str | slice], tokens: list[Token]) -> bool:
+    def _reads_as(self, pieces: list[str | slice], tokens: list[MarkupToken]) -> bool:
         parts = [re.sub(r"\n[ \t>]*", "\n", self.source[part]) if isinstance(part, slice) else part for part in pieces]
         text = "".join(parts)
         for token, part, end in zip(tokens, parts, accumulate(map(len, parts)), strict=True):
@@ -138,7 +138,7 @@ def _tightened(unit: Unit, punctuation: bool) -> Unit:
     return replace(unit, marks=tuple(marks))
 
 
-def _outline(tokens: Iterable[Token]) -> str:
+def _outline(tokens: Iterable[MarkupToken]) -> str:
     """All that a reader sees of tokens, white space aside."""
     parts = []
     for token in tokens:

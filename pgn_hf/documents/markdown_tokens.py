@@ -9,8 +9,8 @@ from .html_tokens import ENTITY, hidden_token, html_tokens, one_space, text_toke
 from .markdown_extensions import TAG, events, hide_extensions, keeps_line_break
 from .marks import Escapes, Run
 from .templates import BREAK, WORD
-from .tokens import BLOCKS, Token, pair, runs
-from .units import Block, Part
+from .tokens import BLOCKS, MarkupToken, pair, runs
+from .units import Part, TextBlock
 
 # What may be syntax somewhere. The last character of a match is the one to escape.
 SYNTAX = rf"[\\`*\[\]|~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])|{ENTITY}|^\s*(?:[-+#>=:(!?]|\d+[.)])|[!#](?=\s*$)|\{{(?=#)"
@@ -29,7 +29,7 @@ def backslash(character: str) -> str:
     return "&#124;" if character == "|" else f"\\{character}"
 
 
-def _takes_attributes(token: Token) -> bool:
+def _takes_attributes(token: MarkupToken) -> bool:
     return token.name in ("Link", "Image", "Code") and token.kind != "open" and not token.spelling
 
 
@@ -39,7 +39,7 @@ class Tokenizer:
     def __init__(self, source: str, place: Callable[[int], str], is_mdx: bool) -> None:
         self.source, self.parsed, self.skipped = hide_extensions(source, is_mdx)
         self.place, self.is_mdx = place, is_mdx
-        self.tokens: list[Token] = []
+        self.tokens: list[MarkupToken] = []
         self.labels: set[str] = set()
         self._read = 0  # Where the last token ends.
         self._end = 0  # Where the last block ends.
@@ -57,17 +57,19 @@ class Tokenizer:
             self._text(details, start, end)
         elif name == "SoftBreak":
             is_kept = keeps_line_break(self.source, self.parsed, end)
-            self._append(Token("break", start, end, name="line") if is_kept else Token("text", start, end, " "))
+            self._append(
+                MarkupToken("break", start, end, name="line") if is_kept else MarkupToken("text", start, end, " ")
+            )
         elif name == "HardBreak":
             end += len(match[0]) if (match := _CONTAINER.match(source, end)) else 0
-            self._append(Token("fixed", start, end, name="br", spelling="<br>"))
+            self._append(MarkupToken("fixed", start, end, name="br", spelling="<br>"))
         elif name in ("Code", "InlineMath", "DisplayMath", "FootnoteReference"):
-            self._append(Token("fixed", start, end, details.strip() if name == "Code" else "", name))
+            self._append(MarkupToken("fixed", start, end, details.strip() if name == "Code" else "", name))
         elif name in _TAGS:
             width = 1 if name == "Emphasis" or source[start] != source[start + 1] else 2
             span = (start, start + width) if edge == "Start" else (end - width, end)
             kind: Any = "open" if edge == "Start" else "close"
-            self._append(Token(kind, *span, name=_TAGS[name], spelling=source[slice(*span)]))
+            self._append(MarkupToken(kind, *span, name=_TAGS[name], spelling=source[slice(*span)]))
         elif name in ("Link", "Image"):
             self._link(name, details, start, end)
         elif name == "InlineHtml":
@@ -82,7 +84,7 @@ class Tokenizer:
             self._block(edge, name, details, start, end)
 
     def _block(self, edge: str, name: str, details: Any, start: int, end: int) -> None:
-        self.tokens.append(Token("break", start, start, spelling=name if edge == "Start" else ""))
+        self.tokens.append(MarkupToken("break", start, start, spelling=name if edge == "Start" else ""))
         self._end = end if edge == "Start" else self._end
         if name == "FootnoteDefinition" and details:
             self.labels.add(f"^{details}")
@@ -94,22 +96,24 @@ class Tokenizer:
                 read = last
             if name == "HtmlBlock":
                 self._html("".join(text), start)
-            self.tokens.append(Token("break", end, end))
+            self.tokens.append(MarkupToken("break", end, end))
 
     def _text(self, text: str, start: int, end: int) -> None:
         # The parser leaves an escape's backslash out of its range.
         if start > self._read and self.source[start - 1] == "\\":
-            self._append(Token("text", start - 1, start + 1, text[0], spelling=self.source[start - 1 : start + 1]))
+            self._append(
+                MarkupToken("text", start - 1, start + 1, text[0], spelling=self.source[start - 1 : start + 1])
+            )
             text, start = text[1:], start + 1
         written = self.source[start:end]
         if len(text) == 1 and written != text and text != TAG:
-            self._append(Token("text", start, end, text, spelling=written))
+            self._append(MarkupToken("text", start, end, text, spelling=written))
             return
         for piece in _PIECE.finditer(self.parsed, start, end):
             if piece[0][0] == TAG:
                 self._html(_LINK_COMPONENT.sub("a   ", self.source[slice(*piece.span())]), piece.start())
             elif piece[0][0] not in (WORD, BREAK):
-                self._append(Token("text", *piece.span(), self.source[slice(*piece.span())]))
+                self._append(MarkupToken("text", *piece.span(), self.source[slice(*piece.span())]))
             elif piece[0][0] == WORD and self._read == piece.start() and _takes_attributes(self.tokens[-1]):
                 # As in `[a](b){ .button }`, it belongs to what it touches.
                 self.tokens[-1].end = self._read = piece.end()
@@ -118,30 +122,30 @@ class Tokenizer:
 
     def _html(self, text: str, start: int) -> None:
         tokens, end = html_tokens(text, start, self.place, one_space)
-        self._append(*tokens, *([Token("break", end, end)] if end < start + len(text) else []))
+        self._append(*tokens, *([MarkupToken("break", end, end)] if end < start + len(text) else []))
 
     def _link(self, name: str, details: Any, start: int, end: int) -> None:
         kind = details["link_type"].removesuffix("Unknown")
         if kind in ("Autolink", "Email"):
             list(self._until(name))
-            self._append(Token("fixed", start, end, self.source[start + 1 : end - 1], "Autolink"))
+            self._append(MarkupToken("fixed", start, end, self.source[start + 1 : end - 1], "Autolink"))
             return
         first = len(self.tokens)
-        self._append(Token("open", start, start + (2 if name == "Image" else 1), name=name))
+        self._append(MarkupToken("open", start, start + (2 if name == "Image" else 1), name=name))
         for event in self._until(name):
             self._add(*event)
         bracket = self.source.index("]", self._read)
         end += 2 * (kind == "Collapsed" and self.source.startswith("[]", end))
         # The text of `[name]` is also its label, which a translation must spell out.
         label = details["id"] if kind in ("Shortcut", "Collapsed") else ""
-        inner = [Block(bracket, end, "title"), *self._title(bracket, end)] if details["title"] else []
+        inner = [TextBlock(bracket, end, "title"), *self._title(bracket, end)] if details["title"] else []
         if name == "Link":
-            self._append(Token("close", bracket, end, name=name, spelling=label and f"][{label}]", inner=inner))
+            self._append(MarkupToken("close", bracket, end, name=name, spelling=label and f"][{label}]", inner=inner))
             return
         if not label:
             inner += self._plain(pair(self.tokens[first + 1 :]), r"[\[\]`<]")
         del self.tokens[first:]
-        self._append(Token("fixed", start, end, name=name, inner=[Block(start, end, "image"), *inner]))
+        self._append(MarkupToken("fixed", start, end, name=name, inner=[TextBlock(start, end, "image"), *inner]))
 
     def _title(self, start: int, end: int) -> Iterator[Part]:
         if match := _TITLE.search(self.source, start, end):
@@ -149,7 +153,7 @@ class Tokenizer:
             tokens = text_tokens(text, match.start(1) + 1, one_space, backslashes=True)
             yield from self._plain(list(tokens), f"[{match[1][0]}{match[1][-1]}]")
 
-    def _plain(self, tokens: list[Token], unsafe: str) -> Iterator[Part]:
+    def _plain(self, tokens: list[MarkupToken], unsafe: str) -> Iterator[Part]:
         """An image's description, or a title."""
         unsafe += "|[{}<]" * self.is_mdx
         escapes = Escapes(backslash, re.compile(rf"{unsafe}|\||\\(?![^\W_])|{ENTITY}"), re.compile(r"[*`~$]|\b_|_\b"))
@@ -163,6 +167,6 @@ class Tokenizer:
                 return
             yield event
 
-    def _append(self, *tokens: Token) -> None:
+    def _append(self, *tokens: MarkupToken) -> None:
         self.tokens += tokens
         self._read = self.tokens[-1].end

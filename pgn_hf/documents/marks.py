@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-from .tokens import MAX_NESTING, Token
-from .units import OBJECT, Mark, Passage, Unit
+from .tokens import MAX_NESTING, MarkupToken
+from .units import OBJECT, Mark, SourcePassage, Unit
 
 NOTHING = re.compile("(?!)")
 # How many characters before and after are compared, to tell which of the source's `&` an `&` is.
@@ -28,11 +28,11 @@ class Escapes:
 class Run:
     """Tokens that make one unit."""
 
-    def __init__(self, tokens: Sequence[Token], place: Callable[[int], str]) -> None:
+    def __init__(self, tokens: Sequence[MarkupToken], place: Callable[[int], str]) -> None:
         shown = [index for index, token in enumerate(tokens) if token.kind != "text" or token.text.strip()]
         tokens = tokens[shown[0] : shown[-1] + 1]
         self._spellings: dict[int, str] = {}
-        self._parents: dict[Token, Token | None] = {}
+        self._parents: dict[MarkupToken, MarkupToken | None] = {}
         texts, length = [], 0
         marks: list[Mark] = []
         opened: list[int] = []
@@ -58,28 +58,28 @@ class Run:
         self.end = last.end - len(last.text) + len(last.text.rstrip())
         self.unit = Unit("".join(texts), tuple(marks), place(self.start))
 
-    def passage(self, write: Callable[[Unit], Iterable[str | slice]]) -> Passage:
-        return Passage(self.start, self.end, [self.unit], lambda units: write(units[0]))
+    def passage(self, write: Callable[[Unit], Iterable[str | slice]]) -> SourcePassage:
+        return SourcePassage(self.start, self.end, [self.unit], lambda units: write(units[0]))
 
     def write(self, unit: Unit, escapes: Escapes) -> Iterator[str | slice]:
         """A translation between the source's own tags."""
         for token in self.tokens(unit, escapes):
             yield token.spelling if token.kind == "text" else slice(token.start, token.end)
 
-    def tokens(self, unit: Unit, escapes: Escapes) -> Iterator[Token]:
+    def tokens(self, unit: Unit, escapes: Escapes) -> Iterator[MarkupToken]:
         """A translation as the source's tags, and text tokens with their `spelling`."""
         text = _CONTROL.sub(lambda match: match[0] if match[0] in self.unit.text else " ", unit.text)
         children = defaultdict(list)
         for mark in sorted(unit.marks, key=lambda mark: (mark.start, mark.end), reverse=True):
             children[self._parents[key(mark)]].append(mark)
         position, last = len(text) - len(text.lstrip()), len(text.rstrip())
-        todo: list[tuple[int, Token | None, int]] = [(last, None, last)]
+        todo: list[tuple[int, MarkupToken | None, int]] = [(last, None, last)]
         todo += [(mark.start, key(mark), mark.end) for mark in children[None]]
         while todo:
             start, token, end = todo.pop()
             if position < (start := min(start, last)):
                 spelling = self._spell(text, position, start, escapes)
-                yield Token("text", position, start, text[position:start], spelling=spelling)
+                yield MarkupToken("text", position, start, text[position:start], spelling=spelling)
             position = max(position, end if token and token.kind == "fixed" else start)
             if token:
                 yield token
@@ -117,8 +117,8 @@ class Run:
         }
 
 
-def key(mark: Mark) -> Token:
-    return cast(Token, mark.key)
+def key(mark: Mark) -> MarkupToken:
+    return cast(MarkupToken, mark.key)
 
 
 def _places(text: str, index: int) -> Iterator[tuple[str, str, str]]:

@@ -12,10 +12,10 @@ from xxhash import xxh3_64_hexdigest
 
 from ..text.languages import closest_language, parse_language
 from .escaping import BRACES, PERCENT, format_escaped, icu_escaped, java_message
-from .lines import Lines
+from .lines import LineIndex
 from .messages import message
 from .po_entries import Message, messages, quoted
-from .units import Block, Context, Part, Passage, Unit
+from .units import Context, Part, SourcePassage, TextBlock, Unit
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 _OF_THE_PROGRAM = re.compile(r"^#[.:].*\n", re.MULTILINE)
@@ -23,7 +23,7 @@ _OF_THE_TRANSLATOR = re.compile(r"^#(?![.:,|]).*\n", re.MULTILINE)
 
 
 def parts(source: str, context: Context) -> Iterator[Part]:
-    lines, entries = Lines(source), list(messages(source))
+    lines, entries = LineIndex(source), list(messages(source))
     header = next((entry for entry in entries if entry.is_header), None)
     entries = [entry for entry in entries if entry.msgid]
     own = dict(re.findall(r"(?m)^([^:\n]+): *(.*)", header.msgstr if header else ""))
@@ -31,14 +31,14 @@ def parts(source: str, context: Context) -> Iterator[Part]:
     if fields != own:
         text = "msgstr " + quoted("".join(f"{name}: {value}\n" for name, value in fields.items()))
         yield (
-            Passage.edit(header.translation, header.end, text)
+            SourcePassage.edit(header.translation, header.end, text)
             if header
-            else Passage.edit(0, 0, f'msgid ""\n{text}\n\n')
+            else SourcePassage.edit(0, 0, f'msgid ""\n{text}\n\n')
         )
     forms = _plural_forms(fields.get("Plural-Forms", ""))
     for entry in entries:
         key, content = xxh3_64_hexdigest(ascii(entry.key).encode()), entry.plural or entry.msgid
-        yield Block(entry.translation, entry.end, key, content, is_empty=not entry.msgstr)
+        yield TextBlock(entry.translation, entry.end, key, content, is_empty=not entry.msgstr)
         if not entry.msgstr:
             if "fuzzy" not in entry.flags:
                 yield _fuzzy(source, entry)
@@ -122,15 +122,15 @@ def _plural_forms(field: str) -> list[set[int]]:
     return [{number for number, taken in enumerate(forms) if taken == form} for form in range(int(count))]
 
 
-def _fuzzy(source: str, entry: Message) -> Passage:
+def _fuzzy(source: str, entry: Message) -> SourcePassage:
     found = re.compile("^#[,|]", re.MULTILINE).search(source, entry.start, entry.body)
     if found and found[0] == "#,":
-        return Passage.edit(found.end(), found.end(), " fuzzy,")
+        return SourcePassage.edit(found.end(), found.end(), " fuzzy,")
     position = found.start() if found else entry.body
-    return Passage.edit(position, position, "#, fuzzy\n")
+    return SourcePassage.edit(position, position, "#, fuzzy\n")
 
 
-def _fill(entry: Message, place: str, forms: Sequence[set[int]]) -> Passage:
+def _fill(entry: Message, place: str, forms: Sequence[set[int]]) -> SourcePassage:
     texts = [entry.msgid]
     if entry.plural is not None:
         texts = [entry.msgid if _is_singular(entry, numbers) else entry.plural for numbers in forms]
@@ -148,7 +148,7 @@ def _fill(entry: Message, place: str, forms: Sequence[set[int]]) -> Passage:
         return ["\n".join(f"msgstr[{form}] {written[text]}" for form, text in enumerate(texts))]
 
     units = [unit for document in documents.values() for unit in document.units]
-    return Passage(entry.translation, entry.end, units, spell, always=True)
+    return SourcePassage(entry.translation, entry.end, units, spell, always=True)
 
 
 def _is_singular(entry: Message, numbers: set[int]) -> bool:

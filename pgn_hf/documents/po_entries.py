@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import regex
 
-from .lines import Lines
+from .lines import LineIndex
 
 _STRING = r'"(?:[^"\\\n]|\\.|\\\n)*+"'
 _STRINGS = rf"(?:\s*+{_STRING})++"
@@ -56,7 +56,7 @@ def messages(source: str) -> Iterator[Message]:
     position = 0
     while (match := _ENTRY.match(source, position)).end() < len(source) or match["msgid"] or match["context"]:
         if not (match["msgid"] and match["msgstr"]):
-            place = Lines(source).place(
+            place = LineIndex(source).place(
                 min(match.end(), len(source.rstrip())) if not match["msgstr"] else match.start("msgstr")
             )
             raise ValueError(f"{place}: this is not gettext's syntax. Is a quotation mark or a msgstr missing?")
@@ -68,7 +68,7 @@ def messages(source: str) -> Iterator[Message]:
                 match[name] and _unquoted(match[name], charset) for name in ("context", "msgid", "plural", "msgstr")
             )
         except (UnicodeError, LookupError):
-            raise ValueError(f"{Lines(source).place(body)}: the escaped bytes are not valid {charset}.") from None
+            raise ValueError(f"{LineIndex(source).place(body)}: the escaped bytes are not valid {charset}.") from None
         yield Message(start, body, match.start("msgstr"), match.end(), context, msgid, plural, msgstr, frozenset(flags))
         position = match.end()
 

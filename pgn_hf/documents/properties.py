@@ -8,14 +8,14 @@ import javaproperties
 import regex
 
 from .escaping import java_message
-from .locales import Entry
+from .locales import LocaleEntry
 
 # The library gives an entry's text, but not where its value starts.
 _KEY = regex.compile(r"[ \t\f]*(?:\\\n[ \t\f]*|\\.|[^\s=:\\])*[ \t\f]*[=:]?[ \t\f]*")
 _ARGUMENT = re.compile(r"\{\d+\s*[,}]")
 
 
-def entries(source: str) -> Iterator[Entry]:
+def entries(source: str) -> Iterator[LocaleEntry]:
     start = 0
     try:
         for element in javaproperties.parse(source):
@@ -25,7 +25,7 @@ def entries(source: str) -> Iterator[Entry]:
                 end = start + len(element.source.removesuffix("\n"))
                 # Escapes are read alike as Latin-1 and as UTF-8, and an ASCII file doesn't say which it will be.
                 write = partial(_value, escape, source.isascii())
-                yield Entry((element.key,), _KEY.match(source, start, end).end(), end, text, write, start, "\n")
+                yield LocaleEntry((element.key,), _KEY.match(source, start, end).end(), end, text, write, start, "\n")
             start += len(element.source)
     except javaproperties.InvalidUEscapeError as error:
         line = source.count("\n", 0, start) + 1

@@ -10,7 +10,7 @@ from ..data.json_rows import holds_rows
 from ..data.text import FilePath, display_name, open_bytes, read_pieces
 from . import android, html, json_locale, locales, markdown, plain, po, properties, subtitles, yaml_locale
 from .charsets import encoded, read_text
-from .lines import Lines
+from .lines import LineIndex
 from .units import Context, Document, Part, PlainText
 
 MAX_DOCUMENT_SIZE = 10_000_000  # Bytes of a file, and characters of a string.
@@ -91,7 +91,7 @@ class DocumentFile:
         """For the tasks that read a document and don't write it again."""
         if self.format != "text":
             return self.parse().plain_text()
-        starts = Lines(self.source).starts
+        starts = LineIndex(self.source).starts
         return PlainText(self.source.rstrip(), starts, range(1, len(starts) + 1))
 
     def encode(self, text: str) -> bytes:

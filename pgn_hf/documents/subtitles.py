@@ -9,10 +9,10 @@ from typing import Literal
 from pysubs2 import SSAFile
 
 from .html_tokens import IN_HTML, MARKUP, entity, html_tokens, one_space, text_tokens
-from .lines import PARAGRAPH, Lines, wrap_like
+from .lines import PARAGRAPH, LineIndex, wrap_like
 from .marks import Escapes, Run
 from .tokens import pair, peeled, runs
-from .units import Block, Context, Part, Passage, Span, Unit
+from .units import Context, Part, SourcePassage, Span, TextBlock, Unit
 
 _NO_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 _TIMING = re.compile(r"^(?:\d+[ \t]*\n)?(?P<times> *\d.*-->.*)\n?", re.MULTILINE)
@@ -24,20 +24,20 @@ _ESCAPES = {"vtt": replace(IN_HTML, unsafe=_UNSAFE), "srt": Escapes(entity, _UNS
 
 
 def parts(source: str, context: Context, format: Literal["srt", "vtt"]) -> Iterator[Part]:
-    lines = Lines(source)
+    lines = LineIndex(source)
     if format == "vtt" and not source.lstrip().startswith("WEBVTT"):
         raise ValueError("line 1: a WebVTT file starts with WEBVTT.")
     for start, end in _cue_texts(source, format, lines):
         if text := source[start:end].strip():
             first = source.index(text, start)
-            yield Block(first, first + len(text))
+            yield TextBlock(first, first + len(text))
         speakers = list(_SPEAKER.finditer(source, start, end))
         starts, ends = [start, *(m.end() for m in speakers)], [*(m.start() for m in speakers), end]
         for first, last in zip(starts, ends, strict=True):
             yield from _speech(source, first, last, lines, _ESCAPES[format])
 
 
-def _cue_texts(source: str, format: str, lines: Lines) -> Iterator[Span]:
+def _cue_texts(source: str, format: str, lines: LineIndex) -> Iterator[Span]:
     cue_end = None
     for paragraph in PARAGRAPH.finditer(source):
         timings = list(_TIMING.finditer(source, *paragraph.span()))
@@ -58,7 +58,7 @@ def _cue_texts(source: str, format: str, lines: Lines) -> Iterator[Span]:
             yield timing.end(), cue_end
 
 
-def _speech(source: str, start: int, end: int, lines: Lines, escapes: Escapes) -> Iterator[Passage]:
+def _speech(source: str, start: int, end: int, lines: LineIndex, escapes: Escapes) -> Iterator[SourcePassage]:
     tokens, read = html_tokens(source[start:end], start, lines.place, one_space)
     tokens += text_tokens(source[read:end], read, one_space)
     for found in runs(pair(tokens, lone_blocks=False)):

@@ -36,7 +36,7 @@ _IMPLIED_ENDS = {
 
 
 @dataclass(slots=True, eq=False)
-class Token:
+class MarkupToken:
     """A stretch of the source. No unit reaches across a `break`. A mark's key is its `open` or `fixed` token."""
 
     kind: Literal["text", "open", "close", "fixed", "break"]
@@ -47,22 +47,22 @@ class Token:
     spelling: str = ""  # How it is written, where that matters: an entity, an escape, or Markdown's delimiter.
     kept: bool = False  # The element's content is not to be translated.
     inner: Sequence[Part] = field(default=(), repr=False)  # Such as an image's `alt`.
-    partner: "Token | None" = field(default=None, repr=False)
+    partner: "MarkupToken | None" = field(default=None, repr=False)
 
 
-def pair(tokens: Sequence[Token], *, lone_blocks: bool = True) -> list[Token]:
+def pair(tokens: Sequence[MarkupToken], *, lone_blocks: bool = True) -> list[MarkupToken]:
     """Find each tag's partner, and settle its kind.
 
     Blocks, and tags around blocks, become breaks. Tags with no partner become fixed. An element that is kept, or that
     has no text of its own, such as a linked badge, becomes one token.
     Without `lone_blocks`, a block's tag needs its partner, so that the `<title>` of a usage line is no break.
     """
-    done: list[Token] = []
+    done: list[MarkupToken] = []
     opened: list[int] = []  # Positions in `done`.
     names: Counter[str] = Counter()
     last_break = -1
 
-    def close(end: Token | None) -> None:
+    def close(end: MarkupToken | None) -> None:
         nonlocal last_break
         position = opened.pop()
         token = done[position]
@@ -105,7 +105,7 @@ def pair(tokens: Sequence[Token], *, lone_blocks: bool = True) -> list[Token]:
     return done
 
 
-def runs(paired: Iterable[Token]) -> Iterator[list[Token]]:
+def runs(paired: Iterable[MarkupToken]) -> Iterator[list[MarkupToken]]:
     """The stretches between breaks that have words. Links with no word between them are a menu, and no sentence."""
     for _, group in groupby(paired, lambda token: token.kind == "break"):
         run = list(group)
@@ -113,11 +113,11 @@ def runs(paired: Iterable[Token]) -> Iterator[list[Token]]:
         yield from filter(_has_words, links or [run])
 
 
-def peeled(run: list[Token], *, fixed: bool) -> list[Token]:
+def peeled(run: list[MarkupToken], *, fixed: bool) -> list[MarkupToken]:
     """A run without the tags around all of it, and with `fixed`, without icons and the like at its ends."""
     first, last = 0, len(run) - 1
 
-    def is_loose(token: Token) -> bool:
+    def is_loose(token: MarkupToken) -> bool:
         return not token.text.strip() and (token.kind == "text" or (fixed and token.kind == "fixed"))
 
     while True:
@@ -131,9 +131,9 @@ def peeled(run: list[Token], *, fixed: bool) -> list[Token]:
             return run[first : last + 1]
 
 
-def _links(run: Sequence[Token]) -> list[list[Token]]:
+def _links(run: Sequence[MarkupToken]) -> list[list[MarkupToken]]:
     """What each `<a>` holds, or nothing if there are words outside them."""
-    links: list[list[Token]] = []
+    links: list[list[MarkupToken]] = []
     end = None
     for token in run:
         if end is None and token.kind == "open" and token.name == "a":
@@ -160,9 +160,9 @@ def _ended(opened: Sequence[str], following: str) -> int:
     return count
 
 
-def _is_bare(token: Token) -> bool:
+def _is_bare(token: MarkupToken) -> bool:
     return token.kind == "fixed" or (token.kind == "text" and not token.text.strip())
 
 
-def _has_words(run: Iterable[Token]) -> bool:
+def _has_words(run: Iterable[MarkupToken]) -> bool:
     return any(token.kind == "text" and any(map(str.isalnum, token.text)) for token in run)

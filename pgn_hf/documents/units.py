@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from types import MappingProxyType
 
-from .lines import Lines
+from .lines import LineIndex
 
 Span = tuple[int, int]
 
@@ -45,7 +45,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Passage:
+class SourcePassage:
     """A stretch of the source, and how to write it with other units.
 
     `spell` gives new text, and slices of the source to copy. Such a slice may hold passages, as a tag holds its `alt`.
@@ -59,13 +59,13 @@ class Passage:
     always: bool = False
 
     @classmethod
-    def edit(cls, start: int, end: int, text: str) -> "Passage":
+    def edit(cls, start: int, end: int, text: str) -> "SourcePassage":
         """A change that needs no translating, such as the language in a header."""
         return cls(start, end, (), lambda _: [text], always=True)
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """What an update keeps or replaces as a whole. A format finds the same blocks in a file and in its translation.
 
     Only blocks with the same `key` can stand for each other. `content` is what counts as a change, if not the text.
@@ -88,7 +88,7 @@ class Skipped:
     message: str
 
 
-Part = Passage | Block | Skipped
+Part = SourcePassage | TextBlock | Skipped
 """A format is a function that finds these."""
 
 
@@ -140,13 +140,13 @@ class Document:
         self._lost_returns = [crlf.start() - count for count, crlf in enumerate(re.finditer("\r\n", self._text))]
         self.source = re.sub("\r\n?", "\n", self._text)
         parts = sorted(find(self.source), key=lambda part: part.start)
-        self._passages = [part for part in parts if isinstance(part, Passage)]
+        self._passages = [part for part in parts if isinstance(part, SourcePassage)]
         self.units = [unit for passage in self._passages for unit in passage.units]
         self.unit_starts = [passage.start for passage in self._passages for _ in passage.units]
         self.skipped = [part for part in parts if isinstance(part, Skipped)]
-        self.blocks: list[Block] = []
+        self.blocks: list[TextBlock] = []
         for part in parts:
-            if isinstance(part, Block) and (not self.blocks or part.start >= self.blocks[-1].end):
+            if isinstance(part, TextBlock) and (not self.blocks or part.start >= self.blocks[-1].end):
                 self.blocks.append(part)
 
     def write(self, translated: Sequence[Unit], kept: Mapping[int, str] = MappingProxyType({})) -> Written:
@@ -197,7 +197,7 @@ class Document:
         """The units, with a blank line between them."""
         texts = [unit.text.replace(OBJECT, " ") for unit in self.units]
         ends = [passage.end for passage in self._passages for _ in passage.units]
-        lines, length = Lines(self.source), 0
+        lines, length = LineIndex(self.source), 0
         found = {0: 1}
         for text, position, end in zip(texts, self.unit_starts, ends, strict=True):
             found[length] = lines.number(position)
@@ -215,7 +215,7 @@ class Document:
         return self._text[start + bisect_left(self._lost_returns, start) : end + bisect_left(self._lost_returns, end)]
 
 
-def _spelled(passage: Passage, units: Sequence[Unit]) -> Iterator[str | slice]:
+def _spelled(passage: SourcePassage, units: Sequence[Unit]) -> Iterator[str | slice]:
     same = all(
         (old.text, old.marks) == (new.text, tuple(new.marks)) for old, new in zip(passage.units, units, strict=True)
     )

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from .charsets import without_declaration
 from .fingerprints import Fingerprint, checksum, digest, paired
-from .lines import Lines
+from .lines import LineIndex
 from .lock import Locked, Record
 from .reader import DocumentFile
-from .units import Block, Context, Document, Span, Unit, Written
+from .units import Context, Document, Span, TextBlock, Unit, Written
 
 _LINE_END = re.compile(r"\r\n?")
 _STEPS = sorted(range(-8, 9), key=abs)
@@ -155,7 +155,7 @@ class Update:
                 yield at, (start, end)
 
     def _outdated(self) -> Iterator[Finding]:
-        lines, units, starts = Lines(self.document.source), self.document.units, self.document.unit_starts
+        lines, units, starts = LineIndex(self.document.source), self.document.units, self.document.unit_starts
         for old, at in sorted(self.in_source.items(), key=lambda pair: pair[1]):
             if at in self.kept and self._has_changed(old):
                 block = self.ours[at]
@@ -166,7 +166,7 @@ class Update:
                 )
 
     def _dropped(self, spans: Sequence[Span]) -> Iterator[Finding]:
-        lines = Lines(self.target.source)
+        lines = LineIndex(self.target.source)
         for start, end in spans:
             if any(map(str.isalnum, text := self.target.source[start:end].strip())):
                 place = f"{lines.place(start)} of the old translation"
@@ -182,7 +182,7 @@ class Update:
             return text
         return text.replace(_indent(self.target, self.theirs[theirs]), _indent(self.document, self.ours[at]))
 
-    def _prints(self, document: Document, blocks: Sequence[Block], by_content: bool) -> list[Fingerprint]:
+    def _prints(self, document: Document, blocks: Sequence[TextBlock], by_content: bool) -> list[Fingerprint]:
         texts = ((by_content and block.content) or _text(document, block) for block in blocks)
         return [
             Fingerprint(block.key, self._digest(text), self._gap_checksum(document.source[start:end]))
@@ -199,11 +199,11 @@ class Update:
         )
 
 
-def _text(document: Document, block: Block) -> str:
+def _text(document: Document, block: TextBlock) -> str:
     return document.source[block.start : block.end]
 
 
-def _indent(document: Document, block: Block) -> str:
+def _indent(document: Document, block: TextBlock) -> str:
     line = document.source[document.source.rfind("\n", 0, block.start) + 1 : block.start]
     return "\n" + line[: len(line) - len(line.lstrip(" \t"))]
 
@@ -212,5 +212,5 @@ def _between(spans: Sequence[Span], length: int) -> list[Span]:
     return [(start, end) for (_, start), (end, _) in pairwise([(0, 0), *spans, (length, length)])]
 
 
-def _gaps(document: Document, blocks: Sequence[Block]) -> list[Span]:
+def _gaps(document: Document, blocks: Sequence[TextBlock]) -> list[Span]:
     return _between([(block.start, block.end) for block in blocks], len(document.source))

@@ -10,7 +10,7 @@ import regex
 import yaml
 
 from .escaping import icu_escaped
-from .locales import Entry
+from .locales import LocaleEntry
 from .tokens import MAX_NESTING
 
 _ANCHOR_AND_TAG = regex.compile(r"(?:[&!]\S*\s+)*")
@@ -39,7 +39,7 @@ class _Collection:
         return self.is_mapping and self.count % 2 == 1
 
 
-def entries(source: str) -> Iterator[Entry]:
+def entries(source: str) -> Iterator[LocaleEntry]:
     opened: list[_Collection] = []
     for event in _events(source):
         if isinstance(event, yaml.NodeEvent) and opened:
@@ -73,7 +73,7 @@ def _events(source: str) -> Iterator[yaml.Event]:
         raise ValueError(f"line {line}: broken YAML ({error.reason}).") from None
 
 
-def _entry(source: str, event: yaml.ScalarEvent, path: tuple[str | int, ...], parent: _Collection) -> Entry:
+def _entry(source: str, event: yaml.ScalarEvent, path: tuple[str | int, ...], parent: _Collection) -> LocaleEntry:
     start = _ANCHOR_AND_TAG.match(source, event.start_mark.index).end()
     original = source[start : event.end_mark.index].rstrip()
     tag = event.tag or yaml.resolver.Resolver().resolve(yaml.ScalarNode, event.value, event.implicit)
@@ -83,7 +83,9 @@ def _entry(source: str, event: yaml.ScalarEvent, path: tuple[str | int, ...], pa
     key = (parent.key or event).start_mark
     write = partial(_scalar, event, original, is_flow)
     separator = ", " if is_flow else "\n" + " " * key.column
-    return Entry(path, start, start + len(original), event.value if is_text else None, write, key.index, separator)
+    return LocaleEntry(
+        path, start, start + len(original), event.value if is_text else None, write, key.index, separator
+    )
 
 
 def _scalar(event: yaml.ScalarEvent, original: str, is_flow: bool, text: str) -> str:

@@ -15,7 +15,7 @@ from ..data.places import has_content, is_stream, replacing, writing
 from ..data.reader import TABLE_SUFFIXES
 from ..data.text import FilePath
 from ..documents.charsets import in_utf8
-from ..documents.lines import Lines
+from ..documents.lines import LineIndex
 from ..documents.lock import LOCK_SUFFIX, Record, read_lock, write_lock
 from ..documents.reader import SUFFIXES, DocumentFile, read_document
 from ..documents.units import Context
@@ -31,14 +31,14 @@ from .writer import open_rows
 
 
 @dataclass
-class Translation:
+class PlannedFile:
     """A document on its way. `found` is the checksum that the output had when it was read."""
 
     update: Update
     found: str | None = None
 
     @classmethod
-    def planned(cls, file: DocumentFile, context: Context, output: Path, record: Record | None) -> "Translation":
+    def as_update(cls, file: DocumentFile, context: Context, output: Path, record: Record | None) -> "PlannedFile":
         """As an update of what `output` has."""
         found = file_checksum(output)
         is_copy = record is not None and record.source == record.target == found
@@ -58,7 +58,7 @@ class Translation:
                 start, end = each["span"] or (0, len(unit.text))
                 span = written.span(index, (start, end)) if merged.text == written.text else None
                 notes.append(file_note(note(each["kind"], each["message"], span), name, unit.place))
-        lines = Lines(update.document.source)
+        lines = LineIndex(update.document.source)
         for skipped in update.document.skipped if merged.text is not None else ():
             notes.append(file_note(note("untranslated", skipped.message), name, lines.place(skipped.start)))
         return merged, notes + [file_note(note(kind, message), name, place) for kind, place, message in merged.findings]
@@ -88,9 +88,9 @@ def translate_document(
     if output and not (destination.as_json or is_stream(output)) and (is_alike or update):
         lock = output.with_name(f".{output.name}{LOCK_SUFFIX}")
     if not update:
-        translation = Translation(Update(file, context, None, None))
+        translation = PlannedFile(Update(file, context, None, None))
     elif output and lock:
-        translation = Translation.planned(file, context, output, read_lock(lock, context.language).get(output.name))
+        translation = PlannedFile.as_update(file, context, output, read_lock(lock, context.language).get(output.name))
         destination = replace(destination, overwrite=True)
     else:
         raise ValueError("`update` needs the earlier translation as `output`, and no `as_json`.")
@@ -117,7 +117,7 @@ def context_of(job: Job) -> Context:
     return Context(language, job.setting("src_lang"))
 
 
-def packed_units(translations: Iterable[Translation]) -> list[Result]:
+def packed_units(translations: Iterable[PlannedFile]) -> list[Result]:
     return [packed(numbered(unit)) for translation in translations for unit in translation.update.units]
 
 

@@ -16,7 +16,7 @@ from ..documents.lock import LOCK_SUFFIX, Record, read_lock, write_lock
 from ..documents.reader import DocumentFile, document_format, read_document
 from ..documents.updates import Update
 from ..notes import note
-from .documents import Translation, context_of, file_checksum, file_note, packed_units, reported, results_of
+from .documents import PlannedFile, context_of, file_checksum, file_note, packed_units, reported, results_of
 from .job import Job
 from .journal import Destination, open_journal
 from .rows import FileNote
@@ -47,15 +47,15 @@ def translate_folder(
     files, failures = _tried(names, lambda name: _document(folder / name, encoding))
     context = replace(context, links=frozenset(link for file in files.values() for link in outward_links(file.text)))
 
-    def plan(name: str) -> Translation:
+    def plan(name: str) -> PlannedFile:
         file = files[name]
         if _FOR_PROGRAMS.fullmatch(name) or format not in (None, file.format):
             raise NoMessages(_NO_DOCUMENT)
         if format is None:
             file.check_messages()
         if update:
-            return Translation.planned(file, context, output / name, records.get(name))
-        return Translation(Update(file, context, None, None))
+            return PlannedFile.as_update(file, context, output / name, records.get(name))
+        return PlannedFile(Update(file, context, None, None))
 
     translations, unplanned = _tried(files, plan)
     failures |= unplanned
