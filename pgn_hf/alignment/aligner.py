@@ -86,10 +86,17 @@ def _alignments(
     new = [row for row in rows if row.attention is None]
     for row, attention in zip(new, token_attention(model, tokenizer, new), strict=True):
         row.attention = attention
+    attentions = (row.attention if model.config.is_encoder_decoder else _with_hindsight(row) for row in rows)
     return [
-        Alignment.from_tokens(row.source, row.text, row.offsets, written[: len(row.attention)], row.attention)
-        for row, written in zip(rows, spans, strict=True)
+        Alignment.from_tokens(row.source, row.text, row.offsets, written[: len(attention)], attention)
+        for row, written, attention in zip(rows, spans, attentions, strict=True)
     ]
+
+
+def _with_hindsight(row: Output) -> np.ndarray:
+    """A head that didn't foresee a copied token still finds it: the next step looks just past that token's twin."""
+    are_twins = np.equal.outer(row.ids[: len(row.attention)], row.source_ids)
+    return np.maximum(row.attention, are_twins * np.pad(row.attention[1:, 1:], (0, 1)))
 
 
 def token_attention(

@@ -14,7 +14,7 @@ _STEM = 5
 """Words that begin with so many equal letters are twins."""
 _COMMONEST, _RAREST = 1e-2, 1e-6
 """Between these frequencies, a word counts the more the rarer it is."""
-_LEAST_ON_TWINS, _LEAST_ON_ONE_WORD = 0.027, 0.25
+_LEAST_ON_TWINS, _LEAST_ON_ONE_WORD = 0.07, 0.25
 """A sentence rests on the source if its words look at their twins, or, as a translation's do, each at some one word."""
 _LEAST_SHARE_OF_BEST = 1 / 3
 
