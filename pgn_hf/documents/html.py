@@ -17,8 +17,8 @@ _RIGHT_TO_LEFT = ("Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr"
 
 def parts(source: str, context: Context) -> Iterator[Part]:
     place = LineIndex(source).place
-    source, skipped = hide_templates(source)
-    yield from skipped
+    source, hidden = hide_templates(source)
+    yield from hidden
     tokens, end = html_tokens(source, 0, place, _join)
     root = next((token for token in tokens if token.name == "html" and token.kind == "open"), None)
     if end < len(source):

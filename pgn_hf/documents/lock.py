@@ -24,7 +24,10 @@ class Locked(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """A file's hashes. `target` is empty once people have had a hand in it, and `head` is that of its first gap."""
+    """A file's hashes. `target` is empty once people have had a hand in it.
+
+    `head` is that of the source's first gap, or those of a locale file's comments.
+    """
 
     source: str
     target: str = ""

@@ -39,7 +39,7 @@ def parts(source: str, context: Context, is_mdx: bool = False) -> Iterator[Part]
         yield from front_matter(found, lines)
         source = re.sub(".", " ", found[0]) + source[found.end() :]
     tokenizer = Tokenizer(source, lines.place, is_mdx)
-    yield from tokenizer.skipped
+    yield from tokenizer.hidden
     labels = {_label(label) for label in (*tokenizer.labels, *pyromark.reference_definitions(tokenizer.parsed))}
     anchors = Anchors(source, context)
     block = ""

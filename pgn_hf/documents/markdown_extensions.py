@@ -17,7 +17,7 @@ import regex
 from pyromark import Options
 
 from .templates import BREAK, WORD, Hidden, filled, hide_templates
-from .units import Skipped
+from .units import Part, Skipped
 
 TAG = "\ufdd3"
 """Fills a tag that has Markdown inside, where the parser would start a block of HTML."""
@@ -109,8 +109,8 @@ def events(text: str) -> Iterator[Event]:
         yield edge, name, details, start, end
 
 
-def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]:
-    """The source with filler for what is no Markdown, the same as the parser must see it, and what was given up."""
+def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Part]]:
+    """The source with filler for what is no Markdown, the same as the parser must see it, and the parts behind that."""
     is_code = _code_in(_for_parser(source, source, is_mdx))
 
     def found(pattern: regex.Pattern[str], text: str) -> Iterator[regex.Match[str]]:
@@ -121,12 +121,14 @@ def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]
 
     if is_mdx:
         expressions = list(found(_EXPRESSION, source))
-        skipped = [Skipped(match.start(), _UNCLOSED) for match in expressions if match["unclosed"] is not None]
+        parts: list[Part] = [
+            Skipped(match.start(), _UNCLOSED) for match in expressions if match["unclosed"] is not None
+        ]
         text = filled(source, (Hidden(each.span(), BREAK if "/*" in each[0][:4] else WORD) for each in expressions))
         # A module's braces may hold blank lines, so they are filled first.
         text = filled(text, (Hidden(match.span(), BREAK) for match in found(_MODULE, text)))
     else:
-        text, skipped = hide_templates(source, is_code)
+        text, parts = hide_templates(source, is_code)
     hidden = [Hidden(match.span(), BREAK) for match in found(_SNIPPETS, text)]
     hidden += [Hidden(match.span(), WORD) for match in found(_LATEX, text)]
     for match in found(_MARKER, text):
@@ -140,7 +142,7 @@ def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Skipped]]
         Hidden(match.span(), TAG if len(match[0]) > 3 or match[0][1].isalpha() else BREAK)
         for match in found(_JSX if is_mdx else _HOLDS_MARKDOWN, text)
     ]
-    return text, _for_parser(source, filled(text, tags), is_mdx), skipped
+    return text, _for_parser(source, filled(text, tags), is_mdx), parts
 
 
 def keeps_line_break(source: str, parsed: str, position: int) -> bool:

@@ -10,7 +10,7 @@ from .markdown_extensions import TAG, events, hide_extensions, keeps_line_break
 from .marks import Escapes, Run
 from .templates import BREAK, WORD
 from .tokens import BLOCKS, MarkupToken, pair, runs
-from .units import Part, TextBlock
+from .units import Part, Skipped, TextBlock
 
 # What may be syntax somewhere. The last character of a match is the one to escape.
 SYNTAX = rf"[\\`*\[\]|~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])|{ENTITY}|^\s*(?:[-+#>=:(!?]|\d+[.)])|[!#](?=\s*$)|\{{(?=#)"
@@ -21,6 +21,7 @@ _URL, _UNDERSCORE = re.compile(r"(?<!\[)https?://[\w./~%?=&#+:@-]*[^\W_]", re.AS
 _TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*\)$""")
 _PIECE = re.compile(f"{WORD}+|{BREAK}+|{TAG}+|[^{WORD}{BREAK}{TAG}]+")
 _LINK_COMPONENT = re.compile(r"(?:(?<=<)|(?<=</))Link\b")  # It is no <link>.
+_FENCED_PROSE = re.compile(r"`+\{(?:admonition|attention|caution|danger|error|hint|important|note|seealso|tip|warning)")
 _CONTAINER = re.compile(r"[ \t>]+")  # Starts the later lines of a quote or an item.
 
 
@@ -37,7 +38,7 @@ class Tokenizer:
     """Each block starts with a break whose `spelling` is its type. `labels` are those of the footnotes."""
 
     def __init__(self, source: str, place: Callable[[int], str], is_mdx: bool) -> None:
-        self.source, self.parsed, self.skipped = hide_extensions(source, is_mdx)
+        self.source, self.parsed, self.hidden = hide_extensions(source, is_mdx)
         self.place, self.is_mdx = place, is_mdx
         self.tokens: list[MarkupToken] = []
         self.labels: set[str] = set()
@@ -88,6 +89,8 @@ class Tokenizer:
         self._end = end if edge == "Start" else self._end
         if name == "FootnoteDefinition" and details:
             self.labels.add(f"^{details}")
+        if name == "CodeBlock" and _FENCED_PROSE.match(self.source, start):
+            self.hidden.append(Skipped(start, "A directive in a code fence stands as it was. Write it with `:::`."))
         if name in ("CodeBlock", "HtmlBlock"):
             # Spaces take the place of the marks of the quotes and lists around the block.
             text, read = [], start

@@ -5,12 +5,13 @@ length, with filler in their place.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
-from .units import Skipped, Span
+from .lines import LineIndex
+from .units import Part, Skipped, SourcePassage, Span, TextBlock, Unit
 
 # Unicode's noncharacters, which no text has.
 WORD = "\ufdd1"
@@ -28,6 +29,9 @@ _NAME = regex.compile(r"\{(?:%[-+]?|\{[<%]|\{~?(?=[#/^]))\s*(?P<end>end|/)?[#^]?
 _STATEMENT = regex.compile(
     r"<\?(?!=|php\s+echo)|<%(?!=)|\{#|\{[{%][-+~]?\s*(?:if|else|elif|elsif|when|empty|plural|for|range|with|end)\b"
 )
+_SHOWN_PARAMETER = regex.compile(r'\s(?:title|caption|alt|label|summary)="(?P<text>[^"\\{}\n]+)"')
+# Each language has its own escapes, so a parameter gets characters that need none.
+_IN_PARAMETER = str.maketrans('"\\{}\n', "”＼｛｝ ")
 _CONTROL = regex.compile(r"if\w*|unless|for|each|case|with|block\w*|trans\w*|macro|call|filter|autoescape|spaceless")
 _CODE = regex.compile(r"(?i).*(?:highlight|code|script|style|schema|comment|math|tex$|mermaid|uml).*")
 # How the body of any other tag starts if it is prose: with more markup, or with a line of words and a capital.
@@ -53,10 +57,14 @@ def filled(source: str, stretches: Iterable[Hidden]) -> str:
     return "".join([*pieces, source[position:]])
 
 
-def hide_templates(source: str, is_code: Callable[[int], bool] = lambda _: False) -> tuple[str, list[Skipped]]:
-    """`is_code` tells the offsets where a tag is only quoted."""
+def hide_templates(source: str, is_code: Callable[[int], bool] = lambda _: False) -> tuple[str, list[Part]]:
+    """The source with filler, and what is translated or given up behind that.
+
+    `is_code` tells the offsets where a tag is only quoted.
+    """
     hidden: list[Hidden] = []
-    skipped = []
+    parts: list[Part] = []
+    lines = LineIndex(source)
     opened = defaultdict(list)
     position = 0
     while tag := _TAG.search(source, position):
@@ -69,6 +77,7 @@ def hide_templates(source: str, is_code: Callable[[int], bool] = lambda _: False
             continue
         name = named["name"]
         if not named["end"]:
+            parts += _parameters(source, tag.span(), lines)
             opened[name].append(len(hidden) - 1)
         elif opened[name]:
             first = opened[name].pop()
@@ -77,5 +86,15 @@ def hide_templates(source: str, is_code: Callable[[int], bool] = lambda _: False
             hidden[first] = Hidden((start, body if is_prose else tag.end()), BREAK)
             hidden[-1] = Hidden(tag.span(), BREAK)
             if not is_prose and not _CODE.match(name) and any(map(str.isalpha, source[body : tag.start()])):
-                skipped.append(Skipped(start, f"The body of `{name}` may be code, so it stands as it was."))
-    return filled(source, hidden), skipped
+                parts.append(Skipped(start, f"The body of `{name}` may be code, so it stands as it was."))
+    return filled(source, hidden), parts
+
+
+def _parameters(source: str, tag: Span, lines: LineIndex) -> Iterator[Part]:
+    def spell(units: Sequence[Unit]) -> list[str]:
+        return [units[0].text.translate(_IN_PARAMETER)]
+
+    for match in _SHOWN_PARAMETER.finditer(source, *tag):
+        start, end = match.span("text")
+        yield TextBlock(start, end, "parameter")
+        yield SourcePassage(start, end, [Unit(match["text"], place=lines.place(match.start()))], spell)

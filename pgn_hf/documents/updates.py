@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .charsets import without_declaration
+from .comments import comment_checksum, comments, with_comment
 from .fingerprints import Fingerprint, checksum, digest, paired
 from .lines import LineIndex
 from .lock import Locked, Record
@@ -100,9 +101,12 @@ class Update:
             for at, own in enumerate(self.sources)
             if own.key not in self.added_keys
         ]
-        record = Record(
-            source, "", hashes[0], sorted(blocks, key=lambda old: old.key) if self.file.has_keys else blocks
-        )
+        head = hashes[0]
+        if self.file.has_keys:
+            blocks.sort(key=lambda old: old.key)
+            found = comments(self.file.format, self.document.source, _gaps(self.document, self.ours))
+            head = " ".join(sorted({comment_checksum(comment) for _, comment in found}))
+        record = Record(source, "", head, blocks)
         if is_whole and self.has_target and not self.record:
             return Merged(None, record, [])
 
@@ -112,6 +116,7 @@ class Update:
                 dropped.append((start, end))
             else:
                 gaps[at] = self.target.source[start:end].replace("\n", self.document.newline)
+        dropped += self._add_comments(gaps, head)
         text = "".join(gap + block for gap, block in zip(gaps, [*texts, ""], strict=True))
         return Merged(text, record, [*self._outdated(), *self._dropped(sorted(dropped))])
 
@@ -153,6 +158,19 @@ class Update:
                 at = next((at for at in near if at in free and hashes[at] == self.old_gaps[old]), None)
                 free.discard(at)
                 yield at, (start, end)
+
+    def _add_comments(self, gaps: list[str], head: str) -> list[Span]:
+        """Put in the comments that neither the old source nor the new one has. Gives those that found no place."""
+        known = {*head.split(), *self.old_gaps[0].split()}
+        places = {block.key: at for at, block in reversed(list(enumerate(self.ours)))}
+        dropped = []
+        for theirs, comment in comments(self.file.format, self.target.source, _gaps(self.target, self.theirs)):
+            if comment_checksum(comment) not in known:
+                at = places.get(self.theirs[theirs].key, -1) if theirs < len(self.theirs) else -1
+                gap = with_comment(gaps[at], comment[0], self.document.newline, is_first=at == 0)
+                gaps[at] = gap or gaps[at]
+                dropped += [] if gap else [comment.span()]
+        return dropped
 
     def _outdated(self) -> Iterator[Finding]:
         lines, units, starts = LineIndex(self.document.source), self.document.units, self.document.unit_starts

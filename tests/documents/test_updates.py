@@ -122,6 +122,23 @@ def test_keys_that_people_added_stay_and_empty_ones_are_filled(tmp_path):
     assert json.loads(project.target) == {"a": "ONE", "list": ["NEW", "Eins", "Zwei"], "n": 2, "mine": "Meins"}
 
 
+@pytest.mark.parametrize(
+    ("format", "whole", "comment", "entry"),
+    [
+        ("yaml", "app:\n{}", "  # {}\n", "  {0}: {0}\n"),
+        ("properties", "{}", "# {}\n", "{0}={0}\n"),
+        ("android", "<resources>\n{}</resources>", " <!-- {} -->\n", ' <string name="{0}">{0}</string>\n'),
+    ],
+)
+def test_peoples_comments_stay_and_the_sources_follow_it(tmp_path, format, whole, comment, entry):
+    project = Project(tmp_path, format, translator=lambda unit: unit)
+    one, two, old, new, mine = *map(entry.format, ["one", "two"]), *map(comment.format, ["Old", "New", "Mine"])
+    project.update(whole.format(old + one))
+    project.edit(one, mine + one)
+    assert project.update(whole.format(new + two + one)) == []
+    assert project.target == whole.format(new + two + mine + one)
+
+
 def test_a_catalogue_is_merged_as_msgmerge_would(tmp_path):
     def template(*msgids):
         return "".join(f'#: a.py:{line}\nmsgid "{msgid}"\nmsgstr ""\n\n' for line, msgid in enumerate(msgids))
