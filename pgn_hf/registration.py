@@ -14,7 +14,6 @@ from .modeling.modeling_lstm import LstmSeq2SeqForConditionalGeneration
 from .modeling.modeling_pointer_generator import PointerGeneratorForConditionalGeneration
 from .modeling.modeling_pointer_network import PointerNetworkModel
 from .modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from .tasks.answering import AnsweringPipeline
 
 for config, model in (
     (PointerGeneratorCausalConfig, PointerGeneratorForCausalLM),
@@ -33,7 +32,7 @@ AutoTokenizer.register(PointerGeneratorConfig, PointerGeneratorTokenizer)
 PointerGeneratorTokenizer.register_for_auto_class()
 AutoTokenizer.register(LstmSeq2SeqConfig, JiebaTokenizer)
 JiebaTokenizer.register_for_auto_class()
-for task, pipeline in (PIPELINES | {"pointer-answering": AnsweringPipeline}).items():
+for task, pipeline in PIPELINES.items():
     PIPELINE_REGISTRY.register_pipeline(
         task, pipeline_class=pipeline, pt_model=(AutoModelForSeq2SeqLM, AutoModelForCausalLM), type="text"
     )

@@ -39,6 +39,9 @@ class Example(NamedTuple):
     read: Span | None = None
     by_sentence: bool = False
     """Whether the alignment's spans are sentences, as in a summary's support."""
+    question: str | None = None
+    documents: Sequence[tuple[str, str]] = ()
+    """The name and the text of each, where the source is several documents with nothing between them."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def render(examples: Iterable[Example]) -> Explanation:
 
 def _row(example: Example) -> dict[str, Any]:
     """What the template reads of an example."""
-    alignment, trace, notes, read, by_sentence = example
+    alignment, trace, notes, read, by_sentence, question, documents = example
     source, output = (text.translate(_KEPT_IN_PLACE) for text in (alignment.source, alignment.output))
     start, end = read or (0, len(source))
     words = sentences_of(alignment, notes) if by_sentence else words_of(alignment, trace, notes)
@@ -85,6 +88,8 @@ def _row(example: Example) -> dict[str, Any]:
     return {
         "source": {"before": source[:start], "read": source[start:end], "after": source[end:]},
         "source_direction": _direction(source),
+        "question": question,
+        "documents": [(name, text.translate(_KEPT_IN_PLACE), _direction(text)) for name, text in documents],
         "output": output,
         "output_direction": _direction(output),
         "words": words,

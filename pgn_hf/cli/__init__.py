@@ -16,6 +16,7 @@ from .flags import check_flags, flags_of, with_dashes, with_flags
 
 COMMANDS = {
     "generate": "write an output for each text",
+    "ask": "answer a question from documents, with citations",
     "extract": "answer questions with spans of each text",
     "translate": "translate texts and files, keeping placeholders, links and tags",
     "summarize": "summarize texts or documents of any length",
@@ -26,7 +27,7 @@ COMMANDS = {
     "export": "write a model as a folder for ONNX Runtime",
     "hull": "find convex hulls with a Pointer Network",
 }
-_NOT_SHARED = ("evaluate", "explain")
+_NOT_SHARED = ("ask", "evaluate", "explain")
 """Under a launcher, these run in the first process alone."""
 
 

@@ -24,7 +24,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         metavar="N",
         help="show the first N texts (default: %(default)s)",
     )
-    parser.add_argument("--summarize", action="store_true", help="summarize, and show each sentence's support")
+    task = parser.add_mutually_exclusive_group()
+    task.add_argument("--summarize", action="store_true", help="summarize, and show each sentence's support")
+    task.add_argument("--question", help="answer this from all of --document, and show each sentence's citations")
     add_generate_flags(parser)
     return parser.parse_intermixed_args(argv)
 
@@ -32,7 +34,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def run(arguments: argparse.Namespace) -> None:
     from ..jobs.files import explain_file
 
-    job = job_of(arguments, "pointer-summarization" if arguments.summarize else "pointer-generator")
+    task = "pointer-summarization" if arguments.summarize else "pointer-generator"
+    job = job_of(arguments, task if arguments.question is None else "pointer-answering")
     page = arguments.output
-    explain_file(job, input_of(arguments), page, overwrite=arguments.overwrite, max_examples=arguments.max_examples)
+    explain_file(job, input_of(arguments), page, arguments.question, arguments.overwrite, arguments.max_examples)
     print(f"Wrote {page}. Open it in a browser.", file=sys.stderr)

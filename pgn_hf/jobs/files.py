@@ -12,6 +12,7 @@ from ..data.layouts import Values
 from ..data.places import check_place
 from ..inference.explanation import explain
 from ..tasks.base import Result
+from .answering import read_question
 from .inputs import Input
 from .job import Job
 from .journal import Destination
@@ -31,10 +32,10 @@ def run_job(job: Job, given: Input, destination: Destination) -> Iterator[FileNo
     return job.shared(_FUNCTIONS[job.task](job, given, destination, **own))
 
 
-def explain_file(job: Job, given: Input, page: Path, *, overwrite: bool, max_examples: int) -> None:
+def explain_file(job: Job, given: Input, page: Path, question: str | None, overwrite: bool, max_examples: int) -> None:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise ValueError(f"`output` is {page}, but must name an .html file, such as page.html.")
-    sources = given.read()
+    sources = given.read() if question is None else read_question(question, given)
     check_place(page, overwrite, [*sources.files, *job.read_files()])
     shown = list(islice(sources.texts, max_examples))
     if len(shown) < len(sources):

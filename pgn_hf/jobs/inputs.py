@@ -15,6 +15,7 @@ from ..data.plain import read_plain
 from ..data.reader import TABLE_SUFFIXES, UNREAD_SUFFIXES, read_rows
 from ..data.text import STANDARD_INPUT, FilePath, display_name, read_lines
 from ..documents.reader import document_format, read_document
+from ..documents.units import PlainText
 from ..tasks.base import MAX_CHARACTERS
 
 READER_OPTIONS = ("source_columns", "encoding", "sheet", "repeated_headers", "pad_rows")
@@ -58,7 +59,7 @@ class Sources:
     """An input once it is read. Iterating gives each of its own rows, with the text for the model."""
 
     rows: Iterable[Values]
-    texts: Sequence[str]
+    texts: Sequence[Any]
     names: Sequence[str]
     """That of the table, or one for each document."""
     files: Sequence[FilePath | None] = ()
@@ -99,20 +100,22 @@ class Input:
         names = list(map(display_name, documents))
         if self.reader.get("source_columns"):
             raise ValueError(f"{names[0]} is a document. Leave out `source_columns`.")
-        return Sources([{"document": name} for name in names], list(map(self._text_of, documents)), names, documents)
+        texts = [plain_text_of(path, self.encoding).text for path in documents]
+        return Sources([{"document": name} for name in names], texts, names, documents)
 
-    def _text_of(self, path: FilePath) -> str:
-        name, format = display_name(path), format_of(path, self.encoding)
-        if Path(path).suffix.lower() in UNREAD_SUFFIXES:
-            raise ValueError(f"Cannot read {name}. Save it as plain text, Markdown or HTML.")
-        if format is None:
-            raise ValueError(f"{name} is a table, not one document. Give it alone as `input`.")
-        text = read_document(path, encoding=self.encoding, format=format).plain_text().text
-        if not text:
-            warnings.warn(f"{name} has no text outside its code and markup.", stacklevel=2)
-        if len(text) > MAX_CHARACTERS:
-            raise ValueError(f"{name} has {len(text):,} characters of text, over {MAX_CHARACTERS:,}. Split it.")
-        return text
+
+def plain_text_of(path: FilePath, encoding: str | None) -> PlainText:
+    name, format = display_name(path), format_of(path, encoding)
+    if Path(path).suffix.lower() in UNREAD_SUFFIXES:
+        raise ValueError(f"Cannot read {name}. Save it as plain text, Markdown or HTML.")
+    if format is None:
+        raise ValueError(f"{name} is a table, not one document. Give it alone as `input`.")
+    plain = read_document(path, encoding=encoding, format=format).plain_text()
+    if not plain.text:
+        warnings.warn(f"{name} has no text outside its code and markup.", stacklevel=2)
+    if len(plain.text) > MAX_CHARACTERS:
+        raise ValueError(f"{name} has {len(plain.text):,} characters of text, over {MAX_CHARACTERS:,}. Split it.")
+    return plain
 
 
 def _start_of(path: FilePath) -> bytes:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..tasks.answering import AnsweringPipeline
 from ..tasks.base import TaskPipeline
 from ..tasks.extraction import ExtractionPipeline
 from ..tasks.generation import PointerGeneratorPipeline
@@ -68,4 +69,5 @@ class ExtractionFilePipeline(FilePipeline, ExtractionPipeline):
     name = "pointer-extraction"
 
 
-PIPELINES = {pipeline.name: pipeline for pipeline in FilePipeline.__subclasses__()}
+PIPELINES: dict[str, type[TaskPipeline]] = {pipeline.name: pipeline for pipeline in FilePipeline.__subclasses__()}
+PIPELINES["pointer-answering"] = AnsweringPipeline

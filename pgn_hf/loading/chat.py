@@ -124,6 +124,8 @@ def end_of_turn(tokenizer: PreTrainedTokenizerBase) -> str | None:
 
 
 def _as_text(tokenizer: PreTrainedTokenizerBase, text: str) -> str:
+    if regex.search(r"\p{Cs}", text):
+        raise ValueError(f"The text {text[:40]!a} holds bytes that are not text. Convert it to UTF-8.")
     text = text.replace(_CUT, "\N{REPLACEMENT CHARACTER}")
     return _markup(tokenizer, str(tokenizer.chat_template), len(tokenizer)).sub(
         lambda token: token[0][0] + _CUT + token[0][1:], text

@@ -1,9 +1,9 @@
 """The `pointer-answering` pipeline and `cite`: each sentence with those that it rests on. See docs/citations.md."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, tee
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -18,7 +18,7 @@ from ..loading.models import prepare
 from ..notes import note
 from ..text.prompt import Prompt
 from ..text.sentences import citable_spans
-from ..text.words import shifted
+from ..text.words import Span, shifted
 from .base import Result, TaskPipeline, checked
 from .prompts import filled, prompt_for
 
@@ -33,9 +33,19 @@ class Citation(TypedDict):
     document: int
     source_span: list[int]
     score: float
+    file: NotRequired[str]
+    line: NotRequired[int]
+    text: NotRequired[str]
 
 
-Question = tuple[str, list[str]]
+Question = dict[str, Any]
+
+
+class FileText(str):
+    """A document that remembers its file. Its citations also have `file`, `line` and `text`."""
+
+    file: str
+    line: Callable[[int], int]
 
 
 class AnsweringPipeline(TaskPipeline):
@@ -58,20 +68,18 @@ class AnsweringPipeline(TaskPipeline):
         for number, row in enumerate(texts, 1):
             if not (isinstance(row, Mapping) and {"question", "documents"} <= row.keys()):
                 raise ValueError(f"Row {number} is {row!r:.60}. Pass a `question` and `documents`, or dicts with both.")
-            if not checked(row["question"], f"Question {number}").strip():
-                raise ValueError(f"Question {number} is empty.")
-            yield row["question"].strip(), _documents(row["documents"])
+            yield asked(row["question"], row["documents"], f"Question {number}")
 
     def _results(self, texts: Iterator[Question], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         rows, ahead = tee(texts)
-        prompts = (_prompt(self.generator, settings, *row) for row in ahead)
+        prompts = (_prompt(self.generator, settings, **row) for row in ahead)
         written = write_guarded(self.generator, prompts, replace(settings, align=True), on_batch)
-        for (_, documents), (output,) in zip(rows, written, strict=True):
+        for row, (output,) in zip(rows, written, strict=True):
             notes = [each for each in output.notes if each["kind"] == "unreadable"]
             if notes:  # Whatever the model wrote, it is no answer.
                 yield {"answer_text": "", "citations": [], "notes": notes}
                 continue
-            cited = _cited(output.alignment, documents)
+            cited = _cited(output.alignment, row["documents"])
             for start, end in citable_spans(output.text):
                 if all(each["span"] != [start, end] for each in cited):
                     message = f"{output.text[start:end]!r} rests on no sentence of the documents."
@@ -80,8 +88,15 @@ class AnsweringPipeline(TaskPipeline):
 
     def _examples(self, texts: Iterator[Question], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
         rows, ahead = tee(texts)
-        for (_, documents), result in zip(rows, self._results(ahead, settings, on_batch), strict=True):
-            yield [example_of(documents, result)]
+        for row, result in zip(rows, self._results(ahead, settings, on_batch), strict=True):
+            yield [_example(row, result)]
+
+
+def asked(question: Any, documents: Any, name: str = "The question") -> Question:
+    """A row for the pipeline, checked as far as that needs no model."""
+    if not checked(question, name).strip():
+        raise ValueError(f"{name} is empty.")
+    return {"question": question.strip(), "documents": _documents(documents)}
 
 
 def cite(
@@ -96,19 +111,28 @@ def cite(
     A citation is where a sentence came from, and no proof that it is true.
     """
     documents, text = _documents(documents), checked(text, "`text`")
-    model, tokenizer = prepare(model, tokenizer)
-    generator = Generator(model, tokenizer, model.device)
-    settings = generator.settings([{"prefix": prompt_for(model, "answering" if question else "citing")}])
-    prompt = _prompt(generator, settings, checked(question or "", "`question`"), documents)
+    modes = {module: module.training for module in model.modules()}
+    try:
+        generator = Generator(*prepare(model.eval(), tokenizer), model.device)
+        return _cite(generator, documents, text, checked(question or "", "`question`").strip())
+    finally:  # A caller may be in the midst of training.
+        for module, mode in modes.items():
+            module.training = mode
+
+
+def _cite(generator: Generator, documents: list[str], text: str, question: str) -> list[Citation]:
+    settings = generator.settings([{"prefix": prompt_for(generator.model, "answering" if question else "citing")}])
+    prompt = _prompt(generator, settings, question, documents)
     needed, room = generator.length(text, special=False), generator.room_to_align(prompt, settings)
     if needed > room:
         raise ValueError(f"The text has {needed:,} tokens, and the model has room for {room:,}. Cite it in parts.")
     return _cited(generator.align([prompt], [text], settings)[0], documents) if text.strip() else []
 
 
-def example_of(documents: Sequence[str], result: Result) -> Example:
+def _example(row: Question, result: Result) -> Example:
     """An answer as `explain` shows it: its sentences, over the documents one below the other."""
-    starts, sentences = _starts(documents), citable_spans(result["answer_text"])
+    documents, sentences = row["documents"], citable_spans(result["answer_text"])
+    starts = [0, *accumulate(map(len, documents))]
     scores = {
         (tuple(each["span"]), *shifted([each["source_span"]], starts[each["document"]])): each["score"]
         for each in result["citations"]
@@ -117,42 +141,51 @@ def example_of(documents: Sequence[str], result: Result) -> Example:
     weights = np.array([[scores.get((sentence, place), 0.0) for place in places] for sentence in sentences])
     weights = weights.reshape(len(sentences), len(places))
     weights /= weights.sum(1, keepdims=True).clip(min=1e-9)
-    alignment = Alignment(_BETWEEN.join(documents), result["answer_text"], places, sentences, weights)
-    return Example(alignment, notes=result["notes"], by_sentence=True)
+    alignment = Alignment("".join(documents), result["answer_text"], places, sentences, weights)
+    named = [(getattr(text, "file", f"Document {number}"), text) for number, text in enumerate(documents, 1)]
+    return Example(alignment, notes=result["notes"], by_sentence=True, question=row["question"], documents=named)
 
 
 def _prompt(generator: Generator, settings: Settings, question: str, documents: list[str]) -> Prompt:
     """A cut document could have held the answer."""
     prompt = filled(settings.prefix, _BETWEEN.join(documents), question or None)
     if (length := generator.length(prompt)) > settings.max_source_length:
+        most, longest = max((generator.length(text, special=False), at) for at, text in enumerate(documents))
         raise ValueError(
             f"The documents and their prompt have {length:,} tokens, and the model reads "
-            f"{settings.max_source_length:,} (`max_source_length`). Give fewer or shorter documents, or use a model "
-            "with a longer context."
+            f"{settings.max_source_length:,} (`max_source_length`). The longest, "
+            f"{getattr(documents[longest], 'file', f'documents[{longest}]')}, has {most:,}. "
+            "Give fewer or shorter documents, or use a model with a longer context."
         )
     return prompt
 
 
 def _cited(alignment: Alignment, documents: Sequence[str]) -> list[Citation]:
     places = [(number, span) for number, text in enumerate(documents) for span in citable_spans(text)]
-    starts, sentences = _starts(documents), citable_spans(alignment.output)
+    starts, sentences = [0, *accumulate(len(text + _BETWEEN) for text in documents)], citable_spans(alignment.output)
     found = citations(alignment, sentences, [shifted([span], starts[number])[0] for number, span in places])
     return [
-        Citation(span=list(sentence), document=places[place][0], source_span=list(places[place][1]), score=score)
+        _citation(sentence, documents, *places[place], score)
         for sentence, scores in zip(sentences, found, strict=True)
         for place, score in scores.items()
     ]
 
 
-def _starts(documents: Sequence[str]) -> list[int]:
-    return [0, *accumulate(len(text) + len(_BETWEEN) for text in documents)]
+def _citation(sentence: Span, documents: Sequence[str], number: int, place: Span, score: float) -> Citation:
+    citation = Citation(span=list(sentence), document=number, source_span=list(place), score=score)
+    if isinstance(text := documents[number], FileText):
+        # Only words have known lines, so an opening quotation mark would be on that of the word before it.
+        start = next((at for at in range(*place) if text[at].isalnum()), place[0])
+        citation.update({"file": text.file, "line": text.line(start), "text": text[slice(*place)]})
+    return citation
 
 
 def _documents(given: Any) -> list[str]:
     if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
         raise ValueError(f"`documents` is {given!r:.60}. Pass a list of texts.")
     texts = [given] if isinstance(given, str) else given
-    documents = [checked(text, f"Document {number}") for number, text in enumerate(texts)]
+    documents = [checked(text, f"documents[{number}]") for number, text in enumerate(texts)]
     if not any(map(str.strip, documents)):
-        raise ValueError("`documents` has no text. Pass at least one document that isn't empty.")
+        raise ValueError("The documents have no text. Give at least one that isn't empty.")
+    checked(_BETWEEN.join(documents), "The text of all documents")
     return documents

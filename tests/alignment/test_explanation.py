@@ -9,6 +9,7 @@ import string
 import numpy as np
 import pytest
 import tiny
+from asking import cite_equal_sentences, forcing
 from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 
@@ -17,6 +18,7 @@ from pgn_hf.alignment.words import Alignment
 from pgn_hf.inference.explanation import explain
 from pgn_hf.loading.models import without_copy_head
 from pgn_hf.notes import note
+from pgn_hf.tasks.answering import AnsweringPipeline, FileText
 from pgn_hf.tasks.generation import PointerGeneratorPipeline
 from pgn_hf.text.words import word_spans
 
@@ -393,3 +395,22 @@ def test_a_summarys_sentence_lights_all_of_its_support_in_a_long_source(show):
     words(page).nth(1).hover()
     expect(page.locator(".source mark")).to_have_text([f"Fact {number} is so." for number in range(296, 300)])
     assert is_on_top(page.locator(".source mark").first)
+
+
+def test_an_answers_sentence_lights_its_citations_under_their_documents_names(show, monkeypatch):
+    cite_equal_sentences(monkeypatch)
+    ask = AnsweringPipeline(*tiny.wrapped(max_target_length=64, max_oovs=32), device="cpu")
+    first = FileText("👍🏽 𠮷.\r\nThe cat sat." + "\n" * 60)
+    first.file, first.line = MARKUP, lambda _: 1
+    row = {"question": MARKUP, "documents": [first, "", "The cat sat. A dog went."]}
+    with pytest.warns(UserWarning, match="lacks"):
+        page = show(explain(ask, row, **forcing(ask.tokenizer, "The cat sat. A dog went. It is so.")).html)
+    expect(page.locator(".question")).to_have_text(MARKUP)
+    expect(page.get_by_role("heading", level=3)).to_have_text([MARKUP, "Document 2", "Document 3"])
+    for number, marks in (1, [[], [], ["A dog went."]]), (0, [["The cat sat."], [], ["The cat sat."]]), (2, [[]] * 3):
+        words(page).nth(number).hover()
+        for document, texts in zip(page.locator(".document").all(), marks, strict=True):
+            expect(document.locator("mark")).to_have_text(texts)
+        assert number == 2 or is_on_top(page.locator(".source mark").first)
+    expect(page.locator("#about")).to_contain_text("rests on no sentence")
+    assert page.locator(".read").last.text_content() == row["documents"][2]

@@ -2,7 +2,7 @@
 const [panel, about, cards] = ["panel", "about", "steps"].map((id) => document.getElementById(id));
 const examples = new Map();
 let current = null;
-let lit = null;
+let lit = [];
 
 /** An example's words in the order that explanation.py packs them, and its source's characters. */
 async function unpack(article) {
@@ -17,7 +17,7 @@ async function unpack(article) {
     })),
   }));
   // Spans count code points, and JavaScript's strings don't.
-  return { words, characters: Array.from(article.querySelector(".source").textContent) };
+  return { words, characters: [...article.querySelectorAll(".read, .unread")].flatMap((part) => [...part.textContent]) };
 }
 
 function element(tag, className, ...children) {
@@ -81,29 +81,32 @@ function stepCard({ text, pGen, share, oov, chosen, candidates, pointer }, posit
 
 /** Mark each place by its weight, and scroll the source to the heaviest. */
 function light(source, characters, places) {
-  lit = source.querySelector(".read");
+  lit = [...source.querySelectorAll(".read")];
   let done = Array.from(source.querySelector(".unread:first-child")?.textContent ?? "").length;
-  const end = done + Array.from(lit.textContent).length;
   const upTo = (edge) => characters.slice(done, (done = Math.max(done, edge))).join("");
-  const pieces = places.flatMap((place) => {
-    const [before, mark] = [upTo(place.start), element("mark", "", upTo(place.end))];
-    mark.style.setProperty("--weight", Math.sqrt(place.weight / 100));
-    return [before, mark];
-  });
-  lit.replaceChildren(...pieces, upTo(end));
+  for (const part of lit) {
+    const [start, end] = [done, done + Array.from(part.textContent).length];
+    const pieces = places.filter((place) => start < place.end && place.start < end).flatMap((place) => {
+      const [before, mark] = [upTo(place.start), element("mark", "", upTo(place.end))];
+      mark.style.setProperty("--weight", Math.sqrt(place.weight / 100));
+      return [before, mark];
+    });
+    part.replaceChildren(...pieces, upTo(end));
+  }
 
   const weights = places.map((place) => place.weight);
-  const mark = lit.children[weights.indexOf(Math.max(...weights))];
+  const mark = source.querySelectorAll("mark")[weights.indexOf(Math.max(...weights))];
+  const title = mark?.parentNode.previousElementSibling?.closest("strong")?.offsetHeight ?? 0;
   const top = mark?.offsetTop - source.scrollTop;
   const underPanel = source.getBoundingClientRect().bottom - panel.getBoundingClientRect().top;
   const height = source.clientHeight - Math.min(Math.max(underPanel, 0), source.clientHeight / 2);
-  if (top < 0 || top + mark?.offsetHeight > height) source.scrollTop = mark.offsetTop - height / 3;
+  if (top < title || top + mark?.offsetHeight > height) source.scrollTop = mark.offsetTop - height / 3;
 }
 
 function clear() {
   current?.classList.remove("current");
-  if (lit?.children.length) lit.replaceChildren(lit.textContent);
-  current = lit = null;
+  for (const part of lit) if (part.children.length) part.replaceChildren(part.textContent);
+  [current, lit] = [null, []];
   about.replaceChildren();
   cards.replaceChildren();
 }
