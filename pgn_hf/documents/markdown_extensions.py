@@ -58,6 +58,9 @@ _LATEX = regex.compile(
     | \\begin\{{([\w*]+)\}}(?:(?!\\begin\{{\1\}}|\n\n).)*?\\end\{{\1\}}""",
     regex.DOTALL | regex.MULTILINE | regex.VERBOSE,
 )
+_LETTERED_ITEM = regex.compile(
+    r"^[ \t>]*+\K(?:\(?(?:[a-z#]|[ivx]+)[.)]|\(?[A-Z]\)|[A-Z]+\.(?=  ))(?=[ \t])", regex.MULTILINE
+)
 _DEFINITION = regex.compile(rf"^{_CONTAINERS}\K[:~](?=[ \t]+\S)", regex.MULTILINE)
 _INDENTS = regex.compile(rf"^{_CONTAINERS}\K(?:!!!|\?\?\?|===)(?!=*[ ]*$)[ +!].", regex.MULTILINE)
 # Attributes in braces: `{#id}` and `{: .wide }` anywhere, and `{ width=30 }` too after a link or an image.
@@ -82,7 +85,7 @@ _APART = regex.compile(
     regex.MULTILINE | regex.VERBOSE,
 )
 # Other parsers have lists where CommonMark has none.
-_ITEM = re.compile(rf"[ \t>{_DROPPED}]*(?:[-+*•]|\(?(?:\d+|[A-Za-z#]|[ivx]+)[.)])[ \t]")
+_ITEM = re.compile(rf"[ \t>{_DROPPED}]*(?:[-+*•]|\(?\d+[.)])[ \t]")
 _TERMS = re.compile(r"(?:\S.*\n){1,4}\n?: ")
 _TAGS_MEET = regex.compile(rf"(?<={TAG}[ \t]*\n)[ \t>{_DROPPED}]*{TAG}")
 
@@ -129,7 +132,7 @@ def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Part]]:
         text = filled(text, (Hidden(match.span(), BREAK) for match in found(_MODULE, text)))
     else:
         text, parts = hide_templates(source, is_code)
-    hidden = [Hidden(match.span(), BREAK) for match in found(_SNIPPETS, text)]
+    hidden = [Hidden(match.span(), BREAK) for pattern in (_SNIPPETS, _LETTERED_ITEM) for match in found(pattern, text)]
     hidden += [Hidden(match.span(), WORD) for match in found(_LATEX, text)]
     for match in found(_MARKER, text):
         start, end = match.span("title") if match["title"] else (match.end(), match.end())

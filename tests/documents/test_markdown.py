@@ -167,7 +167,7 @@ def test_rules_in_the_middle_are_no_front_matter():
         "/// tab | «First»\n    new: true\n«Inside»\n///",
         "::: package.Class\n    options:\n      show_source: false\n\n:::tip[«Title»]\n:class: wide\n«Body»\n:::",
         "/// html | div.result\n«See» [«this»][elsewhere] «for» \\(a + b\\) \\(n-1\\)\n///\n\n\\[\nx = y\n\\]",
-        "/// note\n«Fruit» | «Price»\n--- | ---\n«Pear» | 2\n\n«List»\n«a. one»\n«b. two»\n///",
+        "/// note\n«Fruit» | «Price»\n--- | ---\n«Pear» | 2\n\n«List»\na. «one»\nb. «two»\n///",
         '{{< figure src="a.png" caption="«A door»" >}}\n\n«See» {% include a.html title="«This»" kind="that" %}',
         "«One»\n«Two»\n:   «Meaning»\n\n    «More»",
         '%%% made-up\n«Body»\n&& other\n«More»\n{: .wide }\n\n--8<-- "file.md"\n*[HTML]: «Its name»',

@@ -52,7 +52,7 @@ class TranslationPipeline(TaskPipeline):
         markup, language = settings.task.get("markup"), settings.task["tgt_lang"]
         # Without markup, a text may still hold tags, as an interface's strings do.
         documents = (
-            parse(text, markup, name=f"Text {number}", language=language) if markup else message(text, "")
+            parse(text, markup, name=f"Text {number}", language=language) if markup else message(text, f"Text {number}")
             for number, text in enumerate(texts, 1)
         )
         for window in self.generator.windows(documents, settings, _characters):
