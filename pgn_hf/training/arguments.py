@@ -38,7 +38,8 @@ class RunArguments:
     no_copy: bool = flag("train the same backbone without the copy head", False)
     split_oovs: bool = flag("give each unknown character its own slot, to learn to copy part of a run", False)
     swap_share: float | None = flag(
-        f"of the rows in which shared words get strange spellings, to teach copying; 0 is off (default: {SWAP_SHARE})"
+        "of the rows in which shared words get strange spellings, to teach copying "
+        f"(default: {SWAP_SHARE}; with --no-copy, 0)"
     )
     coverage_weight: float | None = flag("of the coverage loss, which fights repetition (default: the checkpoint's)")
     coverage_start: float | None = flag("the share of the steps before coverage starts (default: 0; new LSTM: 0.75)")
@@ -67,11 +68,12 @@ class RunArguments:
             raise ImportError("`lora` needs peft. Install it with `pip install peft`.")
 
     def check_without_head(self) -> None:
-        if needless := [name for name in ("coverage_weight", "split_oovs", "swap_share") if getattr(self, name)]:
+        if needless := [name for name in ("coverage_weight", "split_oovs") if getattr(self, name)]:
             raise ValueError(f"`{needless[0]}` needs the copy head, which a `no_copy` model lacks. Drop it.")
 
     def share_of_swaps(self, model: PreTrainedModel) -> float:
-        return 0.0 if model.config.no_copy else SWAP_SHARE if self.swap_share is None else self.swap_share
+        usual = 0.0 if model.config.no_copy else SWAP_SHARE
+        return usual if self.swap_share is None else self.swap_share
 
 
 def check_needs(settings: dict[str, Any], needs: dict[str, str]) -> None:

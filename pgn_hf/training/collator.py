@@ -60,7 +60,7 @@ class SwappingCollator(TextCollator):
                 f"The first argument is a {type(tokenizer).__name__}. "
                 "Pass the tokenizer that pgn_hf.add_copy_head returned, and then the model."
             )
-        if getattr(model.config, "no_copy", True):  # A stock model has no such setting.
+        if not hasattr(model.config, "no_copy"):  # A stock model has no such setting.
             raise ValueError(f"{type(model).__name__} has no copy head. Wrap it with pgn_hf.add_copy_head first.")
         if not 0 <= share <= 1:
             raise ValueError(f"share is {share}, but must be from 0 to 1.")
