@@ -14,8 +14,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         prog="pgn-hf evaluate",
         description="Score a model's outputs, or a file of predictions, beside baselines. Prints one JSON object.",
     )
-    parser.add_argument("--input", metavar="FILE", help="a table of sources and targets")
+    parser.add_argument("--input", metavar="FILE", help="a table of sources and targets or of messages, or plain text")
     parser.add_argument("--target-file", metavar="FILE", help="a target for each line of --input")
+    parser.add_argument("--no-target", action="store_true", help="a decoder-only model's perplexity on the sources")
     add_dataset_flags(parser)
     add_column_flags(parser)
     add_encoding_flag(parser)
@@ -47,5 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     reader = reader_options(arguments) | {"target_path": arguments.target_file}
     load = partial(load_pipeline, arguments) if arguments.model else None
-    own = {name: getattr(arguments, name) for name in ("predictions", "prediction_column", "stem")}
+    own = {
+        name: getattr(arguments, name) for name in ("model", "no_target", "predictions", "prediction_column", "stem")
+    }
     print(json.dumps(evaluate(arguments.input, reader, load, **own, **generate_options(arguments))))

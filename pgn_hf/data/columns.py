@@ -21,6 +21,8 @@ USUAL_PAIRS = (
 )
 # What `generate`, `summarize` and `translate` call their text.
 RESULT_COLUMNS = ("generated_text", "summary_text", "translation_text")
+MESSAGES = "messages"
+"""A column of conversations, each with a source and its target."""
 _ARGUMENTS = {"source": "`source_columns`", "target": "`target_column`"}
 
 # Where a row is ("train.csv, line 7"), and its values by column.
@@ -37,6 +39,8 @@ class Wanted:
     sheet: str | None = None
     repeated_headers: str | None = None
     pad_rows: bool = False
+    may_be_plain: bool = False
+    """A file that has nothing but texts needs no target."""
     header_is_optional: ClassVar[bool] = False
     """With no header, the columns are numbered."""
 
@@ -50,6 +54,8 @@ class Wanted:
 
     def choose(self, columns: Sequence[str], name: str) -> tuple[tuple[str, ...], str | None]:
         """Return the source columns and the target column, spelled as in `columns`."""
+        if self._takes_messages(columns):
+            return (MESSAGES,), MESSAGES
         sources = tuple(_named(source, "source", columns, name) for source in self.sources)
         target = None if self.target is None else _named(self.target, "target", columns, name)
         free = [column for column in columns if column not in (*sources, target)]
@@ -66,13 +72,15 @@ class Wanted:
             sources = (_only(found, "source", columns, name),)
         if target is None:
             found = [column for column in free if column_key(column) in usual_targets]
-            if self.need_target or len(found) == 1:
+            if (self.need_target and not (self.may_be_plain and len(columns) == 1)) or len(found) == 1:
                 target = _only(found, "target", columns, name)
         return sources, target
 
     def evidence(self, cells: Iterable[str]) -> int:
         """How much a row looks like the header: 0, 1 for a usual source name, 2 for a pair or the user's own names."""
         keys = set(map(column_key, cells))
+        if self._takes_messages(keys):
+            return 2
         if self.sources:
             return 2 * keys.issuperset(map(column_key, self.sources))
         if keys.isdisjoint(source for source, _ in USUAL_PAIRS):
@@ -82,7 +90,7 @@ class Wanted:
 
     def check_source(self, sample: dict[str, list[str]], source: str, target: str | None, name: str) -> None:
         """A usual name proves little: `source` may hold a newspaper's name. `sample` has each column's first cells."""
-        if self.sources:
+        if self.sources or source == MESSAGES:
             return
         is_pair = has_usual_pair([source, target or ""])
         # These are often the longer text: a target, a question, and what an earlier run wrote.
@@ -97,6 +105,15 @@ class Wanted:
                     f"{name}: the text could be the column {source!r}, which starts with {sample[source][0][:40]!r}, "
                     f"or {column!r}. Give `source_columns` {column!r} or {source!r}."
                 )
+
+    def _takes_messages(self, columns: Collection[str]) -> bool:
+        is_unsaid = self.sources in ((), (MESSAGES,)) and self.target is None
+        return (
+            self.need_target
+            and is_unsaid
+            and MESSAGES in columns
+            and (bool(self.sources) or not has_usual_pair(columns))
+        )
 
 
 def is_an_output(columns: Collection[str]) -> bool:

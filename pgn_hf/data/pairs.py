@@ -17,10 +17,14 @@ MAX_HELD_OUT_ROWS = 1000
 
 @dataclass(frozen=True)
 class Pairs:
-    """Rows of `source` and `target`, neither empty. `name` is for messages."""
+    """Rows of `source` and `target`, neither empty. `name` is for errors. Plain text has only a `source`."""
 
     rows: Dataset
     name: str
+
+    @property
+    def is_plain(self) -> bool:
+        return "target" not in self.rows.column_names
 
     def digest(self) -> str:
         """Tells whether a resumed run has the data that it started with."""

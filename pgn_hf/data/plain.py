@@ -29,7 +29,7 @@ def read_plain(lines: Iterator[str], wanted: Wanted, name: str) -> Iterator[Reco
     for separator, reading in readings.items():
         if reading == "table" or DECLARED_SEPARATOR.fullmatch(first):
             return read_delimited(lines, separator, wanted, name)
-    if wanted.need_target:
+    if wanted.need_target and not wanted.may_be_plain:
         raise ValueError(
             f"{name} is plain text, which has no targets. Give a second file with a target on each line, "
             "or a table (.csv, .tsv, .xlsx, .jsonl) with a header."

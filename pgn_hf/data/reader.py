@@ -1,6 +1,8 @@
 """The one reader behind every command: a user's file, or a Hub data set, as a `datasets.Dataset` of text."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -9,8 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 from datasets import Dataset
 
+from ..text.messages import turns_of
 from .arrow_rows import batches_of, in_batches, on_disk, read_dataset, read_parquet
-from .columns import Record, Wanted
+from .columns import MESSAGES, Record, Wanted
 from .delimited import read_delimited
 from .fields import DECODER, FIELDS, Row, as_text
 from .json_rows import read_json
@@ -39,14 +42,28 @@ class Rows:
         return map(Row, self.table, map(DECODER.decode, self.fields[FIELDS]))
 
     def pairs(self) -> Dataset:
-        """The same rows as `source` and, if there is one, `target`, without the white space around them."""
+        """The same rows as `source` and, if there is one, `target`, without the white space around them.
+
+        Rows of messages also have a `history`, as `pair_of` gives it.
+        """
         return self._pairs
 
     @cached_property
     def _pairs(self) -> Dataset:
+        if self.source_columns == (self.target_column,) == (MESSAGES,):
+            rows = (pair_of(row[MESSAGES], f"{self.name}, data row {at:,}") for at, row in enumerate(self.table, 1))
+            return on_disk(in_batches(rows), self.name)
         sides = {"source": self.source_columns} | ({"target": (self.target_column,)} if self.target_column else {})
         pairs = ({side: _joined(batch, columns) for side, columns in sides.items()} for batch in batches_of(self.table))
         return on_disk(map(pa.table, pairs), self.name)
+
+
+def pair_of(messages: object, name: str) -> dict[str, str]:
+    """A conversation's last two messages, and as `history` the turns before them in JSON. It may be JSON itself."""
+    with suppress(ValueError, RecursionError):
+        messages = json.loads(messages) if isinstance(messages, str) else messages
+    *history, (_, source), (_, target) = turns_of(messages, name, "user", "assistant")
+    return {"source": source.strip(), "target": target.strip(), "history": json.dumps(history)}
 
 
 def read_rows(
@@ -59,6 +76,7 @@ def read_rows(
     source_columns: Sequence[str] = (),
     target_column: str | None = None,
     need_target: bool = False,
+    may_be_plain: bool = False,
     encoding: str | None = None,
     sheet: str | None = None,
     repeated_headers: str | None = None,
@@ -70,7 +88,7 @@ def read_rows(
     Rows with an empty side are kept. Bad or ambiguous input raises `ValueError` or `OSError`.
     """
     sources = (source_columns,) if isinstance(source_columns, str) else tuple(source_columns)
-    wanted = Wanted(sources, target_column, need_target, sheet, repeated_headers, pad_rows)
+    wanted = Wanted(sources, target_column, need_target, sheet, repeated_headers, pad_rows, may_be_plain)
     if path is not None and dataset is None:
         if dataset_config is not None or split is not None:
             raise ValueError(f"`dataset_config` and `split` go with `dataset`, not with the file {path}.")
@@ -92,7 +110,7 @@ def rows_of(records: Iterator[Record], wanted: Wanted, name: str, *, keep_fields
     if target in not_text and not wanted.uses_target:
         target = None
     for column in (*sources, target):
-        if column in not_text:
+        if column in not_text and not sources == (target,) == (MESSAGES,):
             argument = "source_columns" if column in sources else "target_column"
             raise ValueError(f"{not_text[column]} Or name another column with `{argument}`.")
     sample = {column: cells for column, cells in table[:_SAMPLE_ROWS].items() if column not in not_text}

@@ -29,7 +29,7 @@ def flag(help: str, default: Any = None, **options: Any) -> Any:
 class RunArguments:
     _argument_group_name = "model and run"
 
-    model: str = field(metadata={"help": f"a stock encoder-decoder, a checkpoint of ours, or `{LSTM}` for a new LSTM"})
+    model: str = field(metadata={"help": f"a stock model, a checkpoint of ours, or `{LSTM}` for a new LSTM"})
     prefix: str | None = flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
     max_source_length: int | None = flag("in tokens; longer sources are truncated (default: the checkpoint's)")
     max_target_length: int | None = flag("in tokens; also limits the output (default: the checkpoint's, or fitted)")
@@ -45,6 +45,7 @@ class RunArguments:
     coverage_start: float | None = flag("the share of the steps before coverage starts (default: 0; new LSTM: 0.75)")
     lora: bool = flag("train LoRA adapters and the copy head, and save them merged; needs peft", False)
     lora_rank: int | None = flag(f"the adapters' rank (default: {LORA_RANK})")
+    freeze_backbone: bool = flag("train only the copy head", False)
     patience: int = flag("stop after this many validations with no gain; 0 never does", 3)
     resume: bool = flag("go on from the last whole checkpoint in --output-dir, if it has one", False)
     overwrite_output_dir: bool = flag("replace an earlier run in --output-dir", False)
@@ -64,12 +65,20 @@ class RunArguments:
             raise ValueError(f"`swap_share` must be from 0 to 1, not {self.swap_share}.")
         if self.model == LSTM and (self.lora or self.src_lang or self.tgt_lang):
             raise ValueError(f"`lora`, `src_lang` and `tgt_lang` need a pretrained model, not `model` {LSTM}.")
+        if self.freeze_backbone and (self.lora or self.model == LSTM):
+            raise ValueError("`freeze_backbone` trains only the head of a pretrained model, with no `lora`.")
         if self.lora and importlib.util.find_spec("peft") is None:
             raise ImportError("`lora` needs peft. Install it with `pip install peft`.")
 
     def check_without_head(self) -> None:
-        if needless := [name for name in ("coverage_weight", "split_oovs") if getattr(self, name)]:
+        if needless := [name for name in ("coverage_weight", "split_oovs", "freeze_backbone") if getattr(self, name)]:
             raise ValueError(f"`{needless[0]}` needs the copy head, which a `no_copy` model lacks. Drop it.")
+
+    def check_plain(self) -> None:
+        """For rows with no targets, in which nothing is swapped either."""
+        if needless := [name for name in ("prefix", "max_target_length", "swap_share") if getattr(self, name)]:
+            raise ValueError(f"`{needless[0]}` needs rows with targets, and these are plain text. Drop it.")
+        self.swap_share = 0
 
     def share_of_swaps(self, model: PreTrainedModel) -> float:
         usual = 0.0 if model.config.no_copy else SWAP_SHARE

@@ -17,6 +17,7 @@ from ..data.places import replacing
 from ..loading.damage import MODEL_FILES
 from .hub import HubRepo, has_users_words
 from .output_dir import CARD_NAME, matching
+from .schedule import check_smoothing
 
 # `training_args.bin` is a pickle with `hub_token` in it. Trainer's state and TensorBoard's logs hold local paths.
 _PRIVATE_FILES = ("*.bin", "*.pt", "*.pth", "*.pkl", "trainer_state.json", "*.tfevents.*")
@@ -25,7 +26,7 @@ _WITHOUT_DATA = (CARD_NAME, "LICENSE*", ".gitignore", ".gitattributes", "*_resul
 
 
 class PointerGeneratorCallback(TrainerCallback):
-    """Add `p_gen` and `coverage_loss`, as means over target tokens, to each training log.
+    """Add `p_gen` and an encoder-decoder's `coverage_loss`, as means over target tokens, to each training log.
 
     A callback never sees the model's outputs, so both come from one fixed batch of training rows, without dropout.
     Training goes exactly as it would without the callback.
@@ -49,6 +50,7 @@ class PointerGeneratorCallback(TrainerCallback):
             raise ValueError(f"{type(model).__name__} has no copy head. Wrap it with pgn_hf.add_copy_head first.")
         if not any(weight.requires_grad for weight in head):
             warnings.warn('The copy head is frozen. With peft, add modules_to_save=["copy_head"].', stacklevel=2)
+        check_smoothing(args, model)
         if args.push_to_hub and state.is_world_process_zero:
             self._check_push(args, **kwargs)
         with torch.random.fork_rng(devices=[]):
@@ -61,14 +63,8 @@ class PointerGeneratorCallback(TrainerCallback):
         batch = {name: value.to(args.device) for name, value in self._batch.items()}
         was_training = model.training
         model.eval()
-        with torch.no_grad():
-            output = model(**batch)
+        values = _measure(model, batch)
         model.train(was_training)
-
-        values = {
-            "p_gen": output.p_gen[batch["labels"] != -100].mean().item(),
-            "coverage_loss": output.coverage_loss.item(),
-        }
         logs.update(values)
         state.log_history[-1].update(values)  # Trainer has stored a copy of `logs` already.
 
@@ -109,6 +105,17 @@ class PointerGeneratorCallback(TrainerCallback):
         except FileExistsError as error:
             raise FileExistsError(f"{error} That is PointerGeneratorCallback(overwrite=True).") from None
         self._checked = args
+
+
+@torch.no_grad()
+def _measure(model: Any, batch: dict[str, torch.Tensor]) -> dict[str, float]:
+    scored = batch["labels"] != -100
+    if model.config.is_encoder_decoder:
+        output = model(**batch)
+        return {"p_gen": output.p_gen[scored].mean().item(), "coverage_loss": output.coverage_loss.item()}
+    # A decoder-only model predicts a label at the position before it, and needs no logits for the prompt.
+    steps = scored[:, 1:].any(0).nonzero()[:, 0]
+    return {"p_gen": model(**batch, logits_to_keep=steps).p_gen[scored[:, steps + 1]].mean().item()}
 
 
 def _ignored(folder: Path) -> list[str]:

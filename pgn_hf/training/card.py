@@ -11,7 +11,9 @@ from yaml import YAMLError
 
 from ..modeling.backbones import backbone_config
 from ..tasks.generation import PointerGeneratorPipeline
+from ..text.prompt import Prompt
 from .arguments import flag
+from .examples import prompt_of
 from .hub import HubRepo
 from .row_statistics import scored_words
 
@@ -24,7 +26,10 @@ METRIC_NAMES = {
     "chrf": "chrF",
     "exact_match": "Exact match",
     "oov_recall": "OOV recall",
+    "perplexity": "Perplexity",
 }
+_GOING_ON = 20
+"""How many tokens the example of a language model writes."""
 _EXAMPLE = "Zoë Nowak moved from Łódź to Kyoto in 2019."
 
 
@@ -72,11 +77,13 @@ def build_card(
     data_name = arguments.card_data_name
     name = _one_line(name if repo is None else repo.repo_id.rpartition("/")[2])
     scores, validation = facts["scores"], facts["data"]["validation"]
-    metrics = {metric: title for metric, title in METRIC_NAMES.items() if scores[metric] is not None}
+    metrics = {metric: title for metric, title in METRIC_NAMES.items() if scores.get(metric) is not None}
+    config, is_plain = pipe.model.config, "perplexity" in scores
+    task = "text2text-generation" if config.is_encoder_decoder else "text-generation"
     on_hub = [split["dataset"] for split in facts["data"].values() if "dataset" in split]
     results = [
         EvalResult(
-            task_type="text2text-generation",
+            task_type=task,
             # The Hub wants an id here, which a user's own file doesn't have.
             dataset_type=validation.get("dataset", "custom"),
             dataset_name=_one_line(data_name or validation.get("dataset", "Unnamed data")),
@@ -92,7 +99,7 @@ def build_card(
         library_name="transformers",
         base_model=facts["base_model"] if facts["base_model_on_hub"] else None,
         datasets=list(dict.fromkeys(on_hub)) or None,
-        tags=["text2text-generation", "pgn_hf", *(["pointer-generator"] if facts["copy_head"] else [])],
+        tags=[task, "pgn_hf", *(["pointer-generator"] if facts["copy_head"] else [])],
         model_name=name,
         eval_results=results,
     )
@@ -104,10 +111,14 @@ def build_card(
         "jieba": type(backbone_tokenizer).__name__ == "JiebaTokenizer",
         "sentencepiece": hasattr(backbone_tokenizer, "sp_model") or hasattr(backbone_tokenizer, "spm_source"),
     }
-    source = facts["settings"]["prefix"] + (arguments.card_example or _EXAMPLE)
-    output = _run_example(pipe, source, facts)
+    prompt = prompt_of({"source": arguments.card_example or _EXAMPLE}, config)
+    if config.is_encoder_decoder:
+        limit, output = generation.max_new_tokens or generation.max_length, _run_example(pipe, prompt.text, facts)
+    else:
+        limit = _GOING_ON if is_plain else generation.max_new_tokens or config.max_target_length
+        output = _run_causal_example(pipe, prompt, limit, is_plain)
     # Given a text unlike its own, a model may well answer with a training row's target.
-    is_harmless = arguments.card_example or set(scored_words(output)) <= set(scored_words(source))
+    is_harmless = arguments.card_example or set(scored_words(output)) <= set(scored_words(prompt.text))
     card = ModelCard.from_template(
         metadata,
         template_path=str(Path(__file__).with_name("card.md.jinja")),
@@ -118,10 +129,12 @@ def build_card(
         settings=_settings(facts, pipe),
         beams=generation.num_beams or 1,
         samples=bool(generation.do_sample),
-        output_limit=generation.max_new_tokens or generation.max_length,
+        output_limit=limit,
+        is_causal=not config.is_encoder_decoder,
+        is_plain=is_plain,
         packages=[package for package, is_needed in packages.items() if is_needed],
         repo=repo,
-        source=source,
+        prompt=prompt,
         output=output if is_harmless else None,
         is_built_in=not arguments.card_example,
         code=_code_span,
@@ -145,6 +158,21 @@ def _run_example(pipe: PointerGeneratorPipeline, source: str, facts: dict[str, A
     ids = pipe.model.generate(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"], do_sample=False)
     slots = {"source_oovs": batch["source_oovs"]} if facts["copy_head"] else {}
     return tokenizer.decode(ids[0], skip_special_tokens=True, **slots)
+
+
+def _run_causal_example(pipe: PointerGeneratorPipeline, prompt: Prompt, limit: int, is_plain: bool) -> str:
+    tokenizer, text = pipe.tokenizer.backbone_tokenizer, prompt.source
+    if not is_plain:
+        turn = [{"role": "user", "content": prompt.text}]
+        text = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+    batch = tokenizer(text, add_special_tokens=is_plain, return_offsets_mapping=True, return_tensors="pt").to(
+        pipe.device
+    )
+    spans, start = batch["offset_mapping"], text.rfind(prompt.source.strip())
+    mask = None if is_plain else (spans[..., 1] > start) & (spans[..., 0] < start + len(prompt.source.strip()))
+    inputs = {name: batch[name] for name in ("input_ids", "attention_mask")}
+    ids = pipe.model.generate(**inputs, source_mask=mask, max_new_tokens=limit, do_sample=False)
+    return tokenizer.decode(ids[0, spans.shape[1] :], skip_special_tokens=True)
 
 
 def _settings(facts: dict[str, Any], pipe: PointerGeneratorPipeline) -> dict[str, Any]:

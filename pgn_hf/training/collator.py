@@ -6,9 +6,15 @@ from itertools import islice
 from random import Random
 from typing import Any
 
+import torch
 from transformers import BatchEncoding, DataCollatorForSeq2Seq, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..data.columns import MESSAGES
+from ..data.reader import pair_of
+from ..loading.chat import ChatTokenizer
+from ..modeling.backbones import sizes_of
 from .arguments import SWAP_SHARE
+from .causal import set_template
 from .examples import EPOCH, Row, tokenize
 from .swaps import Swapper, shared_words, words_of
 
@@ -17,25 +23,43 @@ _INPUTS = ("input_ids", "attention_mask", "labels")
 
 
 class TextCollator(DataCollatorForSeq2Seq):
-    """Tokenizes rows of `source` and `target` text, and pads them. Rows that have `input_ids` are only padded."""
+    """Tokenizes rows of text, and pads them. Rows that have `input_ids` are only padded."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, **padding: Any) -> None:
+        is_stock = model.config.no_copy or not model.config.is_encoder_decoder
         # Trainer saves this tokenizer in its checkpoints.
-        super().__init__(tokenizer.backbone_tokenizer if model.config.no_copy else tokenizer, model, **padding)
-        self.tokenize = partial(tokenize, tokenizer, model.config)
+        super().__init__(tokenizer.backbone_tokenizer if is_stock else tokenizer, model, **padding)
+        self._tokenize = partial(tokenize, tokenizer, model.config)
 
     def __call__(self, features: Sequence[Row], return_tensors: str | None = None) -> BatchEncoding:
         rows = features if "input_ids" in features[0] else self.examples(features)
+        if not self.model.config.is_encoder_decoder:
+            return self._pad_sequences(rows)
         return super().__call__([{name: row[name] for name in _INPUTS if name in row} for row in rows], return_tensors)
+
+    def tokenize(self, rows: Iterable[Row]) -> list[Row]:
+        """Examples with no swaps, as validation needs them."""
+        return self._tokenize(list(rows))
 
     def examples(self, rows: Sequence[Row]) -> list[Row]:
         return self.tokenize(rows)
+
+    def _pad_sequences(self, rows: Sequence[Row]) -> BatchEncoding:
+        """On the right, whatever the tokenizer says: a decoder-only model counts positions from a row's start."""
+        ids, sizes = [row["input_ids"] for row in rows], (self.padding, self.max_length, self.pad_to_multiple_of)
+        batch = self.tokenizer.pad({"input_ids": ids}, *sizes, "right", True, "pt", verbose=False)
+        fills = {"labels": -100} | ({} if self.model.config.no_copy else {"source_mask": 0})
+        width = batch["input_ids"].shape[1]
+        for name in filter(rows[0].__contains__, fills):
+            batch[name] = torch.tensor([[*row[name], *[fills[name]] * (width - len(row[name]))] for row in rows])
+        return batch
 
 
 class SwappingCollator(TextCollator):
     """Tokenizes rows of `source` and `target` text, with shared words swapped for strange spellings in some of them.
 
-    Rows that have `input_ids`, as validation rows should, are only padded. Trainer needs `remove_unused_columns=False`.
+    A row may have `messages` instead. Rows that have `input_ids`, as validation rows should, are only padded. Trainer
+    needs `remove_unused_columns=False`. A decoder-only model's tokenizer gets a chat template, if it has none.
 
     Args:
         tokenizer, model: What `add_copy_head` returned. The model's config gives the prefix and the lengths.
@@ -55,7 +79,8 @@ class SwappingCollator(TextCollator):
         seed: int = 0,
         **padding: Any,
     ) -> None:
-        if not hasattr(tokenizer, "backbone_tokenizer"):
+        is_causal = getattr(getattr(model, "config", None), "is_encoder_decoder", True) is False
+        if not (is_causal or hasattr(tokenizer, "backbone_tokenizer")):
             raise ValueError(
                 f"The first argument is a {type(tokenizer).__name__}. "
                 "Pass the tokenizer that pgn_hf.add_copy_head returned, and then the model."
@@ -72,41 +97,41 @@ class SwappingCollator(TextCollator):
             )
         if any("input_ids" in row for row in counted):
             raise ValueError("The training rows have input_ids, so nothing would be swapped. Pass them as text.")
+        if is_causal:
+            set_template(tokenizer)
+            tokenizer = ChatTokenizer(getattr(tokenizer, "backbone_tokenizer", tokenizer), sizes_of(model).vocab)
         super().__init__(tokenizer, model, **padding)
         self.share, self.seed = share, seed
         self.swapper = Swapper([_texts(row)["source"] for row in counted])
 
+    def tokenize(self, rows: Iterable[Row]) -> list[Row]:
+        return super().tokenize(map(_texts, rows))
+
     def examples(self, rows: Sequence[Row]) -> list[Row]:
-        examples = self._with_texts(rows)
+        texts = list(map(_texts, rows))
+        examples = self._with_texts(texts)
         # Where a row isn't told the epoch, its company in the batch stands in for that.
-        company = Random(ascii([(row["source"], row["target"]) for row in rows])).random()
+        company = Random(ascii([(row["source"], row["target"]) for row in texts])).random()
         swapped = {}
-        for at, row in enumerate(rows):
-            random = Random(ascii((self.seed, row.get(EPOCH, company), row["source"], row["target"])))
+        for at, row in enumerate(texts):
+            random = Random(ascii((self.seed, rows[at].get(EPOCH, company), row["source"], row["target"])))
             if random.random() < self.share:
-                swapped[at] = self._swap(examples[at], random)
+                swapped[at] = {**row, **self._swap(examples[at], random)}
         for at, new in zip(swapped, self._with_texts(list(swapped.values())), strict=True):
             if self._can_be_copied(new, examples[at]):
                 examples[at] = new
         return examples
 
     def _with_texts(self, rows: Sequence[Row]) -> list[Row]:
-        texts = list(map(_texts, rows))
-        examples = self.tokenize(texts, return_offsets_mapping=True)
-        return [{**example, **its_texts} for example, its_texts in zip(examples, texts, strict=True)]
+        return [{**example, **row} for example, row in zip(self._tokenize(rows), rows, strict=True)]
 
     def _swap(self, example: Row, random: Random) -> Row:
-        read = self._read(example)
+        read, (source_length, target_length) = slice(*example["read"]), example["lengths"]
         source, target = self.swapper.swap(example["source"], example["target"], read, random)
         # A target about as long as its source, such as a translation, rests on all of its words.
-        if len(example["input_ids"]) >= 2 * len(example["labels"]):
+        if source_length >= 2 * target_length:
             source = self.swapper.add_decoy(source, target, words_of(example["source"][read]), random)
         return {"source": source, "target": target}
-
-    def _read(self, example: Row) -> slice:
-        """The characters of a source that truncation has left."""
-        spans, before = list(filter(any, example["offset_mapping"])) or [(0, 0)], len(self.model.config.prefix)
-        return slice(max(spans[0][0] - before, 0), max(spans[-1][1] - before, 0))
 
     def _can_be_copied(self, new: Row, old: Row) -> bool:
         """A swap can push a word past a limit, or join it to other unknown characters on one side only."""
@@ -117,10 +142,12 @@ class SwappingCollator(TextCollator):
 
     def _unread_words(self, example: Row) -> set[str]:
         source, target = example["source"], example["target"]
-        return set(shared_words(source, target)).difference(shared_words(source[self._read(example)], target))
+        return set(shared_words(source, target)).difference(shared_words(source[slice(*example["read"])], target))
 
 
 def _texts(row: Row) -> Row:
+    if MESSAGES in row and "target" not in row:
+        return pair_of(row[MESSAGES], "A row")
     for name in "source", "target":
         if name not in row:
             raise ValueError(
@@ -129,4 +156,4 @@ def _texts(row: Row) -> Row:
             )
         if not isinstance(row[name], str):
             raise ValueError(f"A row's {name} is {row[name]!r}, which is not a string. Fill it in or drop the row.")
-    return {"source": row["source"], "target": row["target"]}
+    return {name: row[name] for name in ("source", "target", "history") if name in row}

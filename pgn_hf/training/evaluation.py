@@ -6,17 +6,23 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
+import torch
 from datasets import Dataset
 from datasets.utils import tqdm
+from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
 from ..data.columns import RESULT_COLUMNS, Wanted, column_key, listed
 from ..data.pairs import Pairs, usable_pairs
-from ..data.reader import Rows, read_records, read_rows, rows_of
+from ..data.reader import Rows, read_records, rows_of
 from ..data.text import FilePath, display_name, read_lines
 from ..jobs.inputs import check_rows, holds_table
 from ..tasks.generation import PointerGeneratorPipeline
+from ..text.prompt import Prompt
 from . import metrics
+from .causal import in_stretches
+from .examples import prompt_of, tokenize
+from .splits import read_for
 
 
 def evaluate(
@@ -24,12 +30,14 @@ def evaluate(
     reader: dict[str, Any],
     load: Callable[[], PointerGeneratorPipeline] | None,
     *,
+    model: str | None = None,
+    no_target: bool = False,
     predictions: FilePath | None = None,
     prediction_column: str | None = None,
     stem: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score `predictions`, or else what the pipeline of `load` writes with `options`.
+    """Score `predictions`, or else what the pipeline of `load` writes with `options`. `model` is its name.
 
     `path` and `reader` go to `read_rows`. A table of predictions may stand for them.
     """
@@ -40,11 +48,13 @@ def evaluate(
         if not is_table:
             raise ValueError("Give `input` or `dataset`, with the sources and targets.")
         path = predictions
-    rows = read_rows(path, need_target=True, **reader)
+    rows = read_for(None if predictions else model, path, no_target, **reader)
     pairs, kept = usable_pairs(rows)
     if predictions is None:
         assert load is not None
         pipe = load()
+        if pairs.is_plain:
+            return perplexities(pipe, in_stretches(pairs, pipe.tokenizer, pipe.model.config.max_source_length))
         return score(predict(pipe, pairs, **options), pairs, pipe.tokenizer, stem=stem)
     texts = (
         _read_table(predictions, prediction_column, rows, encoding)
@@ -57,9 +67,31 @@ def evaluate(
 def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, **options: Any) -> list[str]:
     """One output for each row, however many the checkpoint asks for: of beams, the best."""
     options = {"num_return_sequences": 1} | options
+    inputs = [_input(prompt_of(row, pipe.model.config)) for row in pairs.rows.to_list()]
     with tqdm(desc="Generating", total=len(pairs.rows), unit="text", leave=False, delay=1) as progress:
-        outputs = pipe.stream(pairs.rows[:]["source"], on_batch=progress.update, **options)
+        outputs = pipe.stream(inputs, on_batch=progress.update, **options)
         return [output["generated_text"] for output in outputs]
+
+
+def _input(prompt: Prompt) -> str | list[dict[str, str]]:
+    turns = (*prompt.history, ("user", prompt.source))
+    return [{"role": role, "content": content} for role, content in turns] if prompt.history else prompt.source
+
+
+@torch.no_grad()
+def perplexities(pipe: PointerGeneratorPipeline, texts: Pairs) -> dict[str, Any]:
+    """Of plain texts, each read on its own: with the head, and of the model's backbone alone."""
+    model, tokens, losses = pipe.model, 0, torch.zeros(2, dtype=torch.float64)
+    for row in tqdm(texts.rows, "Scoring", leave=False, delay=1):
+        (example,) = tokenize(pipe.tokenizer, model.config, [row])
+        ids = torch.tensor([example["input_ids"]], device=pipe.device)
+        for at, scorer in enumerate((model, model.backbone)):
+            losses[at] += F.cross_entropy(
+                scorer(ids, use_cache=False).logits[0, :-1].float(), ids[0, 1:], reduction="sum"
+            ).item()
+        tokens += ids.shape[1] - 1
+    ours, bare = (round(each, 2) for each in (losses / tokens).exp().tolist())
+    return {"rows": len(texts.rows), "tokens": tokens, "perplexity": ours, "backbone_perplexity": bare}
 
 
 def score(

@@ -1,5 +1,6 @@
 """From pairs of text to examples. Training rows stay text, and the collator calls `tokenize` on each batch."""
 
+import json
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,9 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from ..data.pairs import Pairs
 from ..loading.wrap import DEFAULT_NEW_TOKENS, set_default_length
 from ..modeling.backbones import sizes_of
+from ..text.prompt import Prompt
+from ..text.words import extent
+from .causal import reply_example, text_example
 
 EPOCH = "pgn_hf_epoch"
 """The key under which a row is told the epoch, so that `SwappingCollator` treats it alike in any batch."""
@@ -26,20 +30,39 @@ _SIZES = np.dtype(
 Row = Mapping[str, Any]
 
 
-def tokenize(
-    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, rows: Sequence[Row], **options: Any
-) -> list[Row]:
-    """The one place where a `source` and a `target` become `input_ids` and `labels`."""
+def prompt_of(row: Row, config: PreTrainedConfig) -> Prompt:
+    """As the pipeline lays the row's source out."""
+    history = tuple(map(tuple, json.loads(row.get("history", "[]"))))
+    if history and config.is_encoder_decoder:
+        raise ValueError(
+            f"The row whose source starts with {row['source'][:40]!r} has messages before it, which an encoder-decoder "
+            "can't read. Use a chat model, or leave only the user's last message and the reply."
+        )
+    return Prompt(row["source"], config.prefix, history=history)
+
+
+def tokenize(tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, rows: Sequence[Row]) -> list[Row]:
+    """The one place where a `source` and a `target` become `input_ids` and `labels`.
+
+    An example also has the span of its source that is `read`, and the `lengths` of its two sides in tokens.
+    """
+    if rows and "target" not in rows[0]:
+        return [text_example(tokenizer, config, row["source"]) for row in rows]
+    prompts, targets = [prompt_of(row, config) for row in rows], [row["target"] for row in rows]
+    if not config.is_encoder_decoder:
+        return [reply_example(tokenizer, config, *pair) for pair in zip(prompts, targets, strict=True)]
     columns = tokenizer(
-        [config.prefix + row["source"] for row in rows],
-        text_target=[row["target"] for row in rows],
+        [prompt.text for prompt in prompts],
+        text_target=targets,
         truncation=True,
         max_length=config.max_source_length,
         max_target_length=config.max_target_length,
+        return_offsets_mapping=True,
         return_truncated=True,
         verbose=False,
-        **options,
     )
+    columns["read"] = list(map(extent, map(Prompt.offsets, prompts, columns.pop("offset_mapping"))))
+    columns["lengths"] = list(zip(map(len, columns["input_ids"]), map(len, columns["labels"]), strict=True))
     return [{name: column[at] for name, column in columns.items()} for at in range(len(rows))]
 
 
@@ -48,6 +71,8 @@ def fit_lengths(
 ) -> dict[str, np.ndarray]:
     """Set the model's length of a target, and `measure` each split. One that nobody chose grows to fit the longest."""
     config, positions = model.config, sizes_of(model).target_positions
+    if pairs["train"].is_plain:
+        return {split: measure(part, tokenizer, config) for split, part in pairs.items()}
     chosen = max_target_length or config.max_target_length
     # As long as a source may be, for a translation's sake. The decoder's start token takes a position.
     room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (positions or sys.maxsize) - 1)
@@ -71,7 +96,7 @@ def measure(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrained
         ids = example["input_ids"]
         is_full = tokenizer.max_oovs and tokenizer.first_oov_id + tokenizer.max_oovs - 1 in ids
         losses = example["source_truncated"], example["target_truncated"], is_full and tokenizer.unk_token_id in ids
-        return len(ids), len(example["labels"]), *losses
+        return len(ids), example["lengths"][1], *losses
 
     batches = (batch.to_pylist() for batch in pairs.rows.with_format("arrow").iter(_BATCH_ROWS))
     examples = (example for rows in batches for example in tokenize(tokenizer, config, rows))

@@ -15,6 +15,7 @@ from ..modeling.backbones import architecture_of
 from ..modeling.configuration_lstm import LstmSeq2SeqConfig
 from ..modeling.generation_settings import HEAD_SETTINGS, keep_savable, settings_of, stated
 from .arguments import LSTM, RunArguments
+from .causal import set_template
 from .lstm import LstmArguments, build_lstm
 
 # With these, `generate` returns something else than the one row of ids a text that Trainer and the card expect.
@@ -34,17 +35,34 @@ def starting_model(
         model, tokenizer = prepare(model, tokenizer, no_copy=run.no_copy, **settings)
     else:
         model, tokenizer = load(name, no_copy=run.no_copy, **settings)
+    if not model.config.is_encoder_decoder:
+        _fit_decoder(model, tokenizer, run, has_replies="target" in pairs.column_names)
     if model.config.no_copy:
         run.check_without_head()
         model = model.bare_backbone()
         # T5 and BART take `num_items_in_batch` and ignore it, so Trainer has to scale accumulated losses itself.
-        model.accepts_loss_kwargs = architecture_of(model.config).is_recurrent
+        if model.config.is_encoder_decoder:
+            model.accepts_loss_kwargs = architecture_of(model.config).is_recurrent
     elif run.coverage_weight and isinstance(model.config.backbone_config, LstmSeq2SeqConfig):
         model.config.backbone_config.coverage = True  # Its attention reads coverage from now on, even without the loss.
+    if run.freeze_backbone:
+        model.backbone.requires_grad_(False)
     set_languages(model, tokenizer, run.src_lang, run.tgt_lang)
     check_target_language(model, tokenizer)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
     return model.float(), tokenizer
+
+
+def _fit_decoder(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, run: RunArguments, has_replies: bool
+) -> None:
+    if run.split_oovs:
+        raise ValueError("A decoder-only model spells any text, and has no OOVs. Drop `split_oovs`.")
+    if has_replies:
+        set_template(tokenizer)
+        # So that the stock `generate` ends a reply where training does.
+        ends = dict.fromkeys([tokenizer.eos_token_id, *settings_of(model, {}).end_ids])
+        model.generation_config.eos_token_id = list(ends)
 
 
 def named_settings(name: str | None) -> dict[str, Any]:

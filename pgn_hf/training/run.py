@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from ..tasks.generation import PointerGeneratorPipeline
 from . import output_dir
 from .arguments import LSTM, RunArguments
 from .card import CardArguments, build_card
-from .evaluation import predict, score
+from .causal import in_stretches
+from .evaluation import perplexities, predict, score
 from .examples import fit_lengths
 from .facts import describe_data, describe_start, describe_training, plot_curves
 from .hub import has_users_words, take_repo
@@ -27,10 +29,10 @@ from .lstm import LSTM_DEFAULTS, LstmArguments
 from .models import named_settings, set_decoding, starting_model
 from .output_dir import CARD_NAME, FACTS_NAME, KEPT_NAME, PLOT_NAME, Facts
 from .schedule import fit_to_data, fit_to_model, total_steps, training_arguments
-from .splits import DataArguments
+from .splits import DataArguments, Split
 from .trainer import build_trainer, run_trainer
 
-_HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall")
+_HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall", "perplexity")
 
 
 class TrainingRun:
@@ -57,18 +59,20 @@ class TrainingRun:
         """Train, save and score. The main process returns the run's facts."""
         run, args, folder = self.run, self.args, self.folder
         checkpoint = self._find_checkpoint()
-        splits, decoding = self.data.read(), named_settings(args.generation_config)
+        splits, decoding = self.data.read(run.model), named_settings(args.generation_config)
         for name, split in splits.items():
             self._say(f"{name}: {len(split.pairs.rows):,} rows of {split.pairs.name}, {split.columns}")
-        pairs = {name: split.pairs for name, split in splits.items()}
-        rows, validation = pairs["train"].rows, pairs["validation"]
 
         goes_on = checkpoint is not None and checkpoint.resolve().parent == folder.resolve()
         is_in_place = run.model != LSTM and Path(run.model).is_dir() and Path(run.model).resolve() == folder.resolve()
         # By the time of a resumed run, `model` may be its result, and adapters would be merged into it twice.
         name = str(folder / KEPT_NAME) if is_in_place and goes_on and (folder / KEPT_NAME).is_dir() else run.model
         set_seed(args.seed)
-        model, tokenizer = starting_model(name, run, self.lstm, rows)
+        model, tokenizer = starting_model(name, run, self.lstm, splits["train"].pairs.rows)
+        if splits["train"].pairs.is_plain:
+            splits = self._plain(splits, tokenizer, model.config.max_source_length)
+        pairs = {name: split.pairs for name, split in splits.items()}
+        rows, validation = pairs["train"].rows, pairs["validation"]
         fit_to_model(args, self.given, run, model)
         fit_to_data(args, self.given, len(rows), is_new=run.model == LSTM)
         self._open_repo(has_users_words(model, tokenizer))
@@ -127,6 +131,16 @@ class TrainingRun:
             self._say(f"Resuming from {checkpoint}." if checkpoint else "No checkpoint to resume from.")
         return checkpoint
 
+    def _plain(self, splits: dict[str, Split], tokenizer: Any, limit: int) -> dict[str, Split]:
+        self.run.check_plain()
+        if self.args.predict_with_generate:
+            raise ValueError(
+                "Plain text has no targets to compare outputs with. Leave `metric_for_best_model` at loss."
+            )
+        return {
+            name: replace(split, pairs=in_stretches(split.pairs, tokenizer, limit)) for name, split in splits.items()
+        }
+
     def _pipeline(self, model: Any, tokenizer: Any) -> PointerGeneratorPipeline:
         return PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=self.args.device)
 
@@ -157,23 +171,28 @@ class TrainingRun:
                 if path.is_dir():
                     raise IsADirectoryError(f"{path} is a folder, where this run must write a file. Move it.")
             with _trying("Decoding", "Correct the model's settings with `generation_config`."):
-                scores = score(predict(pipe, row, tuned=False), row, pipe.tokenizer, resamples=1)
+                scores = _scores(pipe, row, {"tuned": False}, resamples=1)
                 build_card(self.folder.name, facts | {"scores": scores}, pipe, self.card)
 
     def _finish(self, facts: Facts, pipe: PointerGeneratorPipeline, validation: Pairs) -> Facts | None:
         """Score the saved model and write its card."""
         if not self.args.should_save:
             return None
-        predictions = predict(pipe, validation, batch_size=self.args.eval_batch_size)
-        facts["scores"] = scores = score(predictions, validation, pipe.tokenizer)
+        facts["scores"] = scores = _scores(pipe, validation, {"batch_size": self.args.eval_batch_size})
         card = build_card(self.folder.resolve().name, facts, pipe, self.card, self.repo)
         with replacing(self.folder / CARD_NAME) as draft:
             card.save(draft)
         facts |= {"card": self.card.flags(), "files": sorted({*facts["files"], CARD_NAME})}
         output_dir.write_json(self.folder / FACTS_NAME, facts)
-        shown = [f"{name} {scores[name]}" for name in _HEADLINE_SCORES if scores[name] is not None]
+        shown = [f"{name} {scores[name]}" for name in _HEADLINE_SCORES if scores.get(name) is not None]
         self._say(f"Saved step {facts['saved_step']:,} in {self.folder}: {', '.join(shown)}.")
         return facts
+
+
+def _scores(pipe: PointerGeneratorPipeline, pairs: Pairs, decoding: dict[str, Any], **options: Any) -> dict[str, Any]:
+    if pairs.is_plain:
+        return perplexities(pipe, pairs)
+    return score(predict(pipe, pairs, **decoding), pairs, pipe.tokenizer, **options)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from transformers.integrations import get_available_reporting_integrations
 from transformers.utils import is_torch_xla_available
 
 from ..modeling.backbones import architecture_of, backbone_config
+from ..modeling.configuration_pointer_generator import PointerGeneratorCausalConfig
 from .arguments import RunArguments, check_ranges
 
 _DEFAULTS: dict[str, Any] = {
@@ -26,6 +27,8 @@ _FIXED = {"logging_nan_inf_filter": False, "remove_unused_columns": False}
 _SHARDING_FLAGS = ("fsdp", "fsdp_config", "deepspeed", "parallelism_config")
 _SHARDING_VARIABLES = [f"ACCELERATE_USE_{way}" for way in ("FSDP", "DEEPSPEED", "MEGATRON_LM", "PARALLELISM_CONFIG")]
 _LORA_LEARNING_RATE = 5e-4
+_DECODER_BATCH = 8
+"""A decoder-only model has logits for its prompt too, and a large vocabulary."""
 _WARMUP_SHARE = 0.05
 # Steps between validations when they aren't given: an epoch, kept within this range.
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
@@ -88,6 +91,10 @@ def fit_to_model(args: TrainingArguments, given: dict[str, Any], run: RunArgumen
     architecture = architecture_of(backbone_config(model))
     if args.label_smoothing_factor and getattr(model.config, "coverage_weight", 0):
         raise ValueError("`label_smoothing_factor` would skip the coverage loss. Drop it, or give `coverage_weight` 0.")
+    check_smoothing(args, model)
+    if architecture.is_decoder_only:
+        for name in {"per_device_train_batch_size", "per_device_eval_batch_size"} - given.keys():
+            setattr(args, name, _DECODER_BATCH)
     if args.activation_checkpointing and architecture.is_recurrent:
         raise ValueError(
             "The LSTM has no layers to recompute, so drop `activation_checkpointing`. "
@@ -95,6 +102,12 @@ def fit_to_model(args: TrainingArguments, given: dict[str, Any], run: RunArgumen
         )
     if "learning_rate" not in given:
         args.learning_rate = _LORA_LEARNING_RATE if run.lora else architecture.learning_rate
+
+
+def check_smoothing(args: TrainingArguments, model: PreTrainedModel) -> None:
+    """Trainer shifts the labels that it smooths only for Transformers' own decoder-only classes."""
+    if args.label_smoothing_factor and isinstance(model.config, PointerGeneratorCausalConfig):
+        raise ValueError("`label_smoothing_factor` would teach this model each token one step late. Drop it.")
 
 
 def fit_to_data(args: TrainingArguments, given: dict[str, Any], rows: int, *, is_new: bool = False) -> None:

@@ -1,14 +1,17 @@
 """A run's training and validation pairs, and what a card may say of where they came from."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import datasets
 
 from ..data.pairs import Pairs, hold_out, usable_pairs
-from ..data.reader import read_rows
+from ..data.reader import Rows, read_rows
+from ..data.text import FilePath
 from ..jobs.inputs import check_rows
-from .arguments import check_needs, check_ranges, flag
+from ..loading.wrap import load_config
+from .arguments import LSTM, check_needs, check_ranges, flag
 from .hub import is_public_dataset
 
 _NEEDS = {
@@ -16,6 +19,18 @@ _NEEDS = {
     "validation_target_file": "validation_file",
     **dict.fromkeys(("dataset_config", "train_split", "validation_split"), "dataset"),
 }
+
+
+def read_for(model: str | None, path: FilePath | None, no_target: bool = False, **reader: Any) -> Rows:
+    """Rows with targets. If `model` is decoder-only, a file with nothing but texts will do too."""
+    is_decoder_only = False
+    with suppress(OSError, ValueError):  # Loading it will say what is wrong.
+        is_decoder_only = model not in (None, LSTM) and not load_config(str(model)).is_encoder_decoder
+    if not no_target:
+        return read_rows(path, need_target=True, may_be_plain=is_decoder_only, **reader)
+    if not is_decoder_only or reader.get("target_path") or reader.get("target_column"):
+        raise ValueError("`no_target` needs a decoder-only `model`, and no file or column of targets or predictions.")
+    return replace(read_rows(path, **reader), target_column=None)
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,7 @@ class Split:
 class DataArguments:
     _argument_group_name = "data"
 
-    train_file: str | None = flag("a table of sources and targets", metavar="FILE")
+    train_file: str | None = flag("a table of sources and targets or of messages, or plain text", metavar="FILE")
     train_target_file: str | None = flag("a target for each line of --train-file", metavar="FILE")
     validation_file: str | None = flag("(default: rows held out from training)", metavar="FILE")
     validation_target_file: str | None = flag("a target for each line of --validation-file", metavar="FILE")
@@ -39,6 +54,7 @@ class DataArguments:
     dataset_config: str | None = flag("the data set's configuration, such as 3.0.0", metavar="NAME")
     train_split: str | None = flag("of --dataset (default: train)", metavar="NAME")
     validation_split: str | None = flag("of --dataset (default: validation, if it has one)", metavar="NAME")
+    no_target: bool = flag("train a decoder-only model on the source column alone, as plain text", False)
     max_train_samples: int | None = flag("use only the first N training rows", metavar="N")
     max_eval_samples: int | None = flag("use only the first N validation rows", metavar="N")
     reader: dict[str, Any] = field(default_factory=dict, init=False)
@@ -55,16 +71,21 @@ class DataArguments:
     def files(self) -> list[str | None]:
         return [self.train_file, self.train_target_file, self.validation_file, self.validation_target_file]
 
-    def read(self) -> dict[str, Split]:
+    def read(self, model: str) -> dict[str, Split]:
         """Where validation has no file and the data set no such split, rows are held out."""
-        train = self._read(self.train_file, self.train_target_file, self.train_split or "train")
+        train = self._read(model, self.train_file, self.train_target_file, self.train_split or "train")
         if self.validation_file or self.validation_split or "validation" in self._split_names():
             split = self.validation_split or "validation"
-            validation = self._read(self.validation_file, self.validation_target_file, split)
+            validation = self._read(model, self.validation_file, self.validation_target_file, split)
         else:
             rest, held = hold_out(train.pairs)
             validation = Split(held, train.facts | {"skipped": 0, "held_out": True}, train.columns)
             train = replace(train, pairs=rest)
+        if train.pairs.is_plain != validation.pairs.is_plain:
+            plain = (train if train.pairs.is_plain else validation).pairs
+            raise ValueError(
+                f"{plain.name} has no targets. Give them for both training and validation, or for neither."
+            )
         return {
             "train": replace(train, pairs=train.pairs.first(self.max_train_samples)),
             "validation": replace(validation, pairs=validation.pairs.first(self.max_eval_samples)),
@@ -73,13 +94,14 @@ class DataArguments:
     def _split_names(self) -> list[str]:
         return datasets.get_dataset_split_names(self.dataset, self.dataset_config) if self.dataset else []
 
-    def _read(self, path: str | None, target_path: str | None, split: str) -> Split:
+    def _read(self, model: str, path: str | None, target_path: str | None, split: str) -> Split:
         check_rows(path, target_path, encoding=self.reader.get("encoding"))
         on_hub = {} if path else {"dataset": self.dataset, "dataset_config": self.dataset_config, "split": split}
         options: dict[str, Any] = on_hub | self.reader
-        rows = read_rows(path, target_path=target_path, need_target=True, **options)
+        rows = read_for(model, path, self.no_target, target_path=target_path, **options)
         pairs, kept = usable_pairs(rows)
         facts: dict[str, Any] = {"joined_columns": len(rows.source_columns) > 1, "skipped": len(kept) - len(pairs.rows)}
         if self.dataset and not path and is_public_dataset(self.dataset):
             facts |= {"dataset": self.dataset, "config": self.dataset_config, "split": split}
-        return Split(pairs, facts, f"{' + '.join(rows.source_columns)} -> {rows.target_column}")
+        target = "as plain text, with no targets" if pairs.is_plain else f"-> {rows.target_column}"
+        return Split(pairs, facts, f"{' + '.join(rows.source_columns)} {target}")

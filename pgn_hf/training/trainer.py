@@ -1,6 +1,7 @@
 """The stock `Seq2SeqTrainer`, set up for a run."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import partial
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accelerate import PartialState
+from accelerate.utils import gather_object
 from transformers import (
     EarlyStoppingCallback,
     EvalPrediction,
@@ -23,10 +26,12 @@ from transformers.integrations import get_reporting_integration_callbacks
 
 from ..data.pairs import Pairs
 from ..modeling.configuration_lstm import LstmSeq2SeqConfig
+from ..tasks.generation import PointerGeneratorPipeline
 from . import metrics
 from .arguments import RunArguments
 from .callback import PointerGeneratorCallback
 from .collator import SwappingCollator, TextCollator
+from .evaluation import predict
 from .examples import LengthGroupedRows, Row
 from .safeguards import DivergenceCallback, ModelStateCallback, quiet_about_tied_weights
 from .schedule import rows_per_step
@@ -59,7 +64,15 @@ def build_trainer(
         callbacks.append(LateCoverageCallback(model, run.coverage_start))
     if run.patience and args.load_best_model_at_end:
         callbacks.append(EarlyStoppingCallback(run.patience))
-    scorer = partial(_quick_scores, tokenizer, validation, pairs["validation"])
+    scoring: dict[str, Any] = {}
+    if args.predict_with_generate and model.config.is_encoder_decoder:
+        scoring["compute_metrics"] = partial(_quick_scores, tokenizer, validation, pairs["validation"])
+    elif args.predict_with_generate:
+        # Trainer would let a decoder-only model go on from the end of the reply. So it only works out the loss.
+        args.predict_with_generate = False
+        pipe = PointerGeneratorPipeline(model, tokenizer, device=args.device)
+        scoring["compute_metrics"] = partial(_reply_scores, pipe, pairs["validation"])
+        scoring["preprocess_logits_for_metrics"] = lambda _, labels: labels[:, :1]
     # There is no `processing_class`, by which Trainer would rewrite the model's special token ids.
     trainer = Seq2SeqTrainer(
         model=_with_lora(model, run.lora_rank) if run.lora_rank else model,
@@ -67,8 +80,8 @@ def build_trainer(
         data_collator=collator,
         train_dataset=rows,
         eval_dataset=validation,
-        compute_metrics=scorer if args.predict_with_generate else None,
         callbacks=callbacks,
+        **scoring,
     )
     trainer.optimizer_cls_and_kwargs = _adagrad(args)  # An argument of Trainer that Seq2SeqTrainer doesn't pass on.
     for reporter in get_reporting_integration_callbacks(args.report_to):
@@ -94,11 +107,20 @@ def _quick_scores(
     return metrics.quick_scores(texts, pairs.rows["target"][:])
 
 
+def _reply_scores(pipe: PointerGeneratorPipeline, pairs: Pairs, _: EvalPrediction) -> dict[str, float]:
+    """Each process writes a part of the replies, and all get the same scores."""
+    numbers = list(range(len(pairs.rows)))
+    # The final scoring warns of cut texts once.
+    with PartialState().split_between_processes(numbers) as part, warnings.catch_warnings(action="ignore"):
+        texts = predict(pipe, Pairs(pairs.rows.select(part), pairs.name), tuned=False) if part else []
+    return metrics.quick_scores(gather_object(texts)[: len(numbers)], pairs.rows["target"][:])
+
+
 def _with_lora(model: PreTrainedModel, rank: int) -> Any:
     import peft
 
     config = peft.LoraConfig(
-        task_type=peft.TaskType.SEQ_2_SEQ_LM,
+        task_type=peft.TaskType.SEQ_2_SEQ_LM if model.config.is_encoder_decoder else peft.TaskType.CAUSAL_LM,
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",

@@ -95,6 +95,7 @@ def test_markup_stays_text(folder, pipe, monkeypatch, tmp_path):
         for split in facts["data"].values():
             split["dataset"] = text
         facts["base_model"] = facts["settings"]["prefix"] = text
+        monkeypatch.setattr(pipe.model.config, "prefix", text)
         monkeypatch.setattr("pgn_hf.training.card._run_example", lambda *_: text)
         build_card(text, facts, pipe, CardArguments(text, text)).save(tmp_path / "README.md")
         return ModelCard.load(tmp_path / "README.md")

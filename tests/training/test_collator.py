@@ -118,7 +118,7 @@ def test_the_command_learns_to_copy_new_names_from_rows_that_have_none(tmp_path,
     ("flags", "status", "message"),
     [
         (["--swap-share", 2], 1, "--swap-share must be from 0 to 1"),
-        (["--swap-share", 0.5, "--no-copy"], 1, "--swap-share needs the copy head"),
+        (["--swap-share", 0.5, "--no-copy"], 0, "Saved step 2"),
         (["--train-sampling-strategy", "batch_rebalance"], 0, "Saved step 2"),
     ],
 )
