@@ -2,6 +2,8 @@
 
 Each batch is written with and without the guard, in turns and from the same seed. Time is the process's CPU time on one
 thread, for the whole pipeline call. Numbers are counted by a plain pattern, not by the guard's own code.
+
+With --masks-only no model runs: the guard is made for each source, and follows that source's first 64 tokens.
 """
 
 import argparse
@@ -13,11 +15,12 @@ import warnings
 from collections import Counter
 
 import torch
+from transformers import AutoTokenizer
 
+from pgn_hf import VerbatimLogitsProcessor
 from pgn_hf.cli.data_flags import add_column_flags, add_encoding_flag, reader_options
 from pgn_hf.cli.generate_flags import add_generate_flags, generate_options, load_pipeline
 from pgn_hf.data.reader import read_rows
-from pgn_hf.inference.verbatim import VerbatimLogitsProcessor
 from pgn_hf.training import metrics
 
 SIDES = ("without", "with")
@@ -27,11 +30,28 @@ def numbers(text: str) -> list[str]:
     return re.findall(r"\d+(?:[.,]\d+)*", unicodedata.normalize("NFKC", text))
 
 
+def time_masks(model: str, sources: list[str]) -> dict[str, float]:
+    """The first third of the sources is timed apart, since it fills the caches that all sources share."""
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    scores, seconds, tokens, refused = torch.zeros(1, len(tokenizer)), [0.0, 0.0], 0, 0
+    for number, source in enumerate(sources):
+        ids = [tokenizer.eos_token_id, *tokenizer(source, add_special_tokens=False, verbose=False)["input_ids"][:64]]
+        rows, is_warm, start = torch.tensor([ids]), number >= len(sources) // 3, time.process_time()
+        guard = VerbatimLogitsProcessor(tokenizer, [source])
+        for at in range(1, len(ids)):
+            refused += bool(guard(rows[:, :at], scores)[0, ids[at]] < 0) and ids[at] != tokenizer.unk_token_id
+        seconds[is_warm] += time.process_time() - start
+        tokens += is_warm * (len(ids) - 1)
+    cost = round(1000 * seconds[1] / max(tokens, 1), 3)
+    return {"warm_up_seconds": round(seconds[0], 2), "ms_per_token": cost, "tokens": tokens, "refused": refused}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--rows", type=int, default=200, help="from the top of the file")
     parser.add_argument("--show-changes", action="store_true", help="also list the outputs that the guard changed")
+    parser.add_argument("--masks-only", action="store_true", help="time the masks, with only the model's tokenizer")
     add_column_flags(parser)
     add_encoding_flag(parser)
     add_generate_flags(parser)
@@ -39,6 +59,9 @@ def main() -> None:
     torch.set_num_threads(1)
     try:
         pairs = read_rows(arguments.file, need_target=True, **reader_options(arguments)).pairs()[: arguments.rows]
+        if arguments.masks_only:
+            print(json.dumps(time_masks(arguments.model, pairs["source"])))
+            return
         pipeline = load_pipeline(arguments)
     except (OSError, ValueError) as error:
         parser.error(str(error))

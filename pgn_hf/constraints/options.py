@@ -10,7 +10,7 @@ from .quotations import Quotations
 from .terms import Terms, terms_of
 from .text_constraint import TextConstraint
 from .text_rule import TextRule
-from .verbatim import Verbatim
+from .verbatim import Sparing, Verbatim
 
 _OF_VERBATIM = ("verbatim", "verbatim_terms", "verbatim_separators")
 _TEXT_RULES: dict[str, type[TextRule[Any]]] = {"guard_names": Names, "guard_quotes": Quotations}
@@ -22,6 +22,11 @@ FAITHFUL = dict.fromkeys(("verbatim", *_TEXT_RULES), True)
 def rules_for(options: Mapping[str, Any]) -> tuple[Rule, ...]:
     of_text = (partial(TextConstraint, kind) for name, kind in _TEXT_RULES.items() if options.get(name))
     return *_verbatim(options), *of_text
+
+
+def unmasked(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    """Rules that forbid nothing, and only keep n-gram blocking from cutting a value."""
+    return tuple(partial(Sparing, rule) for rule in rules if getattr(rule, "func", None) is Verbatim)
 
 
 def _verbatim(options: Mapping[str, Any]) -> Iterator[Rule]:

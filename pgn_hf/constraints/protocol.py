@@ -1,12 +1,12 @@
 """What a search needs of any rule about what an output may say."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
-from ..notes import Note
+from ..notes import Note, note
 
 State = TypeVar("State", bound=Hashable)
 
@@ -45,3 +45,12 @@ class Constraint(Protocol[State]):
 
 Rule = Callable[[PreTrainedTokenizerBase, str, list[str]], Constraint[Any]]
 """Makes one source's constraint from the tokenizer, the source without its prefix, and its OOVs."""
+
+
+def cut_to(whole: str, text: str) -> tuple[str, list[Note]]:
+    rest = text[len(whole) :].strip()
+    return whole, [note("value_removed", f"Removed {rest!r}, which was cut short.")] if whole != text else []
+
+
+def unsupported_notes(what: str, text: str, spans: Iterable[tuple[int, int]]) -> list[Note]:
+    return [note("unsupported", f"The source lacks the {what} {text[slice(*span)]!r}.", span) for span in spans]

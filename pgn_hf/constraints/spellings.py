@@ -8,8 +8,8 @@ from decimal import Decimal
 import regex
 
 from ..text.folding import fold
-from ..text.number_words import HAN, number_words, spellings
-from ..text.numbers import NUMBER, SHORT_SCALE, Mention
+from ..text.number_words import HAN, PERCENT, NumberWords, number_words, spellings
+from ..text.numbers import DASHES, MINUS_WORDS, NUMBER, SHORT_SCALE, Mention, is_money
 from .text_rule import ALPHANUMERIC
 
 CHAIN = regex.compile(
@@ -20,6 +20,11 @@ CHAIN = regex.compile(
 """Letters and digits with the signs that join them. One with a digit is a number, a range or an identifier."""
 NUMBER_AND_ENDING = regex.compile(rf"{NUMBER.pattern}\p{{Ll}}+")
 """`5mg` and `19th` are identifiers in their spelling, and numbers in their value."""
+SPACED_CHAIN = regex.compile(
+    rf"(?<!{ALPHANUMERIC}){ALPHANUMERIC}+(?:(?: ?[-_/] ?|(?<=\d) ?[.,] ?(?=\d)){ALPHANUMERIC}+)+"
+)
+"""A chain as WordPiece decodes it: `A - 1042`."""
+_IN_FRONT = regex.compile(r"[a-z]{3}|[a-z]{0,2}\p{Sc}")
 _NUMBER_OR_RANGE = re.compile(rf"{NUMBER.pattern}(?:[-/]{NUMBER.pattern})?")
 _WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
 _DATE = re.compile(r"(?<![0-9.,])[0-9]+([-/.])[0-9]+\1[0-9]+")
@@ -58,6 +63,20 @@ def number_forms(number: Mention, languages: tuple[str, ...], marks: str, units:
     return forms | {change(form) for form in forms if not NUMBER.search(form) for change in (str.capitalize, str.title)}
 
 
+def leads(number: Mention, words: NumberWords) -> set[str]:
+    """What may stand in front of a number: its minus, its currency, or both."""
+    units = number.unit.meanings if number.unit else set()
+    names = {name.upper() for unit in units if is_money([unit]) for name in words.units.names[unit]}
+    # `$` is the sign of dozens of currencies.
+    names = {name for name in names if len(units) < 4 or len(name) == 1 or name.startswith(("US", "GB", "CN", "JP"))}
+    found = {name + gap for name in names if _IN_FRONT.fullmatch(name.lower()) for gap in ("", " ")}
+    found |= {"百分之"} if PERCENT in units else set()
+    if min(number.amounts, default=0) < 0:
+        signs = {*DASHES, *MINUS_WORDS, *map(str.capitalize, MINUS_WORDS), "moins ", "menos "}
+        found = signs | {both for sign in signs for unit in found for both in (sign + unit, unit + sign)}
+    return found
+
+
 def _amount_forms(value: Decimal, languages: tuple[str, ...]) -> Iterator[str]:
     """With English marks."""
     digits, is_whole = f"{value.normalize():f}", value == int(value)
@@ -89,7 +108,7 @@ def _time_forms(clock: time, written: str, either_clock: bool) -> set[str]:
         ends = (f"{half}m", f" {half}m", f" {half}.m.", f"{half.upper()}M", f" {half.upper()}M")
         forms |= {f"{clock.hour % 12 or 12}{each}{end}" for each in minutes for end in ends}
     if either_clock:
-        hours = (str(clock.hour), f"{clock.hour:02}")
+        hours = (str(clock.hour), f"{clock.hour:02}", str(clock.hour % 12 or 12))
         forms |= {f"{hour}{sign}{minute}" for hour in hours for sign in (":", ".", "h", " h ", " Uhr ")}
-        forms |= {f"{clock.hour}h"} if minute == "00" else set()
+        forms |= {str(clock.hour), f"{clock.hour}h"} if minute == "00" else set()
     return forms

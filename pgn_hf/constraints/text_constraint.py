@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
-from ..notes import Note, note
+from ..notes import Note
 from ..text.folding import fold
-from .protocol import Choices, Report
+from .protocol import Choices, Report, cut_to, unsupported_notes
 from .text_rule import IN_A_WORD, TextRule
-from .token_index import MarkedTokens, TokenIndex, TokenTree, index_of
-from .token_text import vocabulary_of
+from .token_index import MarkedTokens, SourceTokens, TokenIndex, TokenTree
 
 _FARTHEST_LOOK = 40
 """In tokens. A word that goes on for longer is taken to have an end."""
@@ -32,19 +31,11 @@ class TextConstraint:
     def __init__(
         self, kind: Callable[[str], TextRule[Any]], tokenizer: PreTrainedTokenizerBase, source: str, oovs: list[str]
     ) -> None:
-        self.rule, self.vocabulary = kind(source), vocabulary_of(tokenizer)
-        self.start = TextPlace(self.rule.start, space=True)
-        self.search_with(self.rule)
-        slots = self.vocabulary.slots(tokenizer, oovs)
-        self._slots = [TokenIndex(slots, space) for space in (False, True)] if slots else []
-        self._width = max(len(self.vocabulary.silent), max(slots, default=0) + 1) + 1
-
-    def search_with(self, rule: TextRule[Any]) -> None:
-        """Make the masks by this rule. A finished text is always judged by `self.rule`."""
-        self._rule = rule
+        self.rule = rule = kind(source)
+        self.start, self._tokens = TextPlace(rule.start, space=True), SourceTokens(tokenizer, oovs)
         # An output passes through few states, so each answer is worked out once.
         self._read, self._may_end, self._is_free = cache(rule.read), cache(rule.may_end), cache(rule.is_free)
-        self._expected, self._alone = cache(rule.expected), cache(rule.alone)
+        self._expected = cache(rule.expected)
         self._finishable: dict[TextPlace, bool] = {}
         self._choices: dict[TextPlace, Choices] = {}
         self._own_trees: dict[MarkedTokens, TokenTree] = {}
@@ -58,37 +49,23 @@ class TextConstraint:
 
     def choices(self, place: TextPlace) -> Choices:
         if place not in self._choices:
-            # The end token is silent, as are the ids beyond the vocabulary.
-            allowed = np.full(self._width, self._may_end(place.state) and not place.pending)
-            allowed[: len(self.vocabulary.silent)] &= self.vocabulary.silent
-            allowed[self._slots[0].by_text.ids if self._slots else []] = False
+            allowed = self._tokens.silent & (self._may_end(place.state) and not place.pending)
             continuing = [id_ for index in self._indexes(place) for id_ in self._allow(allowed, index, place)]
-            # A wrong text that no watch saw coming is left to `report`, and the output goes on.
-            is_stuck = place.state != self.rule.start and not allowed.any()
-            fresh = place._replace(state=self.rule.start)
-            self._choices[place] = self.choices(fresh) if is_stuck else Choices(allowed, continuing)
+            self._choices[place] = Choices(allowed, continuing)
         return self._choices[place]
 
     def finish(self, text: str) -> tuple[str, list[Note]]:
-        if (whole := self.rule.whole_part(text)) == text:
-            return text, []
-        return whole, [note("value_removed", f"Removed {text[len(whole) :].strip()!r}, which was cut short.")]
+        return cut_to(self.rule.whole_part(text), text)
 
     def report(self, text: str) -> Report:
-        return Report(
-            [
-                note("unsupported", f"The source lacks the {self.rule.what} {text[slice(*span)]!r}.", span)
-                for span in self.rule.unsupported(text)
-            ]
-        )
+        return Report(unsupported_notes(self.rule.what, text, self.rule.unsupported(text)))
 
     def _indexes(self, place: TextPlace) -> list[TokenIndex]:
-        index = index_of(self.vocabulary, place.space, place.pending)
-        return [index, self._slots[place.space]] if self._slots and not place.pending else [index]
+        return self._tokens.indexes(place.space, place.pending)
 
     def _allow(self, allowed: np.ndarray, index: TokenIndex, place: TextPlace) -> list[int]:
         """Set the tokens that may follow, and return those that go on with something begun, longest first."""
-        rule, state, tree = self._rule, place.state, index.by_text
+        rule, state, tree = self.rule, place.state, index.by_text
         # First as if no token had a mark.
         if self._is_free(state):
             allowed[: len(index.mask)] |= index.mask
@@ -111,7 +88,7 @@ class TextConstraint:
 
     def _own_tree(self, tokens: MarkedTokens) -> TokenTree:
         if tokens not in self._own_trees:
-            self._own_trees[tokens] = tokens.tree if (marks := self._rule.own_marks) is None else tokens.only(marks)
+            self._own_trees[tokens] = tokens.tree if (marks := self.rule.own_marks) is None else tokens.only(marks)
         return self._own_trees[tokens]
 
     def _walk(
@@ -150,11 +127,11 @@ class TextConstraint:
 
     def _completions(self, place: TextPlace) -> list[str]:
         """The rule's characters that begin with the pending bytes, folded."""
-        return [fold(each) for each in self._rule.alphabet if each.encode(errors="ignore").startswith(place.pending)]
+        return [fold(each) for each in self.rule.alphabet if each.encode(errors="ignore").startswith(place.pending)]
 
     def _can_finish(self, place: TextPlace, depth: int = 0) -> bool:
         """A vocabulary may have `Dvo` and no way on to `Dvořák`."""
-        state, _, pending = place = TextPlace(self._alone(place.state), place.space, place.pending)
+        state, _, pending = place
         if (self._is_free(state) if pending else self._may_end(state)) or depth > _FARTHEST_LOOK:
             return True
         if place not in self._finishable:

@@ -51,10 +51,6 @@ class TextRule(ABC, Generic[State]):
     def expected(self, state: State) -> Iterable[str]:
         """Where the text may not end, the characters that lead on."""
 
-    def alone(self, state: State) -> State:
-        """The state without what can't bear on finishing it, so that many states share one search for a way on."""
-        return state
-
     def watches(self, state: State) -> list[Watch]:
         return [self.marks]
 

@@ -9,9 +9,10 @@ from typing import Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from ..text.folding import fold, letters
-from .token_text import Token, Vocabulary
+from .token_text import Token, Vocabulary, vocabulary_of
 
 _KEPT_WATCHES = 4096
 
@@ -90,7 +91,7 @@ class TokenIndex:
             ids = {int(tree.ids[at]) for start in starts for at in starting_with(tree.texts, start)}
         by_mark = defaultdict(list)
         for id_ in ids:
-            for mark in watch.findall(self.texts[id_] + _likely_character(self.tokens[id_].pending)):
+            for mark in watch.findall(self.texts[id_] + likely_character(self.tokens[id_].pending)):
                 by_mark[mark].append(id_)
         return MarkedTokens(by_mark, self.texts)
 
@@ -110,7 +111,7 @@ class MarkedTokens:
 
 
 @cache
-def _likely_character(pending: bytes) -> str:
+def likely_character(pending: bytes) -> str:
     """Stands for the most harmless character that starts with these bytes: no letter with case, if it can."""
     if not pending:
         return ""
@@ -134,3 +135,20 @@ def index_of(vocabulary: Vocabulary, space: bool, pending: bytes) -> TokenIndex:
     if (space, pending) not in indexes:
         indexes[space, pending] = TokenIndex(vocabulary.tokens(pending), space)
     return indexes[space, pending]
+
+
+class SourceTokens:
+    """What an output of one source can be made of: the vocabulary, and that source's slots."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, oovs: list[str]) -> None:
+        self.vocabulary = vocabulary_of(tokenizer)
+        slots, silent = self.vocabulary.slots(tokenizer, oovs), self.vocabulary.silent
+        self._slots = [TokenIndex(slots, space) for space in (False, True)] if slots else []
+        self.silent = np.ones(max(len(silent), max(slots, default=0) + 1) + 1, dtype=bool)
+        """The ids that add no text: the end token, and those beyond the vocabulary."""
+        self.silent[: len(silent)] = silent
+        self.silent[list(slots)] = False
+
+    def indexes(self, space: bool, pending: bytes) -> list[TokenIndex]:
+        index = index_of(self.vocabulary, space, pending)
+        return [index, self._slots[space]] if self._slots and not pending else [index]

@@ -1,58 +1,73 @@
 """The verbatim guard's constraint on values, with what a tokenizer's decoding does to their spacing."""
 
-from functools import partial
+from collections.abc import Callable
 
+import numpy as np
 import regex
 from transformers import PreTrainedTokenizerBase
 
 from ..notes import Note
 from ..text.folding import fold
-from .protocol import Report
-from .spellings import NUMBER_AND_ENDING, identifier_forms, identifiers
+from .protocol import Choices, Report, cut_to, unsupported_notes
+from .spellings import NUMBER_AND_ENDING, SPACED_CHAIN, identifier_forms, identifiers
 from .terms import Phrases
-from .text_constraint import TextConstraint
-from .text_rule import ALPHANUMERIC
-from .token_text import vocabulary_of
+from .token_index import SourceTokens
+from .value_masks import ValueMasks, ValuePlace
 from .values import Values
 
 # The spaces that decoding takes out, and so makes one value of two: `3 .5`, or in WordPiece `3 . 5`.
 _BEFORE_STOPS = regex.compile(r" (?=[.,])")
 _AROUND_SIGNS = regex.compile(r" (?=[-_/.,\p{Han}])|(?<=[-_/.,\p{Han}]) ")
-_SPACED_CHAIN = regex.compile(rf"{ALPHANUMERIC}+(?:(?: ?[-_/] ?|(?<=\d) ?[.,] ?(?=\d)){ALPHANUMERIC}+)+")
 
 
-class Verbatim(TextConstraint):
+class Verbatim(ValueMasks):
     """It reports what an output is `missing`, of the values and of `terms`. Those have a constraint of their own."""
-
-    rule: Values
 
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, source: str, oovs: list[str], terms: Phrases, separators: bool
     ) -> None:
-        vocabulary = vocabulary_of(tokenizer)
-        cleans_up = tokenizer.clean_up_tokenization_spaces and not vocabulary.is_bpe
-        glue = _AROUND_SIGNS if vocabulary.adds_spaces else _BEFORE_STOPS if cleans_up else None
-        values = partial(Values, separators=separators, uncased=vocabulary.uncased, glue=glue)
-        super().__init__(values, tokenizer, source, oovs)
-        self._source, self._terms = source, terms
-        if vocabulary.adds_spaces:  # Its tokens can't tell `5, 1987` from `5,1987`, so a search may write either.
-            self.search_with(values(f"{source} ;{_AROUND_SIGNS.sub('', source)}"))
+        tokens = SourceTokens(tokenizer, oovs)
+        self._terms, self._adds_spaces = terms, tokens.vocabulary.adds_spaces
+        cleans_up = tokenizer.clean_up_tokenization_spaces and not tokens.vocabulary.is_bpe
+        glue = _AROUND_SIGNS if self._adds_spaces else _BEFORE_STOPS if cleans_up else None
+        super().__init__(Values(source, separators, tokens.vocabulary.uncased), source, tokens, glue)
 
     def finish(self, text: str) -> tuple[str, list[Note]]:
-        return super().finish(_SPACED_CHAIN.sub(self._respaced, text) if self.vocabulary.adds_spaces else text)
+        text = SPACED_CHAIN.sub(self._respaced, text) if self._adds_spaces else text
+        return cut_to(self.values.whole_part(text), text)
 
     def report(self, text: str) -> Report:
-        return super().report(text)._replace(fields={"missing": lacking(self._source, text, self.rule, self._terms)})
+        notes = unsupported_notes("value", text, self.values.unsupported(text))
+        return Report(notes, {"missing": lacking(self.source, text, self.values, self._terms)})
 
     def _respaced(self, chain: regex.Match[str]) -> str:
         """These tokenizers decode `3.5` as `3. 5`, or in Chinese `5, 1987` as `5,1987`. The source says which."""
-        if not any(self.rule.unsupported(chain[0])):
+        if not any(self.values.unsupported(chain[0])):
             return chain[0]
         glued = chain[0].replace(" ", "")
         own = (
-            each for each in _SPACED_CHAIN.findall(self._source) if each.replace(" ", "").casefold() == glued.casefold()
+            each for each in SPACED_CHAIN.findall(self.source) if each.replace(" ", "").casefold() == glued.casefold()
         )
         return next(own, glued)
+
+
+class Sparing:
+    """Allows anything, and only says which tokens go on with a value, so that n-gram blocking spares them."""
+
+    def __init__(
+        self, rule: Callable[..., Verbatim], tokenizer: PreTrainedTokenizerBase, source: str, oovs: list[str]
+    ) -> None:
+        self._verbatim = rule(tokenizer, source, oovs)
+        self.start, self.step = self._verbatim.start, self._verbatim.step
+
+    def choices(self, place: ValuePlace) -> Choices:
+        return Choices(np.ones(1, dtype=bool), self._verbatim.continuing(place))
+
+    def finish(self, text: str) -> tuple[str, list[Note]]:
+        return text, []
+
+    def report(self, text: str) -> Report:
+        return Report()
 
 
 def lacking(source: str, output: str, values: Values, terms: Phrases) -> list[str]:

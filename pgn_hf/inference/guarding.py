@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import regex
 
+from ..constraints.options import unmasked
 from ..notes import Note, note
 from ..output import Output
 from ..text.edits import Edit
@@ -29,8 +30,9 @@ def write_guarded(
     generator: Generator, prompts: Iterable[Prompt], settings: Settings, on_batch: OnBatch = None
 ) -> Iterator[list[Output]]:
     """As `Generator.write`. An output has only what its source supports, and a note if a guard changed it."""
+    free = replace(settings, rules=unmasked(settings.rules) if settings.generation["no_repeat_ngram_size"] else ())
     for window in generator.windows(prompts, settings, lambda prompt: len(prompt.text)):
-        drafts = list(generator.write(window, replace(settings, rules=()), on_batch))
+        drafts = list(generator.write(window, free, on_batch))
         for outputs in drafts:
             for draft in outputs:
                 _check(generator, draft, settings)

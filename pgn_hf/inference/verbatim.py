@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ..constraints.options import rules_for
@@ -17,8 +18,8 @@ from ..modeling.oov_maps import read_map
 class VerbatimLogitsProcessor(ConstraintProcessor):
     """Lets `generate` write a number, an identifier or a listed term only if that row's source has it.
 
-    It reads the output as decoding with `skip_special_tokens=True` will spell it. Pass the decoded texts through
-    `finish`, which removes a value that the length limit has cut short.
+    It reads the output as decoding with `skip_special_tokens=True` will spell it, and not a prompt before it. Pass the
+    decoded texts through `finish`, which removes a value that the length limit has cut short.
 
     Args:
         tokenizer: The model's tokenizer, wrapped or plain.
@@ -55,6 +56,15 @@ class VerbatimLogitsProcessor(ConstraintProcessor):
             for source, oov_map in zip(sources, maps, strict=True)
         ]
         super().__init__(tokenizer, by_source, no_repeat_ngram_size)
+        self._prompt: Tensor | None = None
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        # `generate` doesn't say where an output starts, but its first call has only the prompt, or the start token.
+        if self._prompt is None or not input_ids[:, : self._prompt.shape[1]].equal(self._prompt):
+            self._prompt = input_ids.clone()
+        length = self._prompt.shape[1]
+        # N-gram blocking counts a start token, and must not forbid copying from a prompt.
+        return self.restrict(self.follow(input_ids[:, length:].tolist()), input_ids[:, length - 1 :], scores)
 
     def finish(self, texts: Sequence[str]) -> list[str]:
         """The decoded outputs, without what a mask can't prevent, such as a number that the length limit cut short."""

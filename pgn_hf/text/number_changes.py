@@ -47,7 +47,7 @@ class SourceNumbers:
             self._by_key[fold(found[0].replace("，", ","))] += listed
         # A table's heading gives its sign to any number: `Growth in %`.
         signs = _LOOSE_SIGN.findall(reader.plain)
-        self._loose = {unit for sign in signs for unit in reader.words.units.meanings.get(sign, ())}
+        self.loose_units = {unit for sign in signs for unit in reader.words.units.meanings.get(sign, ())}
 
     def supporting(self, new: Mention) -> list[Mention]:
         """The mentions with the value of an output's, and no other unit."""
@@ -71,7 +71,7 @@ class SourceNumbers:
             return False
         # `aged 25` allows `25 years`, but no count becomes a share or a price.
         is_sign = PERCENT in new.meanings or SIGN_OF_A_UNIT.search(new.text)
-        return not is_sign or not self._loose.isdisjoint(new.meanings)
+        return not is_sign or not self.loose_units.isdisjoint(new.meanings)
 
 
 def supports(source: str, output: str, language: str | None = None) -> list[tuple[Mention, list[Mention]]]:

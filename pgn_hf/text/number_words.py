@@ -24,6 +24,7 @@ from .words import WORD_CHARACTER
 
 PERCENT = "concentr-percent"
 HAN = regex.compile(r"\p{Han}")
+HAN_DIGITS = "〇一二三四五六七八九"
 COUNTERS = "个個人名位岁歲年月日天次件家条條种種项項只台辆輛倍元"
 """After these, a lone Chinese numeral is a number. It is none in `四川` or `十分`."""
 
@@ -193,7 +194,7 @@ def _scales(locale: Locale) -> list[tuple[str, Decimal]]:
         doubles = _spelled(2 * size, locale.language) | _stems(2 * size, locale.language)
         rests = (name.removeprefix(two).strip() for name in doubles if name.startswith(two))
         names += [(name, size) for name in rests if name]
-    return [(name, Decimal(size)) for name, size in names]
+    return [(name, Decimal(size)) for name, size in names if size < _LARGEST_SPELLED]  # `京` is mostly a capital.
 
 
 @cache

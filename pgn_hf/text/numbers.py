@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
@@ -11,13 +11,14 @@ from itertools import pairwise
 import regex
 
 from .folding import fold
-from .number_words import COUNTERS, HAN, PERCENT, Entry, NumberWords, languages_of, number_words
+from .number_words import COUNTERS, HAN, HAN_DIGITS, PERCENT, Entry, NumberWords, languages_of, number_words
 from .times import RANGE_GAP, WORD_EDGE, is_known, times_in
 
 NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 SIGN_OF_A_UNIT = regex.compile(r"[%\p{Sc}]")
 SHORT_SCALE = re.compile("[a-z]{1,2}")
 """The `m` of `5m` may also be metres."""
+DASHES, MINUS_WORDS = "-−–", ("minus ", "negative ", "минус ", "负", "負", "零下", "マイナス")
 AMOUNTS = {
     point: re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}|[0-9]*)"
                       rf"(?:[{point}]([0-9]+))?")
@@ -32,15 +33,15 @@ _DIGITS = regex.compile(
 _PART = re.compile("[0-9]+")
 _LIST_OR_DATE = re.compile(r"[0-9,]+|\d\d?\.\d\d?\.\d\d(?:\d\d)?|\d{4}\.\d\d?\.\d\d?")
 _HANGUL = regex.compile(r"\p{Hangul}")
-_HAN_DIGITS = "〇一二三四五六七八九"
-_YEAR_IN_HAN = re.compile(f"[{_HAN_DIGITS}][零{_HAN_DIGITS}]{{3}}")
+_YEAR_IN_HAN = re.compile(f"[{HAN_DIGITS}][零{HAN_DIGITS}]{{3}}")
 _BETWEEN_NUMERALS = re.compile(r"[零〇]|[\s-]?(?:(?:and|et|y|e)\s|und)?")
 _EDGE = regex.compile(f"(?V1){WORD_EDGE}")
 _MINUS = regex.compile(
-    # Not the dash of `5 -10`, `5%-10%` or `5年-10年`.
-    r"(?r)(?:(?<!\d[%\p{Han}]{0,2}\s*)(?:(?<![^\s(\[:=\"“\p{Sc}\p{Sm}\p{Han}，])[-−–]|[负負]|零下|マイナス)"
-    r"|(?<!(?:\d|\bor)\s)\b(?:minus|negative|минус|(?P<vague>moins|menos|meno))\s)"
+    rf"(?r)(?:(?<![^\s(\[:=\"“\p{{Sc}}\p{{Sm}}\p{{Han}}，])[{DASHES}]"
+    rf"|(?<![a-zа-я](?=[a-zа-я]))(?:{'|'.join(MINUS_WORDS)}|(?P<vague>moins |menos |meno )))"
 )
+_BEFORE_A_RANGE = regex.compile(r"(?r)(?:\d[%\p{Han}]{0,2}|\bor\s)\s*")
+"""After this a minus may be none: `5 -10`, `5年-10年`, `plus or minus 5`. It is one in `by 2022 -0.8%`."""
 _SHORT_YEAR = regex.compile(r"(?<=\d[-–/.]|')\d\d")
 _IN_A_DATE = regex.compile(r"(?<=\d[-/.])\d+|\d+[-/.]\d|\w+?\s?[月월]")
 _BEFORE_A_UNIT = re.compile(r"[-.\s]{0,2}(?:de |d'|of )?")
@@ -142,12 +143,13 @@ class NumberReader:
         for first in self.words.numerals.find(self.lower):
             start, value = first.start, min(first.meanings)
             if year := _YEAR_IN_HAN.match(self.lower, start):
-                digits = (str(_HAN_DIGITS.index(each)) for each in year[0].replace("零", "〇"))
+                digits = (str(HAN_DIGITS.index(each)) for each in year[0].replace("零", "〇"))
                 yield self.mention(start, year.end(), {Decimal("".join(digits))})
             elif not (self._is_short_scale(first) or self.lower.startswith("百分", start)):
                 end, total = self._composed(first.end, value, in_words=True)
                 is_scale = first.name in self.words.scales.meanings and value > 10
-                certain = first.name in self.words.sure_numerals or (end > first.end and value and not is_scale)
+                is_idiom = is_scale and HAN.match(first.name)  # `万一` and `千万`, but not `cent vingt`
+                certain = first.name in self.words.sure_numerals or (end > first.end and value and not is_idiom)
                 if HAN.match(first.name) and value > 1 and not is_scale:
                     certain = certain or self.lower.startswith(tuple(COUNTERS), end)
                 certain = certain and not _HANGUL.match(first.name)  # `이` is two, and `this`.
@@ -160,23 +162,23 @@ class NumberReader:
         while step := self._numeral(ends[-1], may_add=in_words or bool(HAN.match(self.lower, ends[-1] - 1))):
             end, value, is_scale = step
             # A scale with no count of its own is added: `mille cent` is 1,100, and `百十` 110.
-            if is_scale and not (in_words and value < min(_place(groups[-1]), 10**4)):
+            if is_scale and not (in_words and value < min(lowest_place(groups[-1]), 10**4)):
                 kept = sum(group >= value for group in groups) if len(groups) > 1 or in_words else 0
                 if kept == len(groups):  # `a billion million`
                     break
                 value *= sum(groups[kept:])
                 del groups[kept:], ends[kept:]
-                if groups and value >= _place(groups[-1]):  # `one hundred and two hundred` is two numbers.
+                if groups and value >= lowest_place(groups[-1]):  # `one hundred and two hundred` is two numbers.
                     break
             elif groups == [last] and last in (18, 19, 20) and 10 <= value < 100 and self.lower[ends[-1]] == " ":
                 groups[0] *= 100  # `nineteen eighty-seven`
-            elif not 0 < value < _place(groups[-1]):
+            elif not 0 < value < lowest_place(groups[-1]):
                 break
             groups.append(value)
             ends.append(end)
         tail = self.lower[ends[-2] : ends[-1]] if len(groups) > 1 else ""
         if len(tail) == 1 and groups[-1] < 10 and self.words.languages[0] != "ja":  # `一万二` is 12,000.
-            groups[-1] *= _place(groups[-2]) / 10
+            groups[-1] *= lowest_place(groups[-2]) / 10
         return ends[-1], sum(groups[1:], groups[0])
 
     def _numeral(self, after: int, may_add: bool) -> tuple[int, Decimal, bool] | None:
@@ -188,6 +190,8 @@ class NumberReader:
         unit = entry and self.words.units.at(self.lower, start)
         # `千米` is a kilometre, and in `twenty seconds` or `一百分之` nothing is added.
         if not entry or self._is_short_scale(entry) or (unit and unit.end > entry.end):
+            return None
+        if entry.name.startswith("half"):  # `the first half`, unlike `two and a half`
             return None
         is_scale = entry.name in self.words.scales.meanings
         if not (_EDGE.match(self.lower, entry.end) or self.words.numerals.at(self.lower, entry.end) or not may_add):
@@ -229,16 +233,23 @@ class NumberReader:
         if short and self._is_short_scale(short):
             scaled: set[Hashable] = {value * scale for value in number.amounts for scale in short.meanings}
             is_plain = self._unit_after(end) or (short.start > end and len(short.name) == 1)  # `5m`, `figure 5 b`
-            if number.unit or self._unit_after(short.end) or not is_plain:
+            unit = self._unit_after(short.end)
+            if unit and short.start > end and not is_money(unit.meanings):  # `in 1922 T. S. Eliot`
+                unit = None
+            if number.unit or unit or not is_plain:
                 number.meanings, end = scaled, short.end
             else:
                 number.meanings |= scaled
+        if minus and _BEFORE_A_RANGE.match(self.lower, endpos=minus.start()):
+            number.meanings, minus = number.meanings | {-value for value in number.amounts}, None
         if minus:
             # At the start of a line, it may be a list's dash.
             is_vague = minus["vague"] or self.lower.endswith("\n-", 0, minus.end())
             number.meanings = {-value for value in number.amounts} | (number.meanings if is_vague else set())
         self._stretch(number, minus.start() if minus else start, end)
-        number.unit = number.unit or self._unit_after(end)
+        # After a full stop it is another sentence, but for `5 Mio. Euro`.
+        if not self.lower.startswith(".", end) or (self.lower[start].isdigit() and self.lower[end - 1].isalpha()):
+            number.unit = number.unit or self._unit_after(end)
         if (number.unit and number.amounts == [1]) or (number.unit and number.unit.text == "百分之"):  # `one mile`
             name = number.unit.text.lower()
             number.certain |= name in self.words.plain_units or PERCENT in number.unit.meanings
@@ -254,14 +265,11 @@ class NumberReader:
             return None
         known = self.words.units.meanings
         meanings = {PERCENT} if name == "百分之" else known.get(name.lower()) or known.get(name[-1], set())
-        is_unit = name == "百分之" or any(each.startswith("currency") for each in meanings)
+        is_unit = name == "百分之" or is_money(meanings)
         return self.mention(start, start + len(name), {*meanings}) if is_unit else None
 
     def _unit_after(self, end: int) -> Mention | None:
         start = _end_of(_BEFORE_A_UNIT, self.lower, end)
-        # After a full stop it is another sentence, but for `5 Mio. Euro`.
-        if self.lower.startswith(".", end) and not self.lower[end - 1].isalpha():
-            return None
         entry = self.words.units.at(self.lower, start)
         is_the_next_ones = entry and SIGN_OF_A_UNIT.match(entry.name) and entry.name != "%"
         if not entry or (is_the_next_ones and _PART.match(self.lower, entry.end)):
@@ -281,6 +289,10 @@ class NumberReader:
             second.unit = second.unit or _borrowed(first.unit)
 
 
+def is_money(units: Iterable[Hashable]) -> bool:
+    return any(str(unit).startswith("currency") for unit in units)
+
+
 def _borrowed(unit: Mention | None) -> Mention | None:
     return unit and Mention(unit.start, unit.end, unit.text, unit.meanings, certain=False)
 
@@ -289,6 +301,6 @@ def _end_of(optional: re.Pattern[str], text: str, start: int) -> int:
     return found.end() if (found := optional.match(text, start)) else start
 
 
-def _place(value: Decimal) -> Decimal:
+def lowest_place(value: Decimal) -> Decimal:
     """The lowest place that a number fills: 100 for 2,300."""
     return Decimal(10) ** int(value.normalize().as_tuple().exponent)

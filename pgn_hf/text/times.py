@@ -79,6 +79,13 @@ def _grammar(language: str | None) -> tuple[regex.Pattern[str], dict[str, float]
     return regex.compile(_TIME, regex.V1 | regex.VERBOSE | regex.IGNORECASE, **lists), middles
 
 
+@cache
+def time_words(language: str | None) -> set[str]:
+    """Those that follow an hour: `pm`, `Uhr`, `in the morning`."""
+    lists = _grammar(language)[0].named_lists
+    return {"am", "pm", "a.m", "p.m", *(word.lower() for word in (*lists["hour_words"], *lists["periods"]))}
+
+
 def times_in(text: str, language: str | None = None) -> Iterator[Time]:
     """All that may be a time, from the last to the first."""
     if not _HOUR.search(text):

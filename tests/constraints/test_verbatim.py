@@ -124,10 +124,7 @@ def test_a_value_that_the_limit_cuts_is_removed(pipe, wish, length, forced_end):
 def test_ngram_blocking_spares_an_identifier_and_nothing_else(pipe):
     twice = "A-1042 and A-1042"
     assert written(pipe, "A-1042", twice, no_repeat_ngram_size=3) != twice
-    options = {"max_new_tokens": 30, "logits_processor": [Prefers(pipe.tokenizer, twice)]}
-    settings = pipe.settings(no_repeat_ngram_size=3, verbatim=True, **options)
-    ((masked,),) = pipe.generator.write([settings.prompt("A-1042")], settings)
-    assert masked.text == twice
+    assert written(pipe, "A-1042", twice, no_repeat_ngram_size=3, verbatim=True) == twice
     assert written(pipe, "A-1042", "the cat sat the cat sat", no_repeat_ngram_size=3, verbatim=True) == (
         "the cat sat the cat"
     )
@@ -167,10 +164,22 @@ def test_rows_may_come_in_any_order_of_steps(pipe):
     ids = torch.tensor([[0, *pipe.tokenizer("in 1987 3.5")["input_ids"]]])
     scores = torch.zeros(1, pipe.model.config.vocab_size)
     used = VerbatimLogitsProcessor(pipe.tokenizer, SOURCES[0])
+    used(ids[:, :1], scores)  # The first call has the prompt.
     for length in (9, 4, 1, 10, 5, 4):
         fresh = VerbatimLogitsProcessor(pipe.tokenizer, SOURCES[0])
+        fresh(ids[:, :1], scores)
         assert torch.equal(used(ids[:, :length], scores), fresh(ids[:, :length], scores))
     assert not scores.any()
+
+
+@pytest.mark.parametrize("prompt", ["in 1987 a cat in 19", "a cat -", "a cat in 1987 a"])
+def test_a_prompt_is_no_part_of_the_output(pipe, prompt):
+    prompted, bare = (VerbatimLogitsProcessor(pipe.tokenizer, SOURCES[0], no_repeat_ngram_size=3) for _ in range(2))
+    start, output = (pipe.tokenizer(text, add_special_tokens=False)["input_ids"] for text in (prompt, "in 1987"))
+    scores = torch.zeros(1, pipe.model.config.vocab_size)
+    for length in range(len(output) + 1):
+        rows = (torch.tensor([first + output[:length]]) for first in (start, [0]))
+        assert torch.equal(prompted(next(rows), scores), bare(next(rows), scores))
 
 
 @pytest.mark.parametrize(

@@ -137,12 +137,11 @@ def test_no_path_through_the_masks_breaks_the_rule(kind, tokenizer, source, seed
     guard = VerbatimLogitsProcessor(tokenizer, [source], terms=TERMS)
     ids = random_outputs(tokenizer, guard, source, seed)
     texts = tokenizer.batch_decode(ids, sources=[source], skip_special_tokens=True)
-    decoded, texts = texts, guard.finish(texts)
     if kind == "wordpiece":
-        source, texts = source.lower(), [text.lower() for text in texts]
-    # The masks may miss a value that only later words make wrong, as `5 b-s` is five billion seconds.
-    before, after = ([plain(text).lower().replace(" ", "") for text in side] for side in (decoded, texts))
-    assert sum(map(str.__ne__, before, after)) <= 1, (decoded, texts)
+        source, decoded, texts = source.lower(), texts, [text.lower() for text in guard.finish(texts)]
+        assert [plain(text).replace(" ", "") for text in texts] == [plain(t).lower().replace(" ", "") for t in decoded]
+    else:
+        assert guard.finish(texts) == texts
     for text in texts:
         assert numbers(text) <= numbers(source), text
         assert identifiers(text) <= identifiers(source), text
@@ -193,7 +192,8 @@ def spelling_tokenizer(request):
         ("A-1042", ["A-1042.", "1042", "A 1042", "A-B"], ["B-1042", "A-104", "A1042", "a-1042", "A-1042-B", "BA-1042"]),
         ("v2.13.0", ["v2.13.0.", "2.13.0"], ["v2.13", "v2.13.1", "v2", "13"]),
         ("2021-03-04", ["2021", "2021-03-04"], ["2021-04-03", "2021-3-4"]),
-        ("5mg", ["5 mg", "5mg/dog"], ["5g", "5m"]),
+        ("5 mg", ["5 mg", "5mg", "5 men", "5 to"], ["5 m", "5 t"]),
+        ("5mg", ["5 mg", "5mg/dose"], ["5g", "5m"]),
         ("a", ["a cat-dog, a.", ""], ["0", "a1"]),
     ],
 )
@@ -208,7 +208,7 @@ def test_cases(spelling_tokenizer, source, allowed, refused):
         ("5 mg", ["5mg", "5", "five milligrams", "5 mg/day", "No.5"], ["5 g", "5 ml", ".5 mg", "one gram"]),
         ("it is -5", ["-5", "at −5", "minus 5", "minus five"], ["5", "five", "is 5"]),
         ("5 and 7", ["5-7", "5 -7", "- 5", "5 to 7"], ["-5", "is -7", "minus 5", "5%", "$5", "5 million"]),
-        ("from 8% to 9%", ["8%-9%", "8 percent", "9 per cent", "8"], ["8 kg", "$8"]),
+        ("from 8% to 9%", ["8%-9%", "8 percent", "9 per cent", "8", "8 to 9%"], ["8 kg", "$8"]),
         ("5 million", ["5,000,000", "5000000", "five million", "5m"], ["5 billion", "5", "5 cats", "five billion"]),
         ("5,000,000", ["5 million", "five million"], ["5 thousand", "a million"]),
         ("twelve", ["12", "Twelve", "12th", "one of them", "a second"], ["thirteen", "13", "twelve hundred", "two"]),
@@ -224,6 +224,10 @@ def test_cases(spelling_tokenizer, source, allowed, refused):
             ["一万三千", "12人", "三人", "百分之九"],
         ),
         ("3.5亿元，2019年到2020年", ["350,000,000", "三亿五千万", "2019年-2020年"], ["3.5万", "3.5亿美元", "3.5"]),
+        ("a cat", ["a tenant", "often", "millionaire", "the first half"], ["ten", "cent vingt", "one hundred"]),
+        ("bis 2022 um -0,8 %", ["bis 2022 -0,8 %", "minus 0,8 Prozent"], ["um 0,8 %"]),
+        ("5 miles in 1922", ["5 milestones", "5 Miles", "1922 T. S. Eliot"], ["5 miles per hour", "1922 m euros"]),
+        ("between one hundred and two hundred", ["between one hundred and two hundred"], ["one hundred and two"]),
         ("Es sind nicht mehr als zwölf", ["12", "zwölf"], ["dreizehn", "zwölf Millionen"]),
     ],
 )
@@ -236,7 +240,7 @@ def test_values_are_read_while_decoding_and_in_a_finished_text(byte_level, sourc
 
 def test_a_translation_has_its_own_words_for_a_scale(byte_level):
     tokenizer = byte_level
-    allowed, refused = ["5 Milliarden", "50亿"], ["5 million", "5万", "6 Milliarden"]
+    allowed, refused = ["5 Milliarden", "50亿", "5 miliardów"], ["5 million", "5万", "6 Milliarden"]
     assert [text for text in allowed + refused if accepts(tokenizer, "5 billion", text, separators=True)] == allowed
     assert accepts(tokenizer, "Es sind nicht mehr als 5 Milliarden", "5 billion", separators=True)
 
@@ -296,6 +300,44 @@ def test_a_number_is_not_begun_that_the_vocabulary_cannot_finish():
     tokenizer = build_word_tokenizer(["19 1987 cat"], segment="space")
     scores = VerbatimLogitsProcessor(tokenizer, "1987")(torch.tensor([[0]]), torch.zeros(1, len(tokenizer)))
     assert scores[0, tokenizer.convert_tokens_to_ids(["19", "1987", "cat"])].tolist() == [-math.inf, 0, 0]
+
+
+def test_a_token_that_is_a_whole_numeral_is_stopped_unless_the_source_lengthens_it():
+    pieces = [*SPECIAL.values(), "▁ten", "▁t", *"▁tena"]
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    tokenizer = transformers.TokenizersBackend(tokenizer_object=backend, **SPECIAL)
+    ids = tokenizer.convert_tokens_to_ids(["<pad>", "▁ten", *"ant", "</s>"])
+    found = [refused_at(VerbatimLogitsProcessor(tokenizer, each), ids, len(tokenizer)) for each in ("a", "a tenant")]
+    assert found == [1, None]
+
+
+PHRASES = "5|19|7|3.5|1987|five|twenty|one|hundred|million|and|m|mg|g|b|miles|per hour|euros|percent|%|$|€|USD|minus|pm"
+PHRASES += "|am|A|men|三|十|万|八|人|年|百分之|-|.|,|:|("
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "The dose of 5 mg fell to -7 in 1987, and one of the twenty had 3.5 miles of A-19.",
+        "It was €19 million or $5 at 7 pm, and 3.5% of the rest.",
+        "1987年，三十人增长8%，共3.5万元。",
+    ],
+)
+def test_what_the_masks_allow_of_signs_scales_and_units_the_reader_finds_right(byte_level, source):
+    guard, draw, texts = VerbatimLogitsProcessor(byte_level, source), random.Random(0), []
+    (constraint,) = guard.constraints_of(1)[0]
+    for _ in range(150):
+        text, place = "", constraint.start
+        for _ in range(20):
+            more, after = draw.choice(["", " ", " "]) + draw.choice(PHRASES.split("|")), place
+            for id_ in byte_level(more, add_special_tokens=False)["input_ids"]:
+                after = after and constraint.choices(after).allowed[id_] and constraint.step(after, id_)
+            if after:
+                text, place = text + more, after
+                texts += [text] if constraint.choices(place).allowed[byte_level.eos_token_id] else []
+    assert sum(bool(numbers(text)) for text in texts) > 100
+    assert [text for text in texts if constraint.report(text).notes] == []
 
 
 def test_wordpiece_values_get_the_sources_spacing_back():

@@ -9,7 +9,11 @@ from pgn_hf.text.numbers import read_numbers
 
 
 def claims(text, language=None):
-    return {each.text: min(each.amounts, key=abs) for each in read_numbers(text, language) if each.certain}
+    return {
+        each.text: max(each.amounts, key=lambda value: (-abs(value), value))
+        for each in read_numbers(text, language)
+        if each.certain
+    }
 
 
 @pytest.mark.parametrize(
@@ -44,6 +48,9 @@ def claims(text, language=None):
         ("Das ist mehr als 1 Billion, sagt er", {"1 Billion": 1e12}),
         ("1,00,000", {"1,00,000": 1e5}),
         ("deux mille cent", {"deux mille cent": 2100}),
+        ("北京1987", {"1987": 1987}),
+        ("cent vingt", {"cent vingt": 120}),
+        ("the first half of 1922 T. S. Eliot", {"1922": 1922}),
         ("九百十七", {"九百十七": 917}),
         ("one hundred one thousand", {"one hundred one thousand": 101000}),
     ],
@@ -63,6 +70,10 @@ def test_values_with_no_language_given(text, expected):
 def test_units(text, units):
     found = [each.unit for each in read_numbers(text, "en")]
     assert [unit.text if unit and unit.certain else None for unit in found] == units
+
+
+def test_a_dash_after_a_number_may_be_a_minus():
+    assert [sorted(each.amounts) for each in read_numbers("bis 2022 -0,5 %", "de")] == [[2022], [-0.5, 0.5]]
 
 
 @given(st.integers(2, 10**10), st.sampled_from(["en", "de", "fr", "es", "ru", "zh", "ja"]))
