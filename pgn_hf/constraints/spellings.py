@@ -9,7 +9,7 @@ import regex
 
 from ..text.folding import fold
 from ..text.number_words import HAN, PERCENT, NumberWords, number_words, spellings
-from ..text.numbers import DASHES, MINUS_WORDS, NUMBER, SHORT_SCALE, Mention, is_money
+from ..text.numbers import DASHES, MINUS_WORDS, NUMBER, OTHER_MARKS, SHORT_SCALE, Mention, is_money
 from .text_rule import ALPHANUMERIC
 
 CHAIN = regex.compile(
@@ -29,7 +29,6 @@ _NUMBER_OR_RANGE = re.compile(rf"{NUMBER.pattern}(?:[-/]{NUMBER.pattern})?")
 _WORDS_AT_ENDS = regex.compile(r"^(?:\p{Ll}{2,}-)+|(?:-\p{Ll}{2,})+$")
 _DATE = re.compile(r"(?<![0-9.,])[0-9]+([-/.])[0-9]+\1[0-9]+")
 _SIGN = re.compile(r"^\D*?(?=\.?\d)")
-_OTHER_MARKS = str.maketrans(",.", ".,")
 _YEARS, _ORDINALS = range(1000, 2200), range(1, 200)
 
 
@@ -56,7 +55,7 @@ def number_forms(number: Mention, languages: tuple[str, ...], marks: str, units:
         forms |= {written + gap + fold(number.unit.text) for gap in ("", " ")}
     for value in map(abs, number.amounts):
         for form in _amount_forms(value, languages):
-            in_marks = {form if mark == "." else form.translate(_OTHER_MARKS) for mark in marks}
+            in_marks = {form if mark == "." else form.translate(OTHER_MARKS) for mark in marks}
             forms |= in_marks | {each + unit for each in in_marks if each[-1].isdigit() for unit in units}
     if not number.amounts:
         forms.update(*(_time_forms(each, written, clocks) for each in number.meanings if isinstance(each, time)))

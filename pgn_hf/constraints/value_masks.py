@@ -99,7 +99,7 @@ class ValueMasks:
     def _ways(
         self, index: TokenIndex, start: str, thread: Thread, asked: Container[int] | None = None
     ) -> Iterator[int]:
-        """The allowed tokens that begin with `start`, which has led to `thread`. Others than `asked` may be left out."""
+        """The allowed tokens that begin with `start`, which has led to `thread`. Those not `asked` may be left out."""
         if thread.is_free:
             yield from self._free(index).ids(start, thread.context, thread.gap)
             yield from self._opened(index, start, thread)

@@ -17,7 +17,7 @@ import regex
 
 from .folding import fold
 from .number_words import PERCENT, languages_of, number_words, spellings
-from .numbers import SIGN_OF_A_UNIT, Mention, NumberReader, reader_of
+from .numbers import OTHER_MARKS, SIGN_OF_A_UNIT, Mention, NumberReader, reader_of
 from .times import WORD_EDGE, locales
 
 _BY_A_DIGIT = regex.compile(r"\d\D{0,6}\0|\0\D{0,4}\d")  # `\0` is the month's place: `3rd of May`, `May 3`.
@@ -204,8 +204,9 @@ def _registry() -> Any:
 
 
 def _spelling(text: str) -> str:
-    """`2.200` and `2,200` are alike, whichever language each is in."""
-    return fold(text).replace(",", ".") + "\0"
+    """`2.200` and `2,200` are alike, whichever language each is in. `2.200.5` is not like `2,200.5`."""
+    folded = fold(text)
+    return min(folded, folded.translate(OTHER_MARKS)) + "\0"
 
 
 def _must_stay(mention: Mention) -> bool:

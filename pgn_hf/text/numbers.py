@@ -18,6 +18,7 @@ NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 SIGN_OF_A_UNIT = regex.compile(r"[%\p{Sc}]")
 SHORT_SCALE = re.compile("[a-z]{1,2}")
 """The `m` of `5m` may also be metres."""
+OTHER_MARKS = str.maketrans(",.", ".,")
 DASHES, MINUS_WORDS = "-−–", ("minus ", "negative ", "минус ", "负", "負", "零下", "マイナス")
 AMOUNTS = {
     point: re.compile(rf"([1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}|[0-9]*)"
@@ -271,8 +272,11 @@ class NumberReader:
     def _unit_after(self, end: int) -> Mention | None:
         start = _end_of(_BEFORE_A_UNIT, self.lower, end)
         entry = self.words.units.at(self.lower, start)
-        is_the_next_ones = entry and SIGN_OF_A_UNIT.match(entry.name) and entry.name != "%"
-        if not entry or (is_the_next_ones and _PART.match(self.lower, entry.end)):
+        if not entry:
+            return None
+        # Before a digit, the `$` of `2019 $5` and the `B` of `7 B12` belong to that.
+        may_lead = regex.match(r"\p{Sc}", entry.name[-1]) or (start > end and entry.name[-1].islower())
+        if may_lead and _PART.match(self.lower, entry.end):
             return None
         return self.mention(start, entry.end, {*entry.meanings})
 

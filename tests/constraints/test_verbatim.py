@@ -26,6 +26,11 @@ def numbers(text):
     return set(re.findall(r"\d+(?:[.,]\d+)*", unicodedata.normalize("NFKC", text)))
 
 
+def ungrouped(text):
+    """`7,708` is the value `7708`."""
+    return {each.replace(",", "") if re.fullmatch(r"[1-9]\d?\d?(,\d{3})+", each) else each for each in numbers(text)}
+
+
 class Prefers(LogitsProcessor):
     """Stands in for a model that wants to write these ids, and otherwise to stop."""
 
@@ -77,7 +82,7 @@ def test_a_random_model_at_high_temperature_invents_nothing(pair, beams, blockin
     ids = model.generate(**batch, **options, max_new_tokens=12, logits_processor=[LikesDigits(tokenizer), guard])
     texts = tokenizer.batch_decode(ids, skip_special_tokens=True, source_oovs=batch.get("source_oovs"))
     for row, (text, finished) in enumerate(zip(texts, guard.finish(texts), strict=True)):
-        assert numbers(finished) <= numbers(sources[row // 3])
+        assert ungrouped(finished) <= ungrouped(sources[row // 3])
         assert not re.search(r"\bcat\b", finished)
         # Only a value at the very end of an output that was cut can have been removed.
         assert text.startswith(finished)

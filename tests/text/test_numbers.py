@@ -63,6 +63,7 @@ def test_values_with_no_language_given(text, expected):
     ("text", "units"),
     [
         ("8%, 8 per cent, 8 percentage points", ["%", "per cent", None]),
+        ("7 B12, 2019 US$5, 5ft10", [None, None, None, "US$", "ft", None]),
         ("€19 million, in 2019 $5, 5 € 10 €, USD 3", ["€", None, "$", "€", "€", "USD"]),
         ("5 in 2019, 5 Indian soldiers, a 5-year plan, it was 5. Miles away", [None, None, None, "year", None]),
     ],
