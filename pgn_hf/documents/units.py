@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from types import MappingProxyType
 
+from ..text.words import word_spans
 from .lines import LineIndex
 
 Span = tuple[int, int]
 
 # Stands in a unit's text for what has no characters of its own, such as an image.
 OBJECT = "\ufffc"
+_ADDRESS = re.compile(r'(?<=\]\()[^()\s]+|(?<==")[^"<>]*')
+"""A link's address or an attribute's value, whose words are not those of the unit around it."""
 _WORD_REACH = 2_000
 """How much markup may stand between two words of a unit, for the second one's line to be found."""
 
@@ -201,9 +204,11 @@ class Document:
         found = {0: 1}
         for text, position, end in zip(texts, self.unit_starts, ends, strict=True):
             found[length] = lines.number(position)
-            for word in re.finditer(r"\w+", text):
-                if (at := self.source.find(word[0], position, min(end, position + _WORD_REACH))) >= 0:
-                    found[length + word.start()], position = lines.number(at), at + len(word[0])
+            visible, done = _ADDRESS.sub(lambda address: " " * len(address[0]), self.source[position:end]), 0
+            # A Chinese character is a word here, since markup may stand inside a run of them.
+            for first, last in word_spans(text):
+                if text[first].isalnum() and (at := visible.find(text[first:last], done, done + _WORD_REACH)) >= 0:
+                    found[length + first], done = lines.number(position + at), at + last - first
             length += len(text) + 2
         return PlainText("\n\n".join(texts), list(found), list(found.values()))
 

@@ -80,9 +80,10 @@ def test_strict_writes_all_and_then_fails(ask, capsys, answer, status):
     ("name", "text", "sentence", "line"),
     [
         ("a.txt", "\ufeff\r\nA dog.\r\n\r\nThe cat\r\nsat.", "The cat sat.", 4),
-        ("c.md", "---\nid: 1\n---\n```\nThe cat\n```\n> A [dog](x).\n> “The **cat** sat.”", "“The cat sat.”", 8),
+        ("c.md", "---\nid: 1\n---\n```\nThe cat\n```\n> A [dog](The).\n> “The **cat** sat.”", "“The cat sat.”", 8),
         ("c.md", "他住在北京。\n她住在上海。\n它来了。", "她住在上海。", 2),
         ("a.html", "<style>\np {}</style><p>A dog.\n<a\nhref=x>The</a> cat sat.", "The cat sat.", 4),
+        ("a.html", "<p>他住在北京。\n她住在<b>上海</b>。</p>", "她住在上海。", 2),
         ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nA dog.\n<i>The cat sat.</i>\n", "The cat sat.", 4),
         ("a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n- A dog.\n- The cat sat.\n", "The cat sat.", 5),
         ("a.po", PO, "The cat sat.", 7),
