@@ -48,7 +48,7 @@ def citations(alignment: Alignment, sentences: Sequence[Span], places: Sequence[
             weights @ np.sqrt(on_twins.sum(1)) >= _LEAST_ON_TWINS or weights @ attention.max(1) >= _LEAST_ON_ONE_WORD
         )
         scores = weights @ by_place
-        best = np.flatnonzero(scores >= _LEAST_SHARE_OF_BEST * scores.max()) if rests else []
+        best = np.flatnonzero(rests & (scores >= _LEAST_SHARE_OF_BEST * scores.max()))
         found.append({int(place): float(scores[place]) for place in sorted(best, key=lambda place: -scores[place])})
     return found
 

@@ -17,8 +17,8 @@ _TWIN_GAIN = 5
 _RUN_GAIN = 20
 _FAINT_COLUMN, _FAINT_ROW = 0.01, 0.05
 """Added to the sums that weights are divided by, so that stray attention stays faint."""
-_MOST_WORDS = 4000
-"""One unknown token can hold any number. Past this, tokens serve as words, which bounds the memory."""
+_MOST_WORDS, _WORDS_A_TOKEN = 4000, 4
+"""One unknown token can hold any number. Past both, tokens serve as words, which bounds the memory."""
 LEAST_WEIGHT = 0.1
 """Below this, a word did not come from a place."""
 
@@ -137,7 +137,7 @@ def _favour_runs(weights: np.ndarray, twins: np.ndarray) -> np.ndarray:
 def _words_of_tokens(text: str, tokens: Sequence[Span]) -> tuple[list[Span], csr_array]:
     """The words that the tokens cover, and the share of each token that lies in each: (tokens, words)."""
     words = word_spans(text, *extent(tokens))
-    if len(words) > max(_MOST_WORDS, len(tokens)):
+    if len(words) > max(_MOST_WORDS, _WORDS_A_TOKEN * len(tokens)):
         words = sorted({(start, end) for start, end in tokens if text[start:end].strip()})
     shares = lil_array((len(tokens), len(words)), dtype=np.float32)
     for row, (start, end) in enumerate(tokens):

@@ -96,7 +96,8 @@ def search_replies(
     room = (model.sizes.target_positions or np.inf) - length
     shortest = settings["min_new_tokens"] or max((settings["min_length"] or 0) - 1, 0)
     lengths = {"max_new_tokens": min(settings.longest_output or room, room), "min_new_tokens": shortest}
-    options = settings.overridden(lengths).given | {
+    options = {
+        **settings.overridden(lengths).given,
         "logits_processor": [replies],
         "repetition_penalty": None,
         "no_repeat_ngram_size": None,

@@ -42,7 +42,8 @@ class ChatTokenizer(PointerGeneratorTokenizer):
         """Stands before a reply's ids, as a decoder's start token does. The model never reads it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> BatchEncoding:
-        return super().__call__(*args, **{"split_special_tokens": True} | kwargs)
+        kwargs.setdefault("split_special_tokens", True)
+        return super().__call__(*args, **kwargs)
 
     def frame(self, target: bool) -> tuple[list[int], list[int]]:
         return [], [self.eos_token_id] if target else []

@@ -4,7 +4,7 @@ The model reads a text, and is made to write some of its facts in another order.
 source's twin of the token that is about to be written.
 """
 
-from collections import Counter
+from collections import defaultdict
 from weakref import WeakKeyDictionary
 
 import torch
@@ -50,7 +50,7 @@ def pointer_heads(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase)
 @torch.no_grad()
 def _choose(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[list[int]]:
     set_tapped_attention(backbone)
-    scores: Counter[tuple[int, int]] = Counter()
+    scores = defaultdict[tuple[int, int], float](float)
     room = (sizes_of(backbone).source_positions or 1024) // 2
     for source, reply in _PROBES.items():
         read, spans = (part[-room:] for part in encode_prompt(tokenizer, Prompt(source, after="\n\nSummarize this.")))
@@ -62,5 +62,6 @@ def _choose(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> li
         in_source[0] = False  # It soaks up idle attention.
         twins = (ids[0, len(read) :, None] == ids) & in_source
         twins &= twins.sum(1, keepdim=True) == 1  # Any head finds a `the`.
-        scores.update({pair: float((tap.of_head(pair)[0] * twins).sum()) for pair in tap.kept})
-    return [list(pair) for pair, _ in scores.most_common(HEADS)]
+        for pair in tap.kept:
+            scores[pair] += float((tap.of_head(pair)[0] * twins).sum())
+    return [list(pair) for pair in sorted(scores, key=scores.__getitem__, reverse=True)[:HEADS]]

@@ -4,7 +4,7 @@ The model keeps its fused attention. Only the rows that are asked for are worked
 they are after the rotary embedding, so no family needs code of its own.
 """
 
-import inspect
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from .pointer_attention import REENTRANT_ERROR
 
 TAPPED = {"sdpa": "pointer_sdpa", "eager": "pointer_eager"}
 """Our name for each kind of attention."""
+_SDPA = AttentionInterface()["sdpa"]
 
 
 class _Head(NamedTuple):
@@ -38,11 +39,11 @@ class HeadTap:
     def __init__(
         self, heads: Sequence[Sequence[int]] | None, steps: Tensor, length: int, cache: Cache | None = None
     ) -> None:
-        self.wanted, self.steps = heads and [(layer, head) for layer, head in heads], steps
+        self.wanted, self.steps = [(layer, head) for layer, head in heads or ()], steps
         self.past = 0 if cache is None else int(cache.get_seq_length())
         self.positions = self.past + length
         # A sliding window's cache has forgotten the first keys.
-        layers = {layer for layer, _ in heads or ()}
+        layers = {layer for layer, _ in self.wanted}
         self.first_keys = {} if cache is None else {layer: cache.get_mask_sizes(length, layer)[1] for layer in layers}
         self.needs_gradients = torch.is_grad_enabled()
         self.kept: dict[tuple[int, int], _Head] = {}
@@ -116,11 +117,10 @@ def _attend(kind: str, module: nn.Module, *tensors: Any, head_tap: HeadTap | Non
         query, key, _, mask = tensors
         head_tap.keep(module.layer_idx, query, key, mask, **options)  # type: ignore[arg-type]
     # Each family's eager attention stands beside its modules, and knows its caps and sinks.
-    eager = getattr(inspect.getmodule(module), "eager_attention_forward", None)
-    return _STOCK.get(kind, eager)(module, *tensors, **options)
+    attend = _SDPA if kind == "sdpa" else sys.modules[type(module).__module__].eager_attention_forward
+    return attend(module, *tensors, **options)
 
 
-_STOCK = {"sdpa": AttentionInterface()["sdpa"]}
 for _kind, _name in TAPPED.items():
     AttentionInterface.register(_name, partial(_attend, _kind))
     AttentionMaskInterface.register(_name, AttentionMaskInterface()[_kind])
