@@ -34,7 +34,7 @@ def format_of(path: FilePath, encoding: str | None = None) -> str | None:
 
 def is_document(path: FilePath, encoding: str | None = None) -> bool:
     """Whether the file is one source. A single JSON object is a row, unless it is to be written again as a locale."""
-    return format_of(path, encoding) not in (None, "text", "json")
+    return (document_format(path, encoding) or format_of(path, encoding)) not in (None, "text", "json")
 
 
 def holds_table(path: FilePath, encoding: str | None = None, wanted: Wanted | None = None) -> bool:

@@ -95,6 +95,13 @@ def test_a_page_is_one_source_however_it_is_given(name, model, capsys, monkeypat
         assert json.loads(capsys.readouterr().out)["source"] == TEXT
 
 
+@pytest.mark.parametrize(("name", "text"), [("a.xml", "<a>\nthe cat\n</a>"), ("a.yml", "a:\n  b: the cat")])
+def test_the_lines_of_a_structured_file_are_no_rows(name, text, model, capsys):
+    Path(name).write_text(text)
+    assert command("summarize", model, "--json", f"--input={name}") == 0
+    assert json.loads(capsys.readouterr().out)["source"] == text
+
+
 def test_explain_reads_a_page_as_one_source(model):
     Path("a.html").write_text(PAGE)
     assert main(["explain", f"--model={model}", "--max-new-tokens=2", "--input=a.html", "--output=b.html"]) == 0
