@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from huggingface_hub import HfApi
 from transformers import PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.models.auto.tokenization_auto import get_tokenizer_config, tokenizer_class_from_name
@@ -131,6 +132,18 @@ class TokenizerWrapper(PreTrainedTokenizerBase):
         if push_to_hub:
             self.push_to_hub(kwargs.pop("repo_id", Path(save_directory).name), **kwargs)
         return files
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = None, **kwargs: Any) -> str:
+        """A vocabulary that was made from the user's data is published only with `private=False`."""
+        if "segment" in self.backbone_tokenizer.init_kwargs and private is not False:
+            api = HfApi(token=kwargs.get("token"))
+            repo_id = api.create_repo(repo_id, private=True, exist_ok=True).repo_id
+            if not api.model_info(repo_id).private:
+                raise ValueError(
+                    f"This vocabulary is made of the words of its training data, and anyone could read {repo_id}. "
+                    "Make that repo private on the Hub, or pass private=False to publish those words."
+                )
+        return super().push_to_hub(repo_id, private=private, **kwargs)
 
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Self:

@@ -235,6 +235,24 @@ def test_a_vocabulary_of_the_users_words_is_public_only_by_choice(hub, patients,
     assert patients("lstm", *small, *flags, "--hub-private-repo", "false") == 0 and hub.files(public)
 
 
+def test_so_it_is_with_the_tokenizer_alone(hub, tmp_path):
+    _, built = add_copy_head(*build_lstm(Dataset.from_list(copy_task.pairs(8)), LstmArguments(encoder_hidden_size=8)))
+    built.save_pretrained(tmp_path / "start")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "start")
+    tokenizer.push_to_hub("names")
+    assert hub.private[REPO] and "tokenizer.json" in hub.files(REPO)
+
+    HfApi().create_repo(public := f"{USER}/public")
+    for private in None, True:
+        with pytest.raises(ValueError, match="pass private=False"):
+            built.push_to_hub("public", private=private)
+    with pytest.raises(ValueError, match="pass private=False"):
+        tokenizer.save_pretrained(tmp_path / "public", push_to_hub=True)
+    assert not hub.files(public)
+    tokenizer.push_to_hub("public", private=False)
+    assert "tokenizer.json" in hub.files(public)
+
+
 def test_so_it_is_with_the_callback(hub, tmp_path):
     parts = add_copy_head(*build_lstm(Dataset.from_list(copy_task.pairs(8)), LstmArguments(encoder_hidden_size=8)))
     with pytest.raises(ValueError, match="vocabulary is made of the words"):
