@@ -21,7 +21,10 @@ from typing import Any
 from numpy import array_split
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
-from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD
+from pgn_hf.engine.replies import search_replies
+from pgn_hf.inference.settings import Settings
+from pgn_hf.output import Output
+from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD, ExtractionPipeline
 from pgn_hf.text.sentences import sentence_spans
 
 STOCK_PROMPT = "{context}\n\nAnswer this question: {question}"
@@ -66,6 +69,34 @@ def quality(extract: Any, rows: list[Row]) -> None:
         ranked = [each["f1"] for each in sorted(results["extract"], key=lambda each: each["score"])]
         print("  F1 by quarter, from the lowest scores up:", *(f"{part.mean():.1f}" for part in array_split(ranked, 4)))
         print(" ", refused(results["extract"]))
+
+
+class AlsoFree(ExtractionPipeline):
+    """Keeps what a chat model answers to the same prompt with no constraint. Reading it once halves the time."""
+
+    free: dict[str, str] = {}
+
+    def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
+        super()._place_and_score(outputs, settings)
+        generation = settings.generation.overridden({"max_new_tokens": 48})
+        replies, _ = search_replies(outputs[0].prefill[0], self.tokenizer.start_id, generation, None)
+        for output, text in zip(outputs, self.tokenizer.batch_decode(replies, skip_special_tokens=True), strict=True):
+            self.free[output.prompt.text] = text.strip()
+
+
+def chat(extract: Any, rows: list[Row]) -> None:
+    """With the defaults, so a refusal scores 0."""
+    both, prompt = AlsoFree(extract.model, extract.tokenizer), extract.settings().prompt
+    answers: dict[str, list[str | None]] = {"extract": [], "free": []}
+    for first in range(0, len(rows), 50):
+        turn = rows[first : first + 50]
+        answers["extract"] += [result["answer"] for result in both(turn, batch_size=8)]
+        answers["free"] += [both.free[prompt(row["context"].strip(), row["question"].strip()).text] for row in turn]
+        for name, given in answers.items():
+            pairs = list(zip(given, rows, strict=False))
+            score = mean(f1(answer, row["answer"]) for answer, row in pairs)
+            spans = sum(bool(answer) and answer in row["context"] for answer, row in pairs)
+            print(f"{name}: F1 {score:.1f}, of {len(given)}, {spans} spans and {given.count(None)} None", flush=True)
 
 
 def held_out(path: Path) -> list[Row]:
@@ -115,10 +146,10 @@ def windows(extract: Any, rows: list[Row]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=("quality", "refusals", "windows"))
+    parser.add_argument("measure", choices=("quality", "chat", "refusals", "windows"))
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="google/flan-t5-small")
-    parser.add_argument("--language", choices=("en", "de"), default="en", help="for quality and windows")
+    parser.add_argument("--language", choices=("en", "de"), default="en", help="for all but refusals")
     parser.add_argument("--rows", type=int, default=300)
     arguments = parser.parse_args()
 
@@ -129,7 +160,7 @@ def main() -> None:
     if arguments.measure == "refusals":
         refusals(extract, sets | {"everyday": everyday_rows()})
     else:
-        (quality if arguments.measure == "quality" else windows)(extract, sets[arguments.language])
+        {"quality": quality, "chat": chat, "windows": windows}[arguments.measure](extract, sets[arguments.language])
 
 
 if __name__ == "__main__":

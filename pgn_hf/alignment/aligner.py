@@ -143,7 +143,7 @@ def read_sources(
     """With the checkpoint's limit, and by default its prefix. A stock model has neither."""
     prefix = (getattr(model.config, "prefix", None) or "") if prefix is None else prefix
     limit = getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
-    return read_prompts(tokenizer, [Prompt(source, prefix) for source in sources], limit)
+    return read_prompts(tokenizer, [Prompt.of(prefix, source) for source in sources], limit)
 
 
 def output_limit(model: PreTrainedModel, row: Output) -> int:

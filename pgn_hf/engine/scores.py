@@ -15,13 +15,14 @@ from .replies import forced_reply
 
 @torch.no_grad()
 def log_probabilities(
-    model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]]
+    model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]], ends: Sequence[int] = ()
 ) -> list[float]:
     """Of one target for each output's source. A target begins with the decoder's start token, as `Output.ids` do."""
     if not model.config.is_encoder_decoder:
         logits = (forced_reply(model, *each)[0].logits[0] for each in zip(outputs, targets, strict=True))
         return [
-            float(of_row[range(len(ids) - 1), list(ids[1:])].sum()) for of_row, ids in zip(logits, targets, strict=True)
+            float(of_row[range(len(ids) - 2), list(ids[1:-1])].sum() + of_row[-1, list({ids[-1], *ends})].logsumexp(0))
+            for of_row, ids in zip(logits, targets, strict=True)
         ]
 
     def padded(rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,7 @@ from ..alignment.words import Alignment
 from ..constraints.processor import ConstraintProcessor
 from ..constraints.protocol import Constraint
 from ..engine.batches import in_batches
+from ..engine.closing import EndWhenClosed, around_result
 from ..engine.engine import Engine, stock_search
 from ..engine.families import FAMILIES
 from ..engine.replies import Prefill, search_replies
@@ -141,13 +142,18 @@ class Generator:
             for output, alignment in zip(outputs, self.align_outputs(outputs), strict=True):
                 output.alignment = alignment
 
-    def log_probabilities(self, outputs: Sequence[Output], instead: str | None = None) -> list[float]:
-        """Of each output, whatever constraint it was written under, or of a text in its place. Call it in `inspect`."""
+    def log_probabilities(
+        self, outputs: Sequence[Output], instead: str | None = None, ends: Sequence[int] = ()
+    ) -> list[float]:
+        """Of each output, whatever constraint it was written under, or of a text in its place. Call it in `inspect`.
+
+        A chat model may write any of the tokens `ends` for the last one.
+        """
         if instead is None:
-            return log_probabilities(self.model, outputs, [output.ids for output in outputs])
+            return log_probabilities(self.model, outputs, [output.ids for output in outputs], ends)
         with any_target_language(self.tokenizer):
             ids = self.tokenizer(text_target=instead, verbose=False)["input_ids"]
-        return log_probabilities(self.model, outputs, [[output.ids[0], *ids] for output in outputs])
+        return log_probabilities(self.model, outputs, [[output.ids[0], *ids] for output in outputs], ends)
 
     def constraints(self, prompt: Prompt, settings: Settings, oov_map: str = "[]") -> list[Constraint[Any]]:
         return [rule(self.tokenizer, prompt.evidence, read_map(oov_map)) for rule in settings.rules]
@@ -213,8 +219,11 @@ class Generator:
     def _reply(
         self, prompts: list[Output], processor: ConstraintProcessor | None, settings: Settings
     ) -> Iterator[Output]:
-        prefill = Prefill(self.model, prompts)
-        sequences, attention = search_replies(prefill, self.tokenizer.start_id, settings.generation, processor)
+        prefill, generation = Prefill(self.model, prompts), settings.generation
+        if settings.closings:
+            closer = EndWhenClosed(self.tokenizer, [each.prompt for each in prompts])
+            generation = generation.overridden({"logits_processor": [*(generation["logits_processor"] or []), closer]})
+        sequences, attention = search_replies(prefill, self.tokenizer.start_id, generation, processor)
         for number, output in enumerate(self._decoded(prompts, sequences, settings)):
             output.prefill, output.attention = (
                 (prefill, number // settings.sequences),
@@ -222,6 +231,9 @@ class Generator:
             )
             if thinking := _THINKING.match(output.text):
                 output.edit([Edit(0, thinking[0], "")])
+            if settings.closings:
+                around = around_result(output.text, output.prompt)
+                output.edit([Edit(start, output.text[start:end], "") for start, end in around])
             yield output
 
     def _decoded(self, prompts: list[Output], sequences: list[list[int]], settings: Settings) -> Iterator[Output]:

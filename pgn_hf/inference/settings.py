@@ -1,7 +1,7 @@
 """A call's settings, resolved once: the call's, over the pipeline's, over the tokenizer's and the checkpoint's."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +22,7 @@ from ..text.prompt import Prompt
 class Settings:
     """The fields from `prefix` to `language` are the pipeline's arguments. `task` has those that a task adds.
 
-    A task sets `align` to get each output's alignment.
+    A task sets `align` to get each output's alignment, and `reply` and `closings` for a chat model's prompts.
     """
 
     generation: GenerationSettings
@@ -41,6 +41,8 @@ class Settings:
     language: str | None = None
     """The outputs' language, for the word list."""
     align: bool = False
+    reply: str = ""
+    closings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in "batch_size", "max_source_length":
@@ -49,15 +51,17 @@ class Settings:
         if self.int8 and not self.tuned:
             raise ValueError("`int8` is part of the engine, which `tuned` has switched off. Leave one of them out.")
 
-    def prompt(self, source: str) -> Prompt:
-        return Prompt(source, self.prefix)
+    def prompt(self, source: str, question: str | None = None) -> Prompt:
+        reply = self.reply.replace("{question}", question or "")
+        closings = tuple(closing for closing in self.closings if closing not in source)
+        return replace(Prompt.of(self.prefix, source, question), reply=reply, closings=closings)
 
     @property
     def sequences(self) -> int:
         return self.generation["num_return_sequences"] or 1
 
 
-_ARGUMENTS = [field.name for field in fields(Settings)][3:-1]
+_ARGUMENTS = [field.name for field in fields(Settings)][3:-3]
 
 
 def resolve(

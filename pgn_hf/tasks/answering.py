@@ -20,7 +20,7 @@ from ..text.prompt import Prompt
 from ..text.sentences import citable_spans
 from ..text.words import Span, shifted
 from .base import Result, TaskPipeline, checked
-from .prompts import filled, prompt_for
+from .prompts import prompt_for
 
 _BETWEEN = "\n\n"
 """Stands between documents. A heading with a number would let that number into an answer."""
@@ -148,7 +148,7 @@ def _example(row: Question, result: Result) -> Example:
 
 def _prompt(generator: Generator, settings: Settings, question: str, documents: list[str]) -> Prompt:
     """A cut document could have held the answer."""
-    prompt = filled(settings.prefix, _BETWEEN.join(documents), question or None)
+    prompt = settings.prompt(_BETWEEN.join(documents), question or None)
     if (length := generator.length(prompt)) > settings.max_source_length:
         most, longest = max((generator.length(text, special=False), at) for at, text in enumerate(documents))
         raise ValueError(

@@ -11,6 +11,7 @@ from ..inference.generator import Generator, OnBatch
 from ..inference.settings import Settings
 from ..loading.models import prepare
 from ..notes import Tally
+from .prompts import greedy
 
 MAX_CHARACTERS = 1_000_000
 
@@ -18,7 +19,7 @@ Result = dict[str, Any]
 
 
 class TaskPipeline(Pipeline):
-    """A stock encoder-decoder is wrapped on the spot.
+    """A stock model is wrapped on the spot.
 
     The pipeline and each call take the fields of `Settings`, the constraints' options, the arguments of `generate` and
     the task's own `arguments`. docs/usage.md lists them.
@@ -66,7 +67,8 @@ class TaskPipeline(Pipeline):
 
     def settings(self, **call: Any) -> Settings:
         """What a call with these arguments would run with."""
-        settings = self.generator.settings(self._layers(call), self.arguments)
+        decoding = greedy(self.model) if self.has_one_output else {}
+        settings = self.generator.settings([decoding, *self._layers(call)], self.arguments)
         for name, is_asked in ("num_return_sequences", settings.sequences > 1), ("trace", settings.trace):
             if is_asked and self.has_one_output:
                 raise ValueError(f"A task writes one result from several outputs. Leave out `{name}`.")

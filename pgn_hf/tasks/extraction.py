@@ -11,6 +11,7 @@ import numpy as np
 from ..alignment.explanation import Example
 from ..alignment.words import Alignment
 from ..constraints.source_span import SourceSpan
+from ..engine.closing import EndAtQuote
 from ..inference.generator import OnBatch
 from ..inference.settings import Settings
 from ..notes import Note, note
@@ -19,7 +20,7 @@ from ..text.frequencies import guess_language
 from ..text.words import Span, shifted, word_spans
 from .base import Result, TaskPipeline, checked
 from .extraction_windows import Window, windows
-from .prompts import PROMPTS, is_trained_here, prompt_for
+from .prompts import PROMPTS, greedy, is_trained_here, prompt_for, starts_replies
 
 DEFAULT_THRESHOLD = 0.55
 """Above one half, so that a model that would rather refuse is never overruled."""
@@ -27,10 +28,14 @@ NO_ANSWER = "unanswerable"
 """What a model writes for a question that its context doesn't answer."""
 _DOUBT = 0.001
 """Added to that word's probability, so that a model that never learnt it still scores a likelier span higher."""
+_CHAT_DOUBT = 0.03
+"""The same for a chat model, which hardly ever refuses in words. What it doubts, it finds unlikely."""
 _FOREIGN_REFUSAL = 1 / 3
 """What FLAN-T5's refusal counts for outside English, where it doubts even a plain answer."""
 _SEARCH = {"num_beams": 4, "length_penalty": 0.0, "min_length": 0, "no_repeat_ngram_size": 0, "do_sample": False}
 """A search for the likeliest span. What a checkpoint stores is for writing of another kind."""
+_REPLY = 'The answer to the question "{question}" is "'
+"""How a chat model's reply is started. Left to itself it writes a sentence, whose first words would be the span."""
 
 
 class _Answer(NamedTuple):
@@ -60,17 +65,21 @@ class ExtractionPipeline(TaskPipeline):
         if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
             raise ValueError(f"`threshold` is {threshold!r}, but must be from 0 to 1.")
         # Transformers warns of a length penalty without beams.
-        idle = {"length_penalty": None} if settings.generation["num_beams"] == 1 else {}
+        search: dict[str, Any] = {"length_penalty": None} if settings.generation["num_beams"] == 1 else {}
+        if starts_replies(self.model):
+            search["logits_processor"] = [EndAtQuote(self.tokenizer), *(settings.generation["logits_processor"] or [])]
+            settings = replace(settings, reply=_REPLY)
         return replace(
             settings,
-            generation=settings.generation.overridden(idle),
+            generation=settings.generation.overridden(search),
             rules=(*settings.rules, _rule),
             task={"threshold": float(threshold)},
             restore=False,  # The source's own characters take the place of the model's.
         )
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return [_SEARCH | {"prefix": prompt_for(self.model, "extraction")}, *super()._layers(call)]
+        prefix = prompt_for(self.model, "extraction")
+        return [_SEARCH | greedy(self.model) | {"prefix": prefix}, *super()._layers(call)]
 
     def _checked(self, texts: Iterable[Any]) -> Iterator[tuple[str, str]]:
         for number, row in enumerate(texts, 1):
@@ -118,17 +127,18 @@ class ExtractionPipeline(TaskPipeline):
         if not (question.strip() and context.strip()):
             return []
         return list(
-            windows(settings.prefix, question.strip(), context, self.generator.length, settings.max_source_length)
+            windows(settings.prompt, question.strip(), context, self.generator.length, settings.max_source_length)
         )
 
     def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
         is_flan = settings.prefix == PROMPTS["flan-t5"]["extraction"] and not is_trained_here(self.model)
-        chances = (np.exp(self.generator.log_probabilities(outputs, text)).tolist() for text in (None, NO_ANSWER))
+        ends = EndAtQuote(self.tokenizer).ids if settings.reply else ()
+        chances = (np.exp(self.generator.log_probabilities(outputs, text, ends)).tolist() for text in (None, NO_ANSWER))
         for output, answered, refused in zip(outputs, *chances, strict=True):
             if is_flan and guess_language(output.source) not in ("en", None):
                 # It would often put such an answer into English, so the span's own probability says little.
                 answered, refused = 1 - refused, refused * _FOREIGN_REFUSAL
-            score = answered / (answered + refused + _DOUBT)
+            score = answered / (answered + refused + (_CHAT_DOUBT if settings.reply else _DOUBT))
             spans = output.report.pop("spans_of")(output.ids)
             # The model's refusal is one even where the context has that word.
             if spans and output.text.casefold() != NO_ANSWER:

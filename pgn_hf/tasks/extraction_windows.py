@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
 from ..text.words import Span, stripped
-from .prompts import filled
 
 _OVERLAP = 1 / 5
 """The least share of a window that the next one reads again."""
@@ -23,17 +22,19 @@ class Window(NamedTuple):
     span: Span
 
 
-def windows(prefix: str, question: str, context: str, length: Callable[[str], int], limit: int) -> Iterator[Window]:
+def windows(
+    prompt: Callable[[str, str], Prompt], question: str, context: str, length: Callable[[Prompt], int], limit: int
+) -> Iterator[Window]:
     """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can."""
 
     def window_at(start: int, end: int) -> Window:
-        return Window(filled(prefix, context[start:end], question), (start, end))
+        return Window(prompt(context[start:end], question), (start, end))
 
     whole = window_at(*stripped(context, (0, len(context))))
-    if length(whole.prompt.text) <= limit:
+    if length(whole.prompt) <= limit:
         yield whole
         return
-    room, frame = limit - length(filled(prefix, "", question).text), length("")
+    room, frame = limit - length(prompt("", question)), length(Prompt(""))
     if room < limit * _LEAST_ROOM:
         raise ValueError(
             f"The question {question[:40]!r} and its prompt take {limit - room:,} of {limit:,} tokens, which leaves "
@@ -43,15 +44,15 @@ def windows(prefix: str, question: str, context: str, length: Callable[[str], in
     parts = [
         part
         for sentence in sentence_spans(context)
-        for part in parts_that_fit(context, sentence, lambda text: length(text) - frame <= overlap)
+        for part in parts_that_fit(context, sentence, lambda text: length(Prompt(text)) - frame <= overlap)
     ]
-    before = [0, *accumulate(length(context[start:end]) - frame for start, end in parts)]
+    before = [0, *accumulate(length(Prompt(context[start:end])) - frame for start, end in parts)]
     first = 0
     while True:
         # Parts can take more tokens together than apart, so their sum is only a first guess.
         for last in range(max(bisect_right(before, before[first] + room) - 1, first + 1), first, -1):
             window = window_at(parts[first][0], parts[last - 1][1])
-            if length(window.prompt.text) <= limit:
+            if length(window.prompt) <= limit:
                 break
         yield window
         if last == len(parts):

@@ -48,7 +48,10 @@ class PointerGeneratorPipeline(TaskPipeline):
 
 
 def _prompts(conversations: Iterator[Turns], settings: Settings) -> Iterator[Prompt]:
-    return (replace(settings.prompt(turns[-1][1]), history=turns[:-1]) for turns in conversations)
+    """The last message is the source, and the guards allow what any message says."""
+    for turns in conversations:
+        said = "\n\n".join(content for _, content in turns)
+        yield replace(settings.prompt(turns[-1][1]), history=turns[:-1], original=said)
 
 
 def _result(output: Output, settings: Settings) -> Result:

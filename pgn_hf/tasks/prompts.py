@@ -1,11 +1,12 @@
 """What a model is told before a task's text: the checkpoint's own words, or else the table's. See docs/usage.md."""
 
+from dataclasses import replace
 from typing import Any
 
 from transformers import PreTrainedModel
 
+from ..inference.settings import Settings
 from ..modeling.backbones import backbone_config
-from ..text.prompt import Prompt
 
 PROMPTS = {
     "t5": {
@@ -21,6 +22,11 @@ PROMPTS = {
         "citing": "summarize: ",
     },
     "chat": {
+        "summarization": "<text>{context}</text>\n\nSummarize the text in one or two sentences.",
+        "extraction": (
+            "{context}\n\nExtract the shortest span of the text that answers the question. "
+            'If there is none, say "unanswerable".\nQuestion: {question}'
+        ),
         "answering": "{context}\n\nAnswer from the text above, in one or two sentences.\nQuestion: {question}",
         "citing": "{context}\n\nSummarize this.",
     },
@@ -37,11 +43,26 @@ def prompt_for(model: PreTrainedModel, task: str) -> str:
     return own or PROMPTS.get(_family(model), {}).get(task, "")
 
 
-def filled(template: str, context: str, question: str | None = None) -> Prompt:
-    """What the template has no place for follows it, as `pgn-hf train` joins a question's and a context's columns."""
-    fields = ["{context}"] if question is None else ["{question}", "{context}"]
-    template += " ".join(field for field in fields if field not in template)
-    return Prompt(context, *(side.replace("{question}", question or "") for side in template.split("{context}", 1)))
+def starts_replies(model: PreTrainedModel) -> bool:
+    """Whether tasks start the model's replies for it. One that was trained here knows to write the result alone."""
+    return not (model.config.is_encoder_decoder or is_trained_here(model))
+
+
+def tagged(model: PreTrainedModel, settings: Settings, name: str, *closings: str) -> Settings:
+    """A reply that starts with an opening tag has no room for a preamble, and shows where its result ends.
+
+    Quotation marks would do less well, because a text has its own. Of the `closings`, those in a source don't count.
+    """
+    if not starts_replies(model):
+        return settings
+    return replace(settings, reply=f"<{name}>", closings=("</", f"</{name}", *closings))
+
+
+def greedy(model: PreTrainedModel) -> dict[str, Any]:
+    """A chat model's generation config is for conversation. Its sampling and penalties would keep it from copying."""
+    if not starts_replies(model):
+        return {} if model.config.is_encoder_decoder else {"do_sample": False}
+    return {"do_sample": False, "num_beams": 1, "repetition_penalty": None, "no_repeat_ngram_size": None}
 
 
 def is_trained_here(model: PreTrainedModel) -> bool:

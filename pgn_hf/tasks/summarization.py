@@ -11,13 +11,13 @@ from ..constraints.options import FAITHFUL
 from ..inference.generator import OnBatch
 from ..inference.guarding import write_guarded
 from ..inference.settings import Settings
-from ..modeling.generation_settings import GenerationSettings, settings_of
+from ..modeling.generation_settings import GenerationSettings
 from ..notes import note
 from ..output import Output
 from ..text.loops import loop_start
 from ..text.words import stripped, word_spans
 from .base import Result, TaskPipeline
-from .prompts import is_trained_here, prompt_for, stored_for
+from .prompts import is_trained_here, prompt_for, stored_for, tagged
 from .summarization_parts import Passage, Splitter
 
 _SHRINKING = 3
@@ -29,6 +29,9 @@ _AGAINST_LOOPS = {"no_repeat_ngram_size": 3, "num_beams": 4}
 
 class SummarizationPipeline(TaskPipeline):
     """Texts of any length in, `{"summary_text": ..., "support": [...], "notes": [...]}` out."""
+
+    def settings(self, **call: Any) -> Settings:
+        return tagged(self.model, super().settings(**call), "summary")
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
         # A model makes things up to fill a checkpoint's least length, so only a call's own counts.
@@ -50,7 +53,8 @@ class SummarizationPipeline(TaskPipeline):
         splitter = self._splitter(settings)
         last = replace(settings, align=True)
         # The lengths asked for are those of the last summary. A part's gets the checkpoint's own limit.
-        longest = min(settings_of(self.model, {}).longest_output or splitter.room, splitter.room // _SHRINKING)
+        stored = self.generator.settings([]).generation.longest_output
+        longest = min(stored or splitter.room, splitter.room // _SHRINKING)
         earlier = replace(last, generation=last.generation.overridden({"max_new_tokens": longest, "min_length": 0}))
         for window in self.generator.windows(texts, settings):
             wholes = dict(enumerate(map(Passage.whole, window)))
@@ -86,7 +90,7 @@ class SummarizationPipeline(TaskPipeline):
         return shortest <= self.generator.length(text, special=False) < (generation.longest_output or math.inf)
 
     def _summarize(self, passages: list[Passage], settings: Settings, on_batch: OnBatch = None) -> list[Passage]:
-        prompts = [passage.prompt(settings.prefix) for passage in passages]
+        prompts = [passage.prompt(settings) for passage in passages]
         outputs = [output for (output,) in write_guarded(self.generator, prompts, settings, on_batch)]
         looping = [row for row, output in enumerate(outputs) if loop_start(output.text, output.source) is not None]
         again = replace(settings, generation=settings.generation.overridden(_AGAINST_LOOPS))
@@ -117,10 +121,10 @@ class SummarizationPipeline(TaskPipeline):
         return replace(summary.excerpt(0, end), notes=notes)
 
     def _splitter(self, settings: Settings) -> Splitter:
-        taken = self.generator.length(settings.prefix)
+        taken = self.generator.length(settings.prompt(""))
         if settings.max_source_length - taken < 2 * _SHRINKING:
             raise ValueError(
-                f"`max_source_length` is {settings.max_source_length} tokens and the prefix takes {taken}, "
+                f"`max_source_length` is {settings.max_source_length} tokens and the prompt takes {taken}, "
                 "which leaves too few for a text. Raise it, or shorten `prefix`."
             )
         return Splitter(lambda text: self.generator.length(text, special=False), settings.max_source_length - taken)

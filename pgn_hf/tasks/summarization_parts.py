@@ -11,6 +11,7 @@ import regex
 
 from ..alignment.citations import citations
 from ..alignment.words import Alignment
+from ..inference.settings import Settings
 from ..notes import Note, note
 from ..output import Output
 from ..text.prompt import Prompt
@@ -55,9 +56,9 @@ class Passage:
             text += passage.text
         return cls(text, passages[0].source, (passages[0].origin[0], passages[-1].origin[1]), sentences, notes)
 
-    def prompt(self, prefix: str) -> Prompt:
+    def prompt(self, settings: Settings) -> Prompt:
         """The guards get only the stretch that it stands for, so a round's read the source once between them."""
-        return Prompt(self.text, prefix, original=self.source[slice(*self.origin)])
+        return replace(settings.prompt(self.text), original=self.source[slice(*self.origin)])
 
     def excerpt(self, start: int, end: int) -> Self:
         """A part of its text, which stands for as much of the source as all of it did."""
@@ -106,7 +107,7 @@ def _main(shares: Shares) -> Shares:
 
 @dataclass(frozen=True)
 class Splitter:
-    """`length` counts a text's tokens, and `room` is how many the model reads beside its prefix."""
+    """`length` counts a text's tokens, and `room` is how many the model reads beside the rest of its prompt."""
 
     length: Callable[[str], int]
     room: int

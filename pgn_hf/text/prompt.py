@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from .words import Span
 
@@ -19,6 +20,17 @@ class Prompt:
     """For a chat model, whose user says `text`: the role and the content of each message before that."""
     reply: str = ""
     """For a chat model: words that its reply is made to begin with. They are no part of the output."""
+    closings: tuple[str, ...] = ()
+    """The output ends before the first of these that the reply has."""
+
+    @classmethod
+    def of(cls, template: str, context: str, question: str | None = None) -> Self:
+        """What the template has no place for follows it, in the order in which `pgn-hf train` joins columns."""
+        fields = ["{context}"] if question is None else ["{question}", "{context}"]
+        template += " ".join(field for field in fields if field not in template)
+        sides = template.split("{context}", 1)
+        before, after = sides if question is None else (side.replace("{question}", question) for side in sides)
+        return cls(context, before, after)
 
     @property
     def text(self) -> str:

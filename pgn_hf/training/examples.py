@@ -4,6 +4,7 @@ import json
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def prompt_of(row: Row, config: PreTrainedConfig) -> Prompt:
             f"The row whose source starts with {row['source'][:40]!r} has messages before it, which an encoder-decoder "
             "can't read. Use a chat model, or leave only the user's last message and the reply."
         )
-    return Prompt(row["source"], config.prefix, history=history)
+    return replace(Prompt.of(config.prefix, row["source"]), history=history)
 
 
 def tokenize(tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, rows: Sequence[Row]) -> list[Row]:

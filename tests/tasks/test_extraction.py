@@ -1,9 +1,10 @@
-import functools
 import math
+from functools import cache, partial
 from itertools import pairwise
 
 import pytest
 import tiny
+import tiny_chat
 import torch
 import transformers
 from hypothesis import example, given, settings
@@ -44,23 +45,30 @@ TEXTS = TEXTS.map(lambda words: "".join(word + gap for word, gap in words))
 NONE = {"answer": None, "start": None, "end": None, "score": 0.0, "notes": []}
 
 
-@functools.cache
+@cache
 def extractor(kind):
     torch.manual_seed(0)
     if kind in ("t5", "bart"):
         pair = tiny.wrapped(kind, split_oovs=kind == "bart")
     elif kind == "bare":
         pair = without_copy_head(tiny.backbone(), tiny.unigram_tokenizer())
+    elif kind in ("chat", "gpt2"):
+        pair = tiny_chat.wrapped() if kind == "chat" else tiny_chat.wrapped("gpt2", template=None)
     elif kind == "lstm":
         pair = add_copy_head(*tiny.lstm(build_word_tokenizer([*tiny.WORDS, "北 京 . -"]), std=0.5))
     else:
         tokenizer = transformers.ByT5Tokenizer() if kind == "bytes" else tiny.uncased_wordpiece_tokenizer()
         pair = add_copy_head(tiny.backbone(vocab_size=len(tokenizer)), tokenizer)
-    options = {"prefix": "", "max_source_length": 48, "max_new_tokens": 6, "threshold": 0}
+    options = {
+        "prefix": "",
+        "max_source_length": 110 if kind in ("chat", "gpt2") else 48,
+        "max_new_tokens": 6,
+        "threshold": 0,
+    }
     return pipeline("pointer-extraction", model=pair[0], tokenizer=pair[1], **options)
 
 
-@pytest.mark.parametrize("kind", ["t5", "bart", "bare", "lstm", "bytes", "uncased"])
+@pytest.mark.parametrize("kind", ["t5", "bart", "bare", "lstm", "bytes", "uncased", "chat", "gpt2"])
 @settings(max_examples=12)
 @given(st.lists(TEXTS, min_size=1, max_size=3), st.sampled_from([1, 3]), st.sampled_from([1, 4, 9]))
 @example(["x" * 150, "北京" * 30, "the cat sat. " * 15], 1, 9)
@@ -81,7 +89,7 @@ def test_whatever_a_model_writes_the_answer_is_a_span_of_whole_words(kind, conte
         assert result["end"] in ends
 
 
-@pytest.mark.parametrize("kind", ["t5", "bare", "lstm"])
+@pytest.mark.parametrize("kind", ["t5", "bare", "lstm", "chat"])
 def test_the_ways_to_ask_agree_and_a_batch_changes_nothing(kind):
     extract, questions, contexts = extractor(kind), ["a cat", "the name"], tiny.SOURCES[:2]
     alone = [[extract(question=question, context=context) for context in contexts] for question in questions]
@@ -116,12 +124,12 @@ def test_bad_arguments(arguments, message):
 
 @given(TEXTS, st.integers(24, 60))
 def test_windows_fit_and_hold_any_two_neighbouring_words(context, limit):
-    def length(text):
-        return len(word_spans(text)) + 1
+    def length(prompt):
+        return len(word_spans(prompt.text)) + 1
 
-    found = list(windows("{context} ask {question}", "a cat", context, length, limit))
+    found = list(windows(partial(Prompt.of, "{context} ask {question}"), "a cat", context, length, limit))
     assert all(
-        prompt.text == f"{context[slice(*span)]} ask a cat" and length(prompt.text) <= limit for prompt, span in found
+        prompt.text == f"{context[slice(*span)]} ask a cat" and length(prompt) <= limit for prompt, span in found
     )
     for first, second in pairwise(word_spans(context)):
         assert any(start <= first[0] and second[1] <= end for _, (start, end) in found)
@@ -129,8 +137,12 @@ def test_windows_fit_and_hold_any_two_neighbouring_words(context, limit):
 
 def test_the_text_read_grows_in_line_with_the_context():
     def characters_read(sentences):
-        lengths = []
-        list(windows("", "a", "The cat sat on a mat. " * sentences, lambda t: lengths.append(len(t)) or len(t), 400))
+        lengths, context = [], "The cat sat on a mat. " * sentences
+        list(
+            windows(
+                partial(Prompt.of, ""), "a", context, lambda each: lengths.append(len(each.text)) or lengths[-1], 400
+            )
+        )
         return sum(lengths)
 
     assert characters_read(2000) < 10.5 * characters_read(200)
@@ -145,7 +157,7 @@ def test_the_text_read_grows_in_line_with_the_context():
     ],
 )
 def test_a_prefix_lays_the_prompt_out_and_braces_in_texts_stay_text(prefix, expected):
-    assert [prompt.text for prompt, _ in windows(prefix, "q {context}", " c {question} ", len, 99)] == [expected]
+    assert Prompt.of(prefix, "c {question}", "q {context}").text == expected
 
 
 @pytest.mark.parametrize(("window", "expected"), [((0, 7), "Ada Lind"), ((0, 17), "Ada")])
@@ -192,7 +204,7 @@ def test_by_default_a_refusal_stands_unless_it_is_flans_doubt_of_a_language(
 ):
     extract = extractor("t5")
     chances = {None: answered, "unanswerable": refused + 1e-9}
-    monkeypatch.setattr(extract.generator, "log_probabilities", lambda _, text: [math.log(chances[text])])
+    monkeypatch.setattr(extract.generator, "log_probabilities", lambda _, text, ends: [math.log(chances[text])])
     monkeypatch.setattr(extract.model.config, "max_target_length", 9 if is_trained else None)
     options = {"prefix": PROMPTS["flan-t5"]["extraction"], "max_source_length": 400, "threshold": None}
     assert (extract(question="a cat", context=context, **options)["answer"] is not None) == answers

@@ -65,15 +65,15 @@ class Reference:
         self, model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, settings: Settings, texts: Sequence[str]
     ) -> None:
         self.model, self.tokenizer, self.generation = model, tokenizer, settings.generation
-        self.texts, self.prefix = list(texts), settings.prefix
-        sources = [self.prefix + text for text in texts]
+        self.texts, self.prompt = list(texts), settings.prompt
+        sources = [self.prompt(text).text for text in texts]
         with languages(tokenizer, settings.src_lang, None):
             encoded = tokenizer(sources, truncation=True, max_length=settings.max_source_length, verbose=False)
         self.source_ids, self.maps = encoded["input_ids"], encoded["source_oovs"]
 
     def check_tokenizer(self, exported: run.SlotTokenizer) -> None:
         for text, ids, oovs in zip(self.texts, self.source_ids, self.maps, strict=True):
-            source = exported.encode(self.prefix + text)
+            source = exported.encode(self.prompt(text).text)
             if source.ids != ids or exported.decode(ids, source.oovs) != self._decode(ids, oovs):
                 raise ValueError(
                     f"This model's tokenizer, {type(self.tokenizer.backbone_tokenizer).__name__}, does more than its "

@@ -80,6 +80,11 @@ def export(
 
 
 def _check_model(model: PreTrainedModel) -> None:
+    if not model.config.is_encoder_decoder:
+        raise ValueError(
+            "A decoder-only model can't be exported: the exported folder runs an encoder's and a decoder's graph, and "
+            "no chat template. Deploy it with pgn-hf serve."
+        )
     if model.config.no_copy:
         raise ValueError("This model was trained without a copy head. Export one that has a head, or use pgn-hf serve.")
     if not isinstance(model.architecture, TappedArchitecture):

@@ -374,7 +374,8 @@ class Model:
         order = sorted((row for row, text in enumerate(texts) if text.strip()), key=lambda row: -len(texts[row]))
         for start in range(0, len(order), batch_size):
             rows = order[start : start + batch_size]
-            sources = [self.tokenizer.encode(self.settings["prefix"] + texts[row]) for row in rows]
+            before, _, after = self.settings["prefix"].partition("{context}")
+            sources = [self.tokenizer.encode(before + texts[row] + after) for row in rows]
             for row, source, ids in zip(rows, sources, self.generate([each.ids for each in sources]), strict=True):
                 results[row]["generated_text"] = self.tokenizer.decode(ids, source.oovs).strip()
                 results[row]["notes"] += [

@@ -64,7 +64,7 @@ class Checker:
         changed = changed_values(source, text, src_lang, tgt_lang)
         if changed and not restore_values(output, changed, src_lang, tgt_lang):
             return _failed("changed a number or a unit", _WRONG_VALUE, changed[0].message)
-        if output.prompt.after:
+        if output.prompt.after.startswith('"'):
             output.rewrite(_unquoted(output.text, source))
         if source[-1] in ".!?。！？" and output.text[-1].isalnum() and not output.has_note("output_cut"):
             output.text += source[-1]  # Or it would run into the next sentence.

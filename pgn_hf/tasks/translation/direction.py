@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from babel import Locale
 from transformers import PreTrainedModel
 
 from ...inference.settings import Settings
@@ -10,7 +11,7 @@ from ...loading.languages import forced_language, language_codes, languages, own
 from ...modeling.backbones import backbone_config
 from ...modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ...text.languages import closest_language, language_of, parse_language
-from ..prompts import is_trained_here
+from ..prompts import is_trained_here, starts_replies, tagged
 
 _T5_PREFIXES = {
     ("en", "de"): "translate English to German: ",
@@ -30,7 +31,9 @@ def with_languages(
     """
     source, target = (settings.task.get(name) for name in ("src_lang", "tgt_lang"))
     backbone = tokenizer.backbone_tokenizer
-    if codes := language_codes(backbone):
+    if starts_replies(model):
+        settings = _instructed(model, settings, source, target, has_prefix)
+    elif codes := language_codes(backbone):
         if target is None and settings.generation["forced_bos_token_id"] is None and backbone.tgt_lang is None:
             raise ValueError(f"Give `tgt_lang`. This model has {', '.join(codes)}.")
         with languages(tokenizer, source, target):
@@ -59,6 +62,28 @@ def with_languages(
     source, target = (language_of(name) and str(parse_language(name)) for name in (source, target))
     task = {**settings.task, "src_lang": source, "tgt_lang": target}
     return replace(settings, task=task, language=language_of(target) or settings.language)
+
+
+def _instructed(
+    model: PreTrainedModel, settings: Settings, source: str | None, target: str | None, has_prefix: bool
+) -> Settings:
+    """A chat model is told the languages by name. The tags keep it from obeying or answering the text."""
+    read, written = (_english_name(code) if code is not None else None for code in (source, target))
+    if not (has_prefix or settings.prefix):
+        if written is None:
+            raise ValueError("Give `tgt_lang`, such as de. For another job than translating, give `prefix`.")
+        order = f"Translate from {read} to {written}." if read else f"Translate to {written}."
+        settings = replace(settings, prefix=f"{order}\n\n<{read or 'text'}>{{context}}</{read or 'text'}>")
+    return tagged(model, settings, written or "result", "\n")
+
+
+def _english_name(code: str) -> str:
+    """`Portuguese (Brazil)` for `pt_BR`."""
+    language, english = parse_language(code), Locale("en")
+    details = ", ".join(
+        filter(None, (english.scripts.get(language.script), english.territories.get(language.territory)))
+    )
+    return english.languages.get(language.language, language.language) + (f" ({details})" if details else "")
 
 
 def _prefixes(model: PreTrainedModel) -> dict[tuple[str, str], str]:

@@ -13,7 +13,6 @@ from ...inference.guarding import write_guarded
 from ...inference.settings import Settings
 from ...notes import Note, is_loss, note
 from ...text.languages import language_of, script_of
-from ...text.prompt import Prompt
 from .cells import Edge, edges, from_cells
 from .checks import Attempt, Checker
 from .glossary import glossary_of
@@ -42,7 +41,7 @@ class Translator:
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
-        self.room = min(_LONGEST_SENTENCE, written, settings.max_source_length - generator.length(settings.prefix))
+        self.room = min(_LONGEST_SENTENCE, written, settings.max_source_length - generator.length(settings.prompt("")))
 
     def __call__(self, units: Iterable[Unit]) -> Iterator[tuple[Unit, list[Note]]]:
         """The sentences of neighbouring units share their batches."""
@@ -86,7 +85,8 @@ class Translator:
         self._retry([text for text in new if self.attempts[text].faults], with_beams)
 
     def _retry(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
-        prompts = [Prompt(text, settings.prefix + quote, quote) for text in texts]
+        plain = map(settings.prompt, texts)
+        prompts = [replace(each, before=each.before + quote, after=quote + each.after) for each in plain]
         for text, beams in zip(texts, self.generator.write(prompts, settings), strict=True):
             before = self.attempts[text]
             for output in beams:

@@ -1,0 +1,65 @@
+"""Where a task's result ends in a chat model's reply, which the task has started. What follows is chatter."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import regex
+from torch import Tensor
+from transformers import LogitsProcessor, PreTrainedTokenizerBase
+
+from ..constraints.token_text import vocabulary_of
+from ..text.prompt import Prompt
+
+_PARAGRAPH_BREAK = regex.compile(r"\n\s*\n")
+_MARKS = '"“”„«»「」'
+_QUOTED = regex.compile(rf"([{_MARKS}]\s*)[^{_MARKS}]+?(\s*[{_MARKS}])[.!?。]?\s*")
+_CLOSING_QUOTE = regex.compile(r'[.,]?"')
+
+
+def around_result(reply: str, prompt: Prompt) -> list[tuple[int, int]]:
+    """The spans of a reply that are no part of the result. One that is never closed ends with its first paragraph."""
+    start = len(reply) - len(reply.lstrip())
+    if (end := _closed_at(reply, prompt)) is None:
+        end = found.start() if (found := _PARAGRAPH_BREAK.search(reply, start)) else len(reply)
+    quoted = not any(mark in prompt.source for mark in _MARKS) and _QUOTED.fullmatch(reply, start, end)
+    spans = [*([quoted.span(1), quoted.span(2)] if quoted else []), (end, len(reply))]
+    return [(first, last) for first, last in spans if first < last]
+
+
+def _closed_at(reply: str, prompt: Prompt) -> int | None:
+    start = len(reply) - len(reply.lstrip())
+    return min((at for closing in prompt.closings if (at := reply.find(closing, start)) >= 0), default=None)
+
+
+class EndWhenClosed(LogitsProcessor):
+    """Ends each reply once it has one of its prompt's `closings`. Each prompt has as many rows, in a run."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, prompts: Sequence[Prompt]) -> None:
+        self.tokenizer, self.prompts = tokenizer, prompts
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        replies = self.tokenizer.batch_decode(input_ids, skip_special_tokens=True)
+        prompts = (self.prompts[row * len(self.prompts) // len(replies)] for row in range(len(replies)))
+        closed = [row for row, each in enumerate(zip(replies, prompts, strict=True)) if _closed_at(*each) is not None]
+        scores = scores.clone()
+        scores[closed] = -math.inf
+        scores[closed, self.tokenizer.eos_token_id] = 0
+        return scores
+
+
+class EndAtQuote(LogitsProcessor):
+    """Counts a closing quotation mark as the end token, for a reply whose constraint lets it write no such mark."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.end_id, self.ids = tokenizer.eos_token_id, _quote_ids(tokenizer)
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        scores = scores.clone()
+        scores[:, self.end_id] = scores[:, [self.end_id, *self.ids]].logsumexp(1)
+        return scores
+
+
+@lru_cache(maxsize=4)
+def _quote_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
+    return [id_ for id_, token in vocabulary_of(tokenizer).tokens().items() if _CLOSING_QUOTE.match(token.after(True))]
