@@ -42,7 +42,7 @@ def test_parts_fit_and_hold_all_of_a_source(source):
     parts = Splitter(len, 20).parts(Passage.whole(source))
     assert all(len(part.text) <= 20 for part in parts)
     assert "".join("".join(part.text for part in parts).split()) == "".join(source.split())
-    assert all("".join(part.text.split()) == "".join(part.prompt("").evidence.split()) for part in parts)
+    assert all("".join(part.text.split()) == "".join(source[slice(*part.origin)].split()) for part in parts)
     assert all(one.origin[1] <= other.origin[0] for one, other in pairwise(parts))
 
 
