@@ -42,19 +42,18 @@ def with_name(source: str, old: str, new: str) -> str:
     return _WORD.sub(lambda word: new if word[0] == old else word[0], source)
 
 
-def measure(model: str, sources: list[str], num_beams: int) -> dict[str, Any]:
+def measure(model: str, sources: list[str], num_beams: int, bf16: bool = False) -> dict[str, Any]:
     """The outputs for `sources`, and for each kind of name a list of [name, output, unrestored output]."""
-    pipe = PointerGeneratorPipeline(*load(model))
-    config = pipe.model.config
+    loaded, tokenizer = load(model)
+    pipe = PointerGeneratorPipeline(loaded.bfloat16() if bf16 else loaded, tokenizer)
+    settings = pipe.settings()
 
     def write(texts: list[str], **options: Any) -> list[dict[str, Any]]:
         return list(pipe.stream(texts, num_beams=num_beams, notes=True, **options))
 
     def read(source: str) -> str:
-        text = config.prefix + source
-        limit = {"truncation": True, "max_length": config.max_source_length, "verbose": False}
-        spans = pipe.tokenizer(text, return_offsets_mapping=True, **limit)["offset_mapping"]
-        return text[len(config.prefix) : max(end for _, end in spans)]
+        (output,) = pipe.generator.read([settings.prompt(source)], settings)
+        return source[slice(*output.read)]
 
     outputs = [result["generated_text"] for result in write(sources)]
     named = [(source, name_in(output, read(source))) for source, output in zip(sources, outputs, strict=True)]
@@ -86,6 +85,7 @@ def main() -> None:
     parser.add_argument("models", nargs="+", metavar="model")
     parser.add_argument("--rows", type=int, help="use only the first N", metavar="N")
     parser.add_argument("--num-beams", type=int, default=1)
+    parser.add_argument("--bf16", action="store_true", help="decode in bfloat16, which some processors do faster")
     parser.add_argument("--outputs", type=Path, help="write all outputs to this new JSON file", metavar="FILE")
     arguments = parser.parse_args()
     logging.disable_progress_bar()
@@ -93,7 +93,9 @@ def main() -> None:
         if arguments.outputs and arguments.outputs.exists():
             raise ValueError(f"{arguments.outputs} exists. Choose another name for --outputs.")
         pairs = read_rows(arguments.file, need_target=True).pairs()[: arguments.rows]
-        measured = {model: measure(model, pairs["source"], arguments.num_beams) for model in arguments.models}
+        measured = {
+            model: measure(model, pairs["source"], arguments.num_beams, arguments.bf16) for model in arguments.models
+        }
     except (OSError, ValueError) as error:
         parser.error(str(error))
     if arguments.outputs:

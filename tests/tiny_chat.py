@@ -61,6 +61,8 @@ def wrapped(family="llama", *, trained=True, template=TEMPLATE, **settings):
         with torch.no_grad():
             model.copy_head.mix.normal_(std=0.003)
             model.copy_head.gate_weight.normal_(std=0.02)
+            width = model.sizes.state_width
+            model.copy_head.gate_weight[width:] /= width**0.5  # The gate scales these inputs up.
             model.copy_head.gate_bias.fill_(0.3)
     return model, stock
 

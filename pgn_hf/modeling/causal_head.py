@@ -50,6 +50,8 @@ class CausalCopyHead(nn.Module):
 
             # A head that copies rests on one place of the source. An idle one has left it for the first position.
             resting = (torch.cat([attention.sum(-1), attention.amax(-1)], 1).mT + _FAINT).sqrt()
+            # Adam moves each weight equally fast, so unscaled, these few would lag far behind the state's many.
+            resting = resting * math.sqrt(states.shape[-1])
             # A decoder's states have a few very large channels, and a scale that differs by family.
             read = torch.cat([F.layer_norm(states.float(), states.shape[-1:]), resting], -1)
             gate = torch.sigmoid(self.gate_gain * (read @ self.gate_weight.float() + self.gate_bias.float()))

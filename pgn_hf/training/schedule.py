@@ -26,7 +26,7 @@ _FIXED = {"logging_nan_inf_filter": False, "remove_unused_columns": False}
 # Ways to split a model over processes, by Trainer's flag and by the variable that `accelerate launch` sets.
 _SHARDING_FLAGS = ("fsdp", "fsdp_config", "deepspeed", "parallelism_config")
 _SHARDING_VARIABLES = [f"ACCELERATE_USE_{way}" for way in ("FSDP", "DEEPSPEED", "MEGATRON_LM", "PARALLELISM_CONFIG")]
-_LORA_LEARNING_RATE = 5e-4
+_LORA_LEARNING_RATE, _HEAD_LEARNING_RATE = 5e-4, 1e-3
 _DECODER_BATCH = 8
 """A decoder-only model has logits for its prompt too, and a large vocabulary."""
 _WARMUP_SHARE = 0.05
@@ -101,7 +101,8 @@ def fit_to_model(args: TrainingArguments, given: dict[str, Any], run: RunArgumen
             "To save memory, use a smaller batch and `gradient_accumulation_steps`."
         )
     if "learning_rate" not in given:
-        args.learning_rate = _LORA_LEARNING_RATE if run.lora else architecture.learning_rate
+        usual = _HEAD_LEARNING_RATE if run.freeze_backbone else architecture.learning_rate
+        args.learning_rate = _LORA_LEARNING_RATE if run.lora else usual
 
 
 def check_smoothing(args: TrainingArguments, model: PreTrainedModel) -> None:

@@ -101,6 +101,8 @@ class DataArguments:
         rows = read_for(model, path, self.no_target, target_path=target_path, **options)
         pairs, kept = usable_pairs(rows)
         facts: dict[str, Any] = {"joined_columns": len(rows.source_columns) > 1, "skipped": len(kept) - len(pairs.rows)}
+        if "history" in pairs.rows.column_names:
+            facts["has_history"] = any(history != "[]" for history in pairs.rows["history"])
         if self.dataset and not path and is_public_dataset(self.dataset):
             facts |= {"dataset": self.dataset, "config": self.dataset_config, "split": split}
         target = "as plain text, with no targets" if pairs.is_plain else f"-> {rows.target_column}"

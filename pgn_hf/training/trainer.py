@@ -23,6 +23,7 @@ from transformers import (
     TrainingArguments,
 )
 from transformers.integrations import get_reporting_integration_callbacks
+from transformers.pytorch_utils import Conv1D
 
 from ..data.pairs import Pairs
 from ..modeling.configuration_lstm import LstmSeq2SeqConfig
@@ -112,7 +113,7 @@ def _reply_scores(pipe: PointerGeneratorPipeline, pairs: Pairs, _: EvalPredictio
     numbers = list(range(len(pairs.rows)))
     # The final scoring warns of cut texts once.
     with PartialState().split_between_processes(numbers) as part, warnings.catch_warnings(action="ignore"):
-        texts = predict(pipe, Pairs(pairs.rows.select(part), pairs.name), tuned=False) if part else []
+        texts = predict(pipe, Pairs(pairs.rows.select(part), pairs.name), tuned=False)
     return metrics.quick_scores(gather_object(texts)[: len(numbers)], pairs.rows["target"][:])
 
 
@@ -124,6 +125,7 @@ def _with_lora(model: PreTrainedModel, rank: int) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),  # As in GPT-2.
         modules_to_save=None if model.config.no_copy else ["copy_head"],
     )
     return peft.get_peft_model(model, config)

@@ -114,6 +114,7 @@ def test_a_run_learns_the_replies_and_the_pipeline_writes_them(tmp_path, out, ca
     assert main(["evaluate", "--model", str(out), "--input", str(file)]) == 0
     assert json.loads(capsys.readouterr().out) == scores
     assert pipeline("pointer-generator", model=str(out))(chats[2][:-1]) == [{"generated_text": "the cat"}]
+    assert "a system message or earlier turns" in (out / "README.md").read_text(encoding="utf-8")
     check_card(out, monkeypatch, capsys)
 
 
