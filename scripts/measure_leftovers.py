@@ -11,7 +11,7 @@ from pathlib import Path
 from babel.messages.mofile import read_mo
 
 from pgn_hf.documents.units import Unit
-from pgn_hf.tasks.translation.kept import Keeper
+from pgn_hf.tasks.translation.hiding import Hider
 from pgn_hf.tasks.translation.leftovers import leftovers
 from pgn_hf.tasks.translation.splitting import UnitSplitter, sentences_in
 
@@ -28,7 +28,7 @@ def translations(folder: Path) -> list[tuple[str, str]]:
 
 def as_the_model_reads(text: str, language: str) -> str | None:
     """None unless it is one sentence."""
-    sentences = list(sentences_in(UnitSplitter(Keeper(), language, fits=lambda _: True)(Unit(text))))
+    sentences = list(sentences_in(UnitSplitter(Hider(), language, fits=lambda _: True)(Unit(text))))
     return sentences[0].text if len(sentences) == 1 else None
 
 

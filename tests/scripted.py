@@ -20,7 +20,7 @@ class Scripted(TranslationPipeline):
     def __init__(self, script, by_heart=(), **options):
         super().__init__(*tiny.wrapped(), **{"prefix": ""} | options)
         self.script, self.by_heart, self.read = script, by_heart, []
-        self.generator.write = self.write
+        self.generator.write, self.generator.align = self.write, self.align
 
     def write(self, prompts, settings, on_batch=None, inspect=None):
         for prompt in prompts:
@@ -31,6 +31,9 @@ class Scripted(TranslationPipeline):
                 written = written[min(self.read.count(source), len(written)) - 1]
             alignment = replace(_in_order(prompt.source, written), coverage=float(written not in self.by_heart))
             yield [Output(prompt, written, alignment=alignment)]
+
+    def align(self, prompts, texts, settings):
+        return [_in_order(prompt.source, text) for prompt, text in zip(prompts, texts, strict=True)]
 
 
 def _in_order(source, output):

@@ -9,7 +9,7 @@ from functools import partial
 from . import yaml_locale
 from .lines import LineIndex
 from .locales import LocaleEntry, entry_parts
-from .units import Part, Skipped
+from .units import Context, Part, Skipped
 
 FRONT_MATTER = re.compile(r"(?P<fields>(?P<fence>---|\+\+\+) *\n(?!\n)(?s:.*?))^(?:(?P=fence)|\.\.\.) *$", re.MULTILINE)
 
@@ -29,7 +29,7 @@ def front_matter(found: re.Match[str], lines: LineIndex) -> Iterator[Part]:
         return
     for entry in entries:
         if entry.key in _SHOWN:
-            yield from entry_parts(entry, lines.place(entry.start))
+            yield from entry_parts(entry, lines.place(entry.start), Context())
 
 
 def _toml_entries(source: str) -> Iterator[LocaleEntry]:

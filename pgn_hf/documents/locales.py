@@ -1,20 +1,18 @@
 """What all files of keys and messages share: their units, their language field, and the target's plural keys."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import regex
-from babel import Locale, localedata
+from babel import localedata
 
-from ..text.languages import parse_language
+from ..text.languages import PLURAL_FORMS, parse_language, plural_forms
 from .messages import message
 from .units import Context, Part, SourcePassage, TextBlock, Unit
 
-_FORMS = ("zero", "one", "two", "few", "many", "other")
-_PLURAL_KEY = re.compile(rf"(?P<stem>(?:.*[_.])?)(?P<form>{'|'.join(_FORMS)})")
+_PLURAL_KEY = re.compile(rf"(?P<stem>(?:.*[_.])?)(?P<form>{'|'.join(PLURAL_FORMS)})")
 _LANGUAGE_FIELDS = ("@@locale", "locale", "lang", "language")
 _LANGUAGE_CODE = re.compile(r"([a-z]{2,3})(?:[-_][A-Za-z0-9]{2,4}){0,2}")
 _PLACEHOLDER = re.compile(r"[%{]")
@@ -63,13 +61,13 @@ def parts(read: Reader, source: str, context: Context) -> Iterator[Part]:
             code = str(parse_language(context.language)).replace("-", separator)
             yield SourcePassage.edit(field.start, field.end, field.write(code))
     for entry in entries:
-        yield from entry_parts(entry, f"key {'.'.join(map(str, entry.path))}")
+        yield from entry_parts(entry, f"key {'.'.join(map(str, entry.path))}", context)
 
 
-def entry_parts(entry: LocaleEntry, place: str) -> Iterator[Part]:
+def entry_parts(entry: LocaleEntry, place: str, context: Context) -> Iterator[Part]:
     yield TextBlock(entry.start, entry.end, entry.key, entry.text, is_empty=entry.text == "")
     if entry.text and entry.is_message:
-        document = message(entry.text, place)
+        document = message(entry.text, place, context)
 
         def spell(units: Sequence[Unit]) -> list[str]:
             return [entry.write(document.write(units).text)]
@@ -105,10 +103,11 @@ def with_plurals(read: Reader, source: str, language: str) -> str:
         # A source in Chinese has only `other`. So has a list of reasons or genders, which counts nothing.
         if not other or not ("one" in forms or parent[:1] == ("plurals",) or re.search(r"\bcount\b", str(other.text))):
             continue
-        numbers = _numbers(language, is_ordinal=stem.endswith("_ordinal_"))
+        numbers = plural_forms(language, is_ordinal=stem.endswith("_ordinal_"))
         before, _, after = source[other.member : other.start].rpartition("other")
         value = source[other.start : other.end]
-        copies = (before + form + after + value + other.separator for form in _FORMS if form in numbers.keys() - forms)
+        lacking = (form for form in PLURAL_FORMS if form in numbers.keys() - forms)
+        copies = (before + form + after + value + other.separator for form in lacking)
         edits.append((other.member, other.member, "".join(copies)))
         # "One file" won't do for Russian's 21.
         if (one := forms.get("one")) and numbers.get("one", 0) > 2 and not _PLACEHOLDER.search(str(one.text)):
@@ -145,15 +144,6 @@ def _split(found: Iterable[LocaleEntry]) -> tuple[list[LocaleEntry], list[Locale
 
 def _is_language(text: str | None) -> bool:
     return bool((code := _LANGUAGE_CODE.fullmatch(text or "")) and localedata.exists(code[1]))
-
-
-@cache
-def _numbers(language: str, is_ordinal: bool) -> Counter[str]:
-    """The language's plural forms, and how many numbers up to 200 take each."""
-    code = str(parse_language(language).language)
-    locale = Locale(code if localedata.exists(code) else "en")
-    rule = locale.ordinal_form if is_ordinal else locale.plural_form
-    return Counter({**dict.fromkeys(rule.tags, 0), **Counter(map(rule, range(200)))})
 
 
 def _edited(source: str, edits: Iterable[tuple[int, int, str]]) -> str:

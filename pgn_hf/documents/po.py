@@ -42,7 +42,7 @@ def parts(source: str, context: Context) -> Iterator[Part]:
         if not entry.msgstr:
             if "fuzzy" not in entry.flags:
                 yield _fuzzy(source, entry)
-            yield _fill(entry, lines.place(entry.translation), forms)
+            yield _fill(entry, lines.place(entry.translation), forms, context)
 
 
 def merged(source: str, target: str) -> str:
@@ -130,12 +130,12 @@ def _fuzzy(source: str, entry: Message) -> SourcePassage:
     return SourcePassage.edit(position, position, "#, fuzzy\n")
 
 
-def _fill(entry: Message, place: str, forms: Sequence[set[int]]) -> SourcePassage:
+def _fill(entry: Message, place: str, forms: Sequence[set[int]], context: Context) -> SourcePassage:
     texts = [entry.msgid]
     if entry.plural is not None:
         texts = [entry.msgid if _is_singular(entry, numbers) else entry.plural for numbers in forms]
     readings = {text: java_message(text) if "java-format" in entry.flags else (text, str) for text in texts}
-    documents = {text: message(read, place) for text, (read, _) in readings.items()}
+    documents = {text: message(read, place, context) for text, (read, _) in readings.items()}
 
     def spell(units: Sequence[Unit]) -> list[str]:
         remaining, written = iter(units), {}

@@ -1,6 +1,7 @@
 """Reads and matches languages as users, files and models spell them: `pt_BR`, `deu_Latn`, `>>de<<`, `German`."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -8,6 +9,7 @@ from functools import cache, lru_cache
 from langcodes import Language, LanguageTagError
 from langcodes.data_dicts import MACROLANGUAGES
 
+PLURAL_FORMS = ("zero", "one", "two", "few", "many", "other")
 # The signs of a model's token, mBART's `XX` for no territory, and a POSIX locale's charset or modifier.
 _DECORATION = re.compile(r"^(?:_+|>>|<2)|(?:_+|<<|>|_XX|[.@].*)$")
 
@@ -56,6 +58,17 @@ def word_list_language(name: str | None) -> str | None:
 
     language, listed = language_of(name), sorted(available_languages())
     return next((own for each in (language, _family(language)) for own in listed if _is_one_language(each, own)), None)
+
+
+@cache
+def plural_forms(language: str, is_ordinal: bool) -> Counter[str]:
+    """The language's plural forms, and how many numbers up to 200 take each."""
+    from babel import Locale, localedata
+
+    code = str(parse_language(language).language)
+    locale = Locale(code if localedata.exists(code) else "en")
+    rule = locale.ordinal_form if is_ordinal else locale.plural_form
+    return Counter({**dict.fromkeys(rule.tags, 0), **Counter(map(rule, range(200)))})
 
 
 def _is_one_language(one: str | None, other: str | None) -> bool:

@@ -57,7 +57,7 @@ def test_bad_json_is_refused(source, message):
 def test_whatever_a_translator_writes_stays_text(seed):
     source = json.dumps({"a": "Hi {name}", "b": ["See <b>this</b> at https://x/?c=1&d=2"]})
     output = translated(source, "json", hostile(random.Random(seed)))
-    assert not parse(output, "json", name="a").units[0].marks
+    assert all(mark.key.name == "&" for mark in parse(output, "json", name="a").units[0].marks)  # An accelerator.
     assert "{name}" in json.loads(output)["a"]
     assert all(json.loads(output)["b"][0].count(kept) == 1 for kept in ("<b>", "</b>", "https://x/?c=1&d=2"))
 

@@ -11,6 +11,7 @@ from scripted import Scripted
 from transformers import pipeline
 
 from pgn_hf import add_copy_head
+from pgn_hf.tasks.translation.glossary import glossary_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -163,6 +164,10 @@ def test_a_long_sentence_is_split_and_never_cut():
         ("Stop! Go", {"Stop!": "Halt", "Go": "Los"}, "Halt! Los", []),
         ("Ask 李雷 now", {"Ask X1 now": "Frag X1 jetzt"}, "Frag 李雷 jetzt", []),
         ("你好，世界。", {}, "你好，世界。", ["untranslated"]),
+        ("The `a` list", {"The X1 list": "Die X1-Liste"}, "Die `a`-Liste", []),
+        ("Ask $(a)", {"Ask X1": "Frag **X1** {"}, "Frag $(a)", ["repaired"] * 5),
+        ("Ask @a or :b.", {"Ask X1 or X2.": "Frag X1.Oder X2."}, "Frag @a. Oder :b.", []),
+        ("%1$sGo on%2$s now", {"X1 Go on X2 now": "Nun X2 weiter X1"}, "Nun %1$sweiter%2$s", ["misplaced"]),
         ("{n, plural, one {a} other {b}", {}, "{n, plural, one {a} other {b}", ["untranslated"]),
         ("Status", {}, "Status", []),
     ],
@@ -184,6 +189,7 @@ def test_repairs_and_notes(source, script, expected, kinds):
         ("Take 5 mg now.", "Nimm 5 g jetzt.", "Nimm 5 mg jetzt."),
         ("Come at 4 pm.", "Komm um 4 Uhr.", "Komm um 16:00."),
         ("Come on 3 May.", "Komm am 3 Juni.", "Komm am 3 Mai."),
+        ("In 2021 and 2022 it grew.", "Ab dann 2022 wuchs es so.", "Ab dann 2021 und 2022 wuchs es so."),
         # It is lost, made up, of several meanings, or not where the source's became.
         ("We have 12 cats.", "Wir haben viele Katzen.", None),
         ("We have many cats.", "Wir haben 12 Katzen.", None),
@@ -204,6 +210,11 @@ def test_a_value_is_put_in_as_the_targets_language_writes_it():
 def test_a_correct_conversion_is_no_failure():
     pipe = Scripted(lambda _: "Es sind 12 Meter.", src_lang="en", tgt_lang="de")
     assert pipe("It is 40 feet.") == [{"translation_text": "Es sind 12 Meter.", "notes": []}]
+
+
+def test_a_minus_after_a_year_is_no_ranges_dash():
+    pipe = Scripted(lambda _: "Es waren 2022 -0,8 %.", src_lang="en", tgt_lang="de")
+    assert pipe("It was -0.8% in 2022.") == [{"translation_text": "Es waren 2022 -0,8 %.", "notes": []}]
 
 
 def test_a_short_phrase_may_become_one_word_with_low_coverage():
@@ -269,6 +280,19 @@ def test_a_term_that_is_lacking_is_put_in():
     (result,) = Scripted(lambda _: "Die Tasche hier")("The basket here, no baskets", glossary={"basket": "Korb"})
     assert result["translation_text"][slice(*result["notes"][0]["span"])] == "Korb"
     assert result["translation_text"].count("Korb") == 1
+
+
+def test_a_term_may_have_a_sign_in_it():
+    pipe = Scripted(lambda _: "Unsere Forschung wächst")
+    assert text_of(pipe, "Our R&D grows", glossary={"R&D": "F&E"}) == "Unsere F&E wächst"
+
+
+def test_a_glossary_is_compiled_again_only_when_it_has_changed(tmp_path):
+    path = tmp_path / "terms.csv"
+    path.write_text("en,de\nbasket,Korb\n")
+    assert glossary_of(path, "de", "en") is glossary_of(path, "de", "en") is glossary_of({"basket": "Korb"}, "de", "en")
+    path.write_text("en,de\nbasket,Wagen\n")
+    assert glossary_of(path, "de", "en").exact == {"basket": "Wagen"}
 
 
 def languages_of(pipe, **options):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...documents.units import Mark, Unit
 from ...notes import Note, note
@@ -9,14 +10,15 @@ from ...notes import Note, note
 
 @dataclass(eq=False)
 class Edge:
-    """Where a mark opens or closes, or the span of a note does."""
+    """Where a mark opens or closes, or the span of a note does. A delimiter such as `**` has only its `spelling`."""
 
-    of: Mark | Note
+    of: Mark | Note | None
     opens: bool
+    spelling: list[Any] = field(default_factory=list)
     partner: "Edge" = field(init=False, repr=False)
 
 
-def edges(of: Mark | Note) -> tuple[Edge, Edge]:
+def edges(of: Mark | Note | None) -> tuple[Edge, Edge]:
     opening, closing = Edge(of, True), Edge(of, False)
     opening.partner, closing.partner = closing, opening
     return opening, closing
@@ -49,7 +51,7 @@ def from_cells(cells: Iterable[str | Edge], place: str) -> tuple[Unit, list[Note
         else:
             texts.append(cell)
             length += len(cell)
-    spans = [(edge.of, start, places[edge.partner]) for edge, start in places.items() if edge.opens]
+    spans = [(edge.of, start, places[edge.partner]) for edge, start in places.items() if edge.opens and edge.of]
     marks = tuple(replace(of, start=start, end=end) for of, start, end in spans if isinstance(of, Mark))
     notes = [note(of["kind"], of["message"], span) for of, *span in spans if not isinstance(of, Mark)]
     return Unit("".join(texts), marks, place), notes

@@ -4,6 +4,8 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
 
 import regex
 
@@ -22,12 +24,9 @@ _SHORTEST_STEM = 4
 
 class Glossary:
     def __init__(self, entries: Mapping[str, str]) -> None:
-        for entry in entries.items():
-            if not all(isinstance(side, str) and side.strip() for side in entry):
-                raise ValueError(f"The glossary has {entry[0]!r}: {entry[1]!r}. Each side must be a text.")
         self.exact = {_tidy(term): _tidy(target) for term, target in entries.items()}
         self.any_case = {term.casefold(): target for term, target in self.exact.items() if not term.isupper()}
-        self.pattern = whole_terms(self.exact, regex.IGNORECASE)
+        self.pattern = whole_terms(tuple(self.exact), regex.IGNORECASE)
 
     def terms(self, source: str) -> Iterator[tuple[Span, str]]:
         """Where a source has a term, and its translation."""
@@ -41,7 +40,7 @@ class Glossary:
         times = Counter(target for _, target in terms)
         lacking = [term for term in terms if not _has(revision, revision.projected(term[0]), term[1], times[term[1]])]
         # One term's words must not give way to another's.
-        theirs = whole_terms([target for span, target in terms if (span, target) not in lacking], regex.IGNORECASE)
+        theirs = whole_terms(tuple(term[1] for term in terms if term not in lacking), regex.IGNORECASE)
         taken = {word for found in theirs.finditer(revision.text) if found[0] for word in revision.within(found.span())}
         for span, target in lacking:
             words = revision.projected(span)
@@ -60,13 +59,30 @@ class Glossary:
 def glossary_of(
     given: Mapping[str, str] | FilePath | None, language: str | None, source_language: str | None
 ) -> Glossary:
+    """A large one takes seconds to read and compile, so the last few are remembered."""
     if isinstance(given, str | os.PathLike):
-        from ...data.glossary import read_glossary  # Its libraries take 100 MB, which most programs can do without.
-
-        return Glossary(read_glossary(given, language, source_language))
+        status = path.stat() if (path := Path(given)).is_file() else None
+        version = (status.st_ino, status.st_mtime_ns, status.st_size) if status else object()
+        return _of_file(path, language, source_language, version)
     if not isinstance(given, Mapping | None):
         raise ValueError(f"`glossary` is {given!r:.60}. Give a dict of terms and translations, or a table's path.")
-    return Glossary(given or {})
+    entries = tuple((given or {}).items())
+    for term, target in entries:
+        if not (isinstance(term, str) and isinstance(target, str) and term.strip() and target.strip()):
+            raise ValueError(f"The glossary has {term!r}: {target!r}. Each side must be a text.")
+    return _of_entries(entries)
+
+
+@lru_cache(maxsize=4)
+def _of_entries(entries: tuple[tuple[str, str], ...]) -> Glossary:
+    return Glossary(dict(entries))
+
+
+@lru_cache(maxsize=4)
+def _of_file(path: Path, language: str | None, source_language: str | None, _version: object) -> Glossary:
+    from ...data.glossary import read_glossary  # Its libraries take 100 MB, which most programs can do without.
+
+    return glossary_of(read_glossary(path, language, source_language), language, source_language)
 
 
 def _tidy(text: str) -> str:
@@ -89,7 +105,7 @@ def _is_sure(revision: Revision, span: Span, words: list[TargetWord]) -> bool:
 
 def _has(revision: Revision, words: list[TargetWord], target: str, times: int) -> bool:
     """Whether the term is there as often as it is expected, or at its own place inflected or in a compound."""
-    if len(whole_terms([target], regex.IGNORECASE).findall(revision.text)) >= times:
+    if len(whole_terms((target,), regex.IGNORECASE).findall(revision.text)) >= times:
         return True
     # Alignment may miss a word of a term, so the neighbours count too.
     reach = len(target)

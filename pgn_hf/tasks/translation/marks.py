@@ -38,7 +38,12 @@ def _place(revision: Revision, words: Sequence[TargetWord], pairs: Sequence[TagP
             opening, closing = edges(note("misplaced", f"Found no sure place for the tags around {text[start:end]!r}."))
             content = [opening, *content, closing]
         anchor = 0 if 0 in pair.anchors else -1
-        words[first:last] = [TargetWord(inner[0].gap if inner else "", "", (0, 0), anchor, content)]
+        gap = inner[0].gap if inner else ""
+        if pair.opening and {"`", "_"}.intersection(pair.opening.spelling):  # These count only beside no letter.
+            gap = gap or " " * (first > 0 and words[first - 1].text.isalnum())
+            for following in words[last : last + 1]:
+                following.gap = following.gap or " " * following.text.isalnum()
+        words[first:last] = [TargetWord(gap, "", (0, 0), anchor, content)]
     return words
 
 

@@ -10,7 +10,7 @@ from ...alignment.explanation import Example
 from ...alignment.words import Alignment
 from ...documents.messages import message
 from ...documents.reader import parse
-from ...documents.units import Document, Unit
+from ...documents.units import Context, Document, Unit
 from ...inference.generator import OnBatch
 from ...inference.settings import Settings
 from ...notes import Note, note
@@ -50,9 +50,12 @@ class TranslationPipeline(TaskPipeline):
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         translator = Translator(self.generator, settings)
         markup, language = settings.task.get("markup"), settings.task["tgt_lang"]
+        context = Context(language, settings.task["src_lang"])
         # Without markup, a text may still hold tags, as an interface's strings do.
         documents = (
-            parse(text, markup, name=f"Text {number}", language=language) if markup else message(text, f"Text {number}")
+            parse(text, markup, name=f"Text {number}", language=language)
+            if markup
+            else message(text, f"Text {number}", context)
             for number, text in enumerate(texts, 1)
         )
         for window in self.generator.windows(documents, settings, _characters):

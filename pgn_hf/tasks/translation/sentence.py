@@ -1,29 +1,35 @@
 """One sentence as the model reads it: without its tags, and with a stand-in for each thing that is kept."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import regex
 
 from ...text.words import WORD_CHARACTER, Span
 from .cells import Edge
-from .kept import UNNAMED
+from .syntax import ANSI, CONVERSION, SIGN, compiled
 
 IS_WORD_CHARACTER = regex.compile(f"(?V1){WORD_CHARACTER}").match
+UNNAMED = compiled(rf"%%(*SKIP)(*FAIL)|%{CONVERSION}(?!\w++%|\d)|\{{(?:[:!][^{{}}]*+)?\}}")
+"""Placeholders that get their values by their order."""
+_STRUCTURE = compiled(rf"^(?!#$|%%$){SIGN}++$|[\[{{][/#%]|\\(?:begin|end)\b|{ANSI}")
 _SHORTEST_IN_CAPITALS = 4
 
 
 @dataclass(eq=False)
 class Kept:
-    """A stretch that comes out as it went in, with its marks. Only an ICU choice has sentences in it."""
+    """A stretch that comes out as it went in, with its marks. Only a choice has sentences in it."""
 
     cells: list["Cell"]
     text: str
-    """As the patterns see it. Code and the like is one `OBJECT`."""
-    is_decoration: bool
+    """As the patterns see it. A fixed mark or a choice is one `OBJECT`."""
+    role: Literal["word", "decoration", "break"] = "word"
+    """A decoration at an end of a sentence is no part of it. No sentence crosses a break."""
 
     @property
-    def is_unnamed(self) -> bool:
-        return bool(UNNAMED.search(self.text.replace("%%", "")))
+    def keeps_its_order(self) -> bool:
+        is_half = any(self.text.count(opening) != self.text.count(closing) for opening, closing in ("()", "[]", "{}"))
+        return is_half or bool(UNNAMED.search(self.text) or _STRUCTURE.search(self.text))
 
 
 @dataclass(eq=False)
@@ -45,8 +51,8 @@ class Sentence:
     """`text` is what the model reads, and spans count its characters."""
 
     cells: list["Cell"]
-    reserved: str
-    """Characters that would be read as syntax if the model wrote them."""
+    has_printf: bool
+    """Whether a `%` that the model added would be read as a placeholder's start."""
     text: str = ""
     kept: list[Kept] = field(default_factory=list)
     stand_ins: list[Span] = field(default_factory=list)

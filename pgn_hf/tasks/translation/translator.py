@@ -16,7 +16,8 @@ from ...text.languages import language_of, script_of
 from .cells import Edge, edges, from_cells
 from .checks import Attempt, Checker
 from .glossary import glossary_of
-from .kept import BROKEN_CHOICE, OTHER_SCRIPT, Keeper
+from .hiding import Hider
+from .kept import OTHER_SCRIPT, Keeper
 from .marks import with_marks
 from .revision import Revision
 from .sentence import Cell, Kept, Sentence
@@ -37,7 +38,7 @@ class Translator:
         terms, patterns = (settings.task.get(name) or () for name in ("keep", "keep_patterns"))
         self.keeper = Keeper(terms, patterns, other_scripts=script_of(src_lang) == script_of(tgt_lang) == "Latn")
         self.glossary = glossary_of(settings.task.get("glossary"), tgt_lang, src_lang)
-        self.split = UnitSplitter(self.keeper, language_of(src_lang), self._fits)
+        self.split = UnitSplitter(Hider(self.keeper, self.glossary), language_of(src_lang), self._fits)
         self.attempts: dict[str, Attempt] = {}
         # A translation can take twice its source's tokens.
         written = max(_SHORTEST_LIMIT, (settings.generation.longest_output or 0) // 2)
@@ -55,11 +56,7 @@ class Translator:
                 yield translated, [*notes, *self._skipped(cells)]
 
     def _skipped(self, cells: Sequence[Cell]) -> Iterator[Note]:
-        """Notes on text that was kept only because the model couldn't take it."""
         alone = [cell.text for cell in cells if isinstance(cell, Kept)]
-        inside = [kept.text for sentence in sentences_in(cells) for kept in sentence.kept]
-        if any(map(BROKEN_CHOICE.search, alone + inside)):
-            yield note("untranslated", "An ICU choice lacks a closing brace, so it stands as it was.")
         if OTHER_SCRIPT in self.keeper.patterns and any(map(OTHER_SCRIPT.match, alone)):
             yield note("untranslated", "A sentence is not in the source language's script, so it stands as it was.")
 
@@ -121,6 +118,8 @@ class Translator:
                 yield from self._written(self._repaired(cell, alignments.get(cell.text)), alignments)
             elif isinstance(cell, Kept):
                 yield from self._written(cell.cells, alignments)
+            elif isinstance(cell, Edge) and cell.spelling:
+                yield from self._written(cell.spelling, alignments)
             else:
                 yield cell
 
