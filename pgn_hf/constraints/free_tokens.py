@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,7 +12,7 @@ from .surroundings import Context, Surroundings
 from .token_index import TokenIndex, index_of, likely_character, starting_with
 from .token_text import Vocabulary
 
-Glue = regex.Pattern[str] | None
+Glue: TypeAlias = regex.Pattern[str] | None
 """Matches the spaces that decoding takes out."""
 HELD, _DROPPED = "held", "dropped"
 _FEW, _KEPT_MASKS = 8, 256

@@ -26,7 +26,7 @@ def rules_for(options: Mapping[str, Any]) -> tuple[Rule, ...]:
 
 def unmasked(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     """Rules that forbid nothing, and only keep n-gram blocking from cutting a value."""
-    return tuple(partial(Sparing, rule) for rule in rules if getattr(rule, "func", None) is Verbatim)
+    return tuple(partial(Sparing, rule) for rule in rules if isinstance(rule, partial) and rule.func is Verbatim)
 
 
 def _verbatim(options: Mapping[str, Any]) -> Iterator[Rule]:

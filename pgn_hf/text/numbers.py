@@ -163,7 +163,7 @@ class NumberReader:
         while step := self._numeral(ends[-1], may_add=in_words or bool(HAN.match(self.lower, ends[-1] - 1))):
             end, value, is_scale = step
             # A scale with no count of its own is added: `mille cent` is 1,100, and `百十` 110.
-            if is_scale and not (in_words and value < min(lowest_place(groups[-1]), 10**4)):
+            if is_scale and not (in_words and value < min(lowest_place(groups[-1]), Decimal(10**4))):
                 kept = sum(group >= value for group in groups) if len(groups) > 1 or in_words else 0
                 if kept == len(groups):  # `a billion million`
                     break
