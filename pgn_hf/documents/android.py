@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from xml.parsers import expat
 
@@ -33,18 +34,22 @@ def entries(source: str) -> Iterator[LocaleEntry]:
             opened.append((name, attributes, position))
             index = -1 if len(opened) == 2 else index + (len(opened) == 3)
             continue
-        if len(opened) <= 3 and [name for name, _, _ in opened[1:]] in _STRINGS:
+        names = [name for name, _, _ in opened[1:4]]
+        if len(names) == 1 or names in _STRINGS:
             (kind, resource, _), (_, own, member) = opened[1], opened[-1]
-            key = resource.get("name", "")
-            path = (key,) if kind == "string" else (kind, key, own.get("quantity", index))
+            key = ("" if kind == "string" else f"{kind}.") + resource.get("name", "")
+            path = (key,) if len(names) == 1 else (key, own.get("quantity", index))
             start = _TAG.match(source, member).end()
-            if source[start - 2] != "/":
-                content, end = source[start:position], source.index(">", position) + 1
+            is_empty = source[start - 2] == "/"
+            end = start if is_empty else source.index(">", position) + 1
+            entry = LocaleEntry(path, start, end, None, str, member, space_before(source, member))
+            if names in _STRINGS and not is_empty:
+                content = source[start:position]
                 is_message = resource.get("translatable") != "false" and not _REFERENCE.match(content)
                 write = partial(_write, content, source[position:end])
-                yield LocaleEntry(
-                    path, start, end, _read(content), write, member, space_before(source, member), is_message
-                )
+                yield replace(entry, text=_read(content), write=write, is_message=is_message)
+            else:
+                yield replace(entry, is_group=is_empty or [kind, "item"] in _STRINGS)
         opened.pop()
 
 

@@ -49,11 +49,6 @@ def in_utf8(text: str, format: str) -> str:
     return start[0] + _META + text[start.end() :] if start else text
 
 
-def without_declaration(text: str) -> str:
-    """For comparing what was written with its source."""
-    return re.sub(r"(?i)<meta\b[^<>]*charset[^<>]*>|<\?xml\b[^<>]*>", "", text)
-
-
 def _decoded(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     with decoded(io.BytesIO(data), name, encoding, newline="") as stream:
         text = stream.read()

@@ -30,6 +30,8 @@ def front_matter(found: re.Match[str], lines: LineIndex) -> Iterator[Part]:
     for entry in entries:
         if entry.key in _SHOWN:
             yield from entry_parts(entry, lines.place(entry.start), Context())
+        else:
+            yield from Skipped.if_prose(entry.start, entry.text or "", f"`{entry.key}`")
 
 
 def _toml_entries(source: str) -> Iterator[LocaleEntry]:

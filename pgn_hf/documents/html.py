@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from ..text.languages import language_of, parse_language, script_of
-from .html_tokens import ATTRIBUTE, IN_HTML, blocks, html_tokens, text_tokens
+from .html_tokens import ATTRIBUTE, blocks, html_passage, html_tokens, text_tokens, with_drawings
 from .lines import LineIndex
-from .marks import Run
 from .templates import hide_templates
-from .tokens import MarkupToken, pair, peeled, runs
+from .tokens import MarkupToken, pair, runs
 from .units import Context, Part, SourcePassage
 
 _RIGHT_TO_LEFT = ("Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa")
@@ -28,13 +26,11 @@ def parts(source: str, context: Context) -> Iterator[Part]:
         tokens += text_tokens(source[end:], end, _join)
     if context.language:
         _set_languages(source, tokens, root, str(parse_language(context.language)), context.source_language)
-    tokens = pair(tokens)
+    tokens = pair(with_drawings(tokens, place))
     yield from blocks(tokens)
     for token in tokens:
         yield from token.inner
-    for found in runs(tokens):
-        run = Run(peeled(found, fixed=True), place)
-        yield run.passage(partial(run.write, escapes=IN_HTML))
+    yield from (html_passage(run, place) for run in runs(tokens))
 
 
 def _join(space: str) -> str:

@@ -3,6 +3,8 @@
 import html
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from html.entities import html5
 from html.parser import HTMLParser
 from itertools import groupby
@@ -11,14 +13,15 @@ from typing import Any
 from .lines import LineIndex
 from .marks import Escapes, Run
 from .templates import BREAK, WORD
-from .tokens import MarkupToken, runs
-from .units import Part, SourcePassage, TextBlock, Unit
+from .tokens import MarkupToken, pair, peeled, runs
+from .units import Part, Skipped, SourcePassage, TextBlock, Unit
 
-_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
-_KEPT = {"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "textarea", "tt", "var"}
+VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
+_KEPT = {"code", "kbd", "math", "pre", "samp", "script", "style", "textarea", "tt", "var"}
 _KEPT |= {"xliff:g", "codeblock"}  # Android's and MDX's.
+_DRAWN = {"title", "desc", "text", "foreignobject"}
 _TRANSLATED = re.compile(
-    "alt|title|placeholder|label|abbr|aria-(?:label|description|placeholder|roledescription|valuetext)"
+    "alt|title|placeholder|label|abbr|caption|description|summary|aria-(?:label|description|placeholder|roledescription|valuetext)"
 )
 _SHOWN_META = re.compile(r"(?i)description|keywords|(?:og|twitter):(?:title|description|image:alt)")
 
@@ -49,7 +52,7 @@ class _Starts(HTMLParser):
         self.found: list[tuple[tuple[int, int], Any, dict[str, str | None]]] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.found.append((self.getpos(), "fixed" if tag in _VOID else "open", dict(attrs)))
+        self.found.append((self.getpos(), "fixed" if tag in VOID else "open", dict(attrs)))
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.found.append((self.getpos(), "fixed", dict(attrs)))
@@ -135,6 +138,28 @@ def blocks(paired: Sequence[MarkupToken]) -> Iterator[TextBlock]:
             yield TextBlock(first.start + len(head) - len(head.lstrip()), last.end - len(tail) + len(tail.rstrip()))
 
 
+def html_passage(tokens: list[MarkupToken], place: Callable[[int], str]) -> SourcePassage:
+    run = Run(peeled(tokens, fixed=True), place)
+    return run.passage(partial(run.write, escapes=IN_HTML))
+
+
+def with_drawings(tokens: list[MarkupToken], place: Callable[[int], str]) -> list[MarkupToken]:
+    """An `<svg>` stands in its sentence as an image does, and its labels are as the image's `alt`."""
+    drawing, depth, first = None, 0, None
+    for index, token in enumerate(tokens):
+        if token.name == "svg" and token.kind != "fixed":
+            if token.kind == "open" and not depth:
+                drawing, token.kept = None if token.kept else token, True
+            depth = max(depth + (1 if token.kind == "open" else -1), 0)
+        elif drawing and depth and token.name in _DRAWN:
+            if token.kind == "open" and first is None:
+                first = index
+            elif token.kind == "close" and first is not None:
+                label, first = pair([replace(each) for each in tokens[first : index + 1]]), None
+                drawing.inner = [*drawing.inner, *blocks(label), *(html_passage(run, place) for run in runs(label))]
+    return tokens
+
+
 def one_space(space: str) -> str:
     return " "
 
@@ -155,6 +180,8 @@ def _attributes(tag: str, values: Mapping[str, str | None], offset: int, place: 
             if match[value].count("{") == match[value].count("}"):
                 for tokens in runs(text_tokens(match[value], offset + match.start(value), one_space)):
                     yield _attribute(Run(tokens, place), quote)
+        elif value > 1:
+            yield from Skipped.if_prose(offset + match.start(), match[value], f"`{match['name']}`")
 
 
 def _is_shown(element: str, name: str, values: Mapping[str, str | None]) -> bool:

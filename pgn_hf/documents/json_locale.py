@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from .escaping import icu_escaped
 from .locales import LocaleEntry, space_before
 
-# In JSON that has parsed, these are its keys and its values other than lists and objects, in order.
-_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{}:,]+')
+# In JSON that has parsed, these are its keys, brackets and other values, in order.
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s"\[\]{}:,]+')
 # An object with one of these, and otherwise only with what describes it, is one message.
 _MESSAGE_KEYS = {"message", "defaultMessage"}
 _DESCRIBING_KEYS = {"description", "placeholders", "id"}
@@ -24,37 +25,35 @@ def entries(source: str) -> Iterator[LocaleEntry]:
     ascii_only = source.isascii() and "\\u" in source
     # Among other messages, a dialog's `message` and `description` are both shown.
     is_described = isinstance(root, tuple) and all(_is_described(value) for _, value in root)
-    member = 0
-    for (path, value, is_key), match in zip(_scalars(root, ()), _SCALAR.finditer(source), strict=True):
+    tokens = _TOKEN.finditer(source)
+
+    def entry(path: tuple[str | int, ...], value: Any, token: re.Match[str], member: int) -> LocaleEntry:
         text = value if isinstance(value, str) else None
-        write = partial(_literal, text or "", match[0], ascii_only)
-        if is_key:
-            member = match.start()
-        if not is_key or not (path or is_described):
-            # `@metadata` and Flutter's `@key` describe messages.
-            describes = any(str(key).startswith(("@", "$schema")) for key in path)
-            describes |= is_described and len(path) > 1 and path[1] in _DESCRIBING_KEYS
-            yield LocaleEntry(
-                path, *match.span(), text, write, member, "," + space_before(source, member), not describes
-            )
+        write = partial(_literal, text or "", token[0], ascii_only)
+        # `@metadata` and Flutter's `@key` describe messages.
+        describes = any(str(key).startswith(("@", "$schema")) for key in path)
+        describes |= is_described and len(path) > 1 and path[1] in _DESCRIBING_KEYS
+        return LocaleEntry(path, *token.span(), text, write, member, "," + space_before(source, member), not describes)
+
+    def walk(value: Any, path: tuple[str | int, ...], member: int) -> Iterator[LocaleEntry]:
+        own = entry(path, value, next(tokens), member)
+        if not isinstance(value, list | tuple):
+            yield own
+            return
+        for step, item in enumerate(value) if isinstance(value, list) else value:
+            if isinstance(step, str):
+                member = (key := next(tokens)).start()
+                yield from [] if path or is_described else [entry((), step, key, member)]
+            yield from walk(item, (*path, step), member)
+        end = next(tokens).end()
+        yield from [replace(own, end=end, is_group=True)] if path else []
+
+    yield from walk(root, (), 0)
 
 
 def _is_described(value: Any) -> bool:
     keys = {key for key, _ in value} if isinstance(value, tuple) else set()
     return bool(keys & _MESSAGE_KEYS) and keys <= _MESSAGE_KEYS | _DESCRIBING_KEYS
-
-
-def _scalars(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any, bool]]:
-    """Each with the keys that lead to it, and whether it is a key itself."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _scalars(item, (*path, index))
-    elif isinstance(value, tuple):
-        for key, item in value:
-            yield path, key, True
-            yield from _scalars(item, (*path, key))
-    else:
-        yield path, value, False
 
 
 def _literal(source: str, original: str, ascii_only: bool, text: str) -> str:

@@ -10,7 +10,7 @@ from babel import localedata
 
 from ..text.languages import PLURAL_FORMS, parse_language, plural_forms
 from .messages import message
-from .units import Context, Part, SourcePassage, TextBlock, Unit
+from .units import Context, Part, Skipped, SourcePassage, TextBlock, Unit
 
 _PLURAL_KEY = re.compile(rf"(?P<stem>(?:.*[_.])?)(?P<form>{'|'.join(PLURAL_FORMS)})")
 _LANGUAGE_FIELDS = ("@@locale", "locale", "lang", "language")
@@ -21,6 +21,10 @@ _MESSAGE = regex.compile(
     r"(?<![\w./@-])(?:\p{Lu}\p{L}*+(?![\d_])|\p{Lo})|^(?!.*(?: -|\w[./]\w|&&)).*?\w\W* \W*\w", regex.DOTALL
 )
 _SETTING = re.compile(r"\d|\w[-./_@:]\w|^[./]| -")
+_SETTING_KEYS = frozenset(
+    "id key slug name type kind format icon color theme template layout display position target".split()  # noqa: SIM905
+)
+_IDENTIFIER = re.compile(r"[a-z][\w./@:-]*", re.ASCII)
 
 
 class NoMessages(ValueError):
@@ -32,7 +36,7 @@ class LocaleEntry:
     """A value, from `start` to `end`, and the keys and indexes that lead to it. With no `path`, it is a top-level key.
 
     `text` is None for what is no string. `write` spells another text in the value's place. `member` is where its key
-    starts, and `separator` is what would part it from a copy of itself.
+    starts, and `separator` is what would part it from a copy of itself. One that `is_group` holds other values.
     """
 
     path: tuple[str | int, ...]
@@ -43,6 +47,7 @@ class LocaleEntry:
     member: int = 0
     separator: str = ""
     is_message: bool = True
+    is_group: bool = False
 
     @property
     def key(self) -> str:
@@ -61,6 +66,9 @@ def parts(read: Reader, source: str, context: Context) -> Iterator[Part]:
             code = str(parse_language(context.language)).replace("-", separator)
             yield SourcePassage.edit(field.start, field.end, field.write(code))
     for entry in entries:
+        if _is_setting(entry):
+            yield Skipped(entry.start, f"`{entry.path[-1]}` may be a setting, so {entry.text!r} stands as it was.")
+            entry = replace(entry, is_message=False)
         yield from entry_parts(entry, f"key {'.'.join(map(str, entry.path))}", context)
 
 
@@ -98,10 +106,12 @@ def with_plurals(read: Reader, source: str, language: str) -> str:
         if entry.text and entry.is_message and (key := _PLURAL_KEY.fullmatch(str(entry.path[-1]))):
             groups[entry.path[:-1], key["stem"]][key["form"]] = entry
     edits = []
-    for (parent, stem), forms in groups.items():
+    for (_, stem), forms in groups.items():
         other = forms.get("other")
         # A source in Chinese has only `other`. So has a list of reasons or genders, which counts nothing.
-        if not other or not ("one" in forms or parent[:1] == ("plurals",) or re.search(r"\bcount\b", str(other.text))):
+        if not other or not (
+            "one" in forms or other.key.startswith("plurals.") or re.search(r"\bcount\b", str(other.text))
+        ):
             continue
         numbers = plural_forms(language, is_ordinal=stem.endswith("_ordinal_"))
         before, _, after = source[other.member : other.start].rpartition("other")
@@ -116,30 +126,42 @@ def with_plurals(read: Reader, source: str, language: str) -> str:
 
 
 def with_members(read: Reader, source: str, target: str, keys: Collection[str]) -> str:
-    """With the target's members of these keys, wherever the source has their parent."""
-    siblings = {entry.path[:-1]: entry for entry in _split(read(source))[1] if isinstance(entry.path[-1], str)}
-    return _edited(
-        source,
-        [
-            (sibling.end, sibling.end, sibling.separator + target[entry.member : entry.end])
-            for entry in _split(read(target))[1]
-            if entry.key in keys and isinstance(entry.path[-1], str) and (sibling := siblings.get(entry.path[:-1]))
-        ],
-    )
+    """With the target's members that hold only these keys, wherever the source has their parent."""
+    ours, theirs = (_split(read(text), with_groups=True)[1] for text in (source, target))
+    siblings = {entry.path[:-1]: entry for entry in ours if isinstance(entry.path[-1], str)}
+    others = (entry for entry in theirs if not entry.is_group and entry.key not in keys)
+    taken = {entry.path[:depth] for entry in (*ours, *others) for depth in range(1, len(entry.path) + 1)}
+    edits = []
+    for entry in theirs:
+        if entry.path not in taken and isinstance(entry.path[-1], str) and (sibling := siblings.get(entry.path[:-1])):
+            text, old, new = target[entry.member : entry.end], entry.separator, sibling.separator
+            text = text.replace(old.lstrip(","), new.lstrip(",")) if "\n" in old and "\n" in new else text
+            edits.append((sibling.end, sibling.end, new + text, -len(entry.path)))
+    # Where a group ends with its last value, what is added to the group comes first.
+    return _edited(source, [edit[:3] for edit in sorted(edits, key=lambda edit: edit[3])])
 
 
 def space_before(source: str, position: int) -> str:
     return regex.compile(r"(?r)\n?[ \t]*").match(source, 0, position)[0]
 
 
-def _split(found: Iterable[LocaleEntry]) -> tuple[list[LocaleEntry], list[LocaleEntry]]:
+def _split(found: Iterable[LocaleEntry], with_groups: bool = False) -> tuple[list[LocaleEntry], list[LocaleEntry]]:
     """The fields that name the file's language, and the other values. A language at the root is no part of a path."""
-    found = list(found)
+    found = [entry for entry in found if with_groups or not entry.is_group]
     roots, values = [entry for entry in found if not entry.path], [entry for entry in found if entry.path]
-    if len(roots) == 1 and _is_language(roots[0].text) and all(len(entry.path) > 1 for entry in values):
-        return roots, [replace(entry, path=entry.path[1:]) for entry in values]
+    # Many a word of three letters, such as `sms`, is also the code of a language.
+    has_root = len(roots) == 1 and _is_language(roots[0].text) and len(str(roots[0].text)) != 3
+    if has_root and all(len(entry.path) > 1 or entry.is_group for entry in values):
+        return roots, [replace(entry, path=entry.path[1:]) for entry in values if entry.path[1:]]
     fields = [entry for entry in values if entry.key in _LANGUAGE_FIELDS and _is_language(entry.text)]
     return fields, [entry for entry in values if entry not in fields]
+
+
+def _is_setting(entry: LocaleEntry) -> bool:
+    """Such as the `"type": "generated-index"` among a sidebar's labels."""
+    key = str(entry.path[-1])
+    is_identifier = entry.text != key and _IDENTIFIER.fullmatch(entry.text or "")
+    return bool(entry.is_message and is_identifier and key in _SETTING_KEYS)
 
 
 def _is_language(text: str | None) -> bool:

@@ -10,23 +10,25 @@ from typing import Any, NamedTuple
 from ..data.places import replacing
 
 LOCK_SUFFIX = ".pgn-hf.lock"
+_LINE = re.compile(r"(?s:(.*) )?([0-9a-f]{27}) ([0-9a-f]{27})(\*)?(!)? (?:-|(\S*\.\S*))")
 
 
 class Locked(NamedTuple):
-    """A block as it was last seen. `gap` is the hash of the source from there to the next block."""
+    """A block as it was last seen. `gap` has the hashes of the source from there to the next block."""
 
     key: str
     source: str
     target: str
     gap: str
     is_edited: bool
+    is_outdated: bool
 
 
 @dataclass(frozen=True)
 class Record:
     """A file's hashes. `target` is empty once people have had a hand in it.
 
-    `head` is that of the source's first gap, or those of a locale file's comments.
+    `head` has those of the source's first gap, or of a locale file's comments.
     """
 
     source: str
@@ -57,18 +59,15 @@ def write_lock(path: Path, language: str | None, records: Mapping[str, Record]) 
 
 
 def _line(block: Locked) -> str:
-    return " ".join(
-        [block.key] * bool(block.key) + [block.source, block.target + "*" * block.is_edited, block.gap or "-"]
-    )
+    target = block.target + "*" * block.is_edited + "!" * block.is_outdated
+    return " ".join([block.key] * bool(block.key) + [block.source, target, block.gap or "-"])
 
 
 def _record(fields: dict[str, Any]) -> Record:
     blocks = []
     for line in fields["blocks"]:
-        *key, source, target, gap = line.split(" ")
-        if not all(re.fullmatch(r"[0-9a-f]{27}\*?", digest) for digest in (source, target)):
+        if not (found := _LINE.fullmatch(line)):
             raise ValueError(line)
-        blocks.append(
-            Locked(" ".join(key), source, target.removesuffix("*"), gap.removesuffix("-"), target.endswith("*"))
-        )
+        key, source, target, is_edited, is_outdated, gap = found.groups("")
+        blocks.append(Locked(key, source, target, gap, bool(is_edited), bool(is_outdated)))
     return Record(fields["source"], fields["target"], fields["head"], blocks)

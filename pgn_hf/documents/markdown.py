@@ -3,19 +3,18 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate, chain, groupby
 
-import pyromark
 import regex
 
 from .anchors import ANCHORS, Anchors, without_anchors
 from .front_matter import FRONT_MATTER, front_matter
-from .html_tokens import IN_HTML, blocks
+from .html_tokens import blocks, html_passage
 from .lines import LineIndex
+from .markdown_extensions import definitions
 from .markdown_tokens import SYNTAX, Tokenizer, backslash
 from .marks import Escapes, Run, key
-from .tokens import EMPHASIS, MarkupToken, pair, peeled, runs
+from .tokens import EMPHASIS, MarkupToken, pair, runs
 from .units import Context, Part, Unit
 
 # Parsing a unit alone can't clear these: they may pair with one in an image's description, or parsers differ on them.
@@ -40,7 +39,9 @@ def parts(source: str, context: Context, is_mdx: bool = False) -> Iterator[Part]
         source = re.sub(".", " ", found[0]) + source[found.end() :]
     tokenizer = Tokenizer(source, lines.place, is_mdx)
     yield from tokenizer.hidden
-    labels = {_label(label) for label in (*tokenizer.labels, *pyromark.reference_definitions(tokenizer.parsed))}
+    defined = dict(definitions(tokenizer.parsed))
+    yield from tokenizer.titles(filter(None, defined.values()))
+    labels = {_label(label) for label in (*tokenizer.labels, *defined)}
     anchors = Anchors(source, context)
     block = ""
     for is_start, group in groupby(pair(tokenizer.tokens), lambda token: token.kind == "break" and not token.name):
@@ -53,8 +54,7 @@ def parts(source: str, context: Context, is_mdx: bool = False) -> Iterator[Part]
             yield from token.inner
         for tokens in runs(inside):
             if block == "HtmlBlock":
-                run = Run(peeled(tokens, fixed=True), lines.place)
-                yield run.passage(partial(run.write, escapes=IN_HTML))
+                yield html_passage(tokens, lines.place)
             else:
                 run = Run(without_anchors(source, tokens), lines.place)
                 is_whole = len(tokens) == len(inside)

@@ -7,9 +7,8 @@ starts with a sign is joined with another.
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import accumulate
 from typing import Any
 
 import pyromark
@@ -17,7 +16,7 @@ import regex
 from pyromark import Options
 
 from .templates import BREAK, WORD, Hidden, filled, hide_templates
-from .units import Part, Skipped
+from .units import Part, Skipped, Span
 
 TAG = "\ufdd3"
 """Fills a tag that has Markdown inside, where the parser would start a block of HTML."""
@@ -94,22 +93,30 @@ Event = tuple[str, str, Any, int, int]
 
 def events(text: str) -> Iterator[Event]:
     """The parser's events as (Start, End or nothing, type, details, start, end), with offsets in characters."""
-    places = [index for index, character in enumerate(text) if character != _DROPPED] if _DROPPED in text else None
-    text = text.replace(_DROPPED, "")
-    characters = array("I", accumulate((byte & 0xC0 != 0x80 for byte in text.encode()), initial=0))
+    characters = _character_offsets(text)
+    text, whole = text.replace(_DROPPED, ""), text
 
     def define(link: Any) -> tuple[str, str] | None:
         """A site may define the label of `[text][label]` in another file. `a[i][j]` is no link."""
         start = characters[link["span"]["start"]]
-        return None if link["link_type"] == "Shortcut" or text[start - 1 : start].encode().isalnum() else ("#", "")
+        return None if link["link_type"] == "Shortcut" or whole[start - 1 : start].encode().isalnum() else ("#", "")
 
     for event, span in pyromark.events_with_range(text, options=_OPTIONS, broken_link_callback=define):
         edge, details = _split(event)
         edge, (name, details) = (edge, _split(details)) if edge in ("Start", "End") else ("", (edge, details))
-        start, end = characters[span["start"]], characters[span["end"]]
-        if places:
-            start, end = places[min(start, end - 1)] + (start == end), places[end - 1] + 1
+        first, last = span["start"], span["end"]
+        end = characters[last - 1] + 1 if last else 0  # What was dropped after it is no part of it.
+        start = characters[first] if first < last else end
         yield edge, name, details, start, end
+
+
+def definitions(text: str) -> Iterator[tuple[str, Span | None]]:
+    """Each link's label, and its definition if that has a title. One like `[//]: # (a remark)` is no link."""
+    characters = _character_offsets(text)
+    for label, link in pyromark.reference_definitions(text.replace(_DROPPED, "")).items():
+        span = characters[link["span"]["start"]], characters[link["span"]["end"] - 1] + 1
+        is_link = link["dest"] not in ("", "#") and not label.startswith("^")
+        yield label, span if link["title"] and is_link else None
 
 
 def hide_extensions(source: str, is_mdx: bool) -> tuple[str, str, list[Part]]:
@@ -182,6 +189,12 @@ def _code_in(text: str) -> Callable[[int], bool]:
         ]
 
     return lambda position: bisect_right(edges(), position) % 2 == 1
+
+
+def _character_offsets(text: str) -> Sequence[int]:
+    """For each byte that the parser reads, the index of its character."""
+    kept = ((index, character) for index, character in enumerate(text) if character != _DROPPED)
+    return array("I", (index for index, character in kept for _ in character.encode()))
 
 
 def _split(event: Any) -> tuple[str, Any]:

@@ -1,16 +1,16 @@
 """Markdown as tokens, by pulldown-cmark, which says where each piece stands."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from .html_tokens import ENTITY, hidden_token, html_tokens, one_space, text_tokens
+from .html_tokens import ENTITY, hidden_token, html_tokens, one_space, text_tokens, with_drawings
 from .markdown_extensions import TAG, events, hide_extensions, keeps_line_break
 from .marks import Escapes, Run
 from .templates import BREAK, WORD
 from .tokens import BLOCKS, MarkupToken, pair, runs
-from .units import Part, Skipped, TextBlock
+from .units import Part, Skipped, Span, TextBlock
 
 # What may be syntax somewhere. The last character of a match is the one to escape.
 SYNTAX = rf"[\\`*\[\]|~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])|{ENTITY}|^\s*(?:[-+#>=:(!?]|\d+[.)])|[!#](?=\s*$)|\{{(?=#)"
@@ -18,7 +18,8 @@ SYNTAX = rf"[\\`*\[\]|~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])|{ENTITY}|^\s*(?:[-+#>=
 _TAGS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
 # GitHub sees no emphasis in a bare URL. The parser would, so it gets a noncharacter for each `_` there.
 _URL, _UNDERSCORE = re.compile(r"(?<!\[)https?://[\w./~%?=&#+:@-]*[^\W_]", re.ASCII), "\ufdd0"
-_TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*\)$""")
+_QUOTED = r"""\s("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*"""
+_TITLE, _DEFINED_TITLE = re.compile(rf"{_QUOTED}\)$"), re.compile(f"{_QUOTED}$")
 _PIECE = re.compile(f"{WORD}+|{BREAK}+|{TAG}+|[^{WORD}{BREAK}{TAG}]+")
 _LINK_COMPONENT = re.compile(r"(?:(?<=<)|(?<=</))Link\b")  # It is no <link>.
 _FENCED_PROSE = re.compile(r"`+\{(?:admonition|attention|caution|danger|error|hint|important|note|seealso|tip|warning)")
@@ -47,6 +48,13 @@ class Tokenizer:
         self._events = events(_URL.sub(lambda url: url[0].replace("_", _UNDERSCORE), self.parsed))
         for event in self._events:
             self._add(*event)
+        with_drawings(self.tokens, place)
+
+    def titles(self, definitions: Iterable[Span]) -> Iterator[Part]:
+        for span in definitions:
+            if match := _DEFINED_TITLE.search(self.source, *span):
+                yield TextBlock(*match.span(1), "title")
+                yield from self._title(match)
 
     def _add(self, edge: str, name: str, details: Any, start: int, end: int) -> None:
         source = self.source
@@ -141,7 +149,8 @@ class Tokenizer:
         end += 2 * (kind == "Collapsed" and self.source.startswith("[]", end))
         # The text of `[name]` is also its label, which a translation must spell out.
         label = details["id"] if kind in ("Shortcut", "Collapsed") else ""
-        inner = [TextBlock(bracket, end, "title"), *self._title(bracket, end)] if details["title"] else []
+        title = _TITLE.search(self.source, bracket, end) if details["title"] else None
+        inner = [TextBlock(bracket, end, "title"), *self._title(title)] if title else []
         if name == "Link":
             self._append(MarkupToken("close", bracket, end, name=name, spelling=label and f"][{label}]", inner=inner))
             return
@@ -150,11 +159,10 @@ class Tokenizer:
         del self.tokens[first:]
         self._append(MarkupToken("fixed", start, end, name=name, inner=[TextBlock(start, end, "image"), *inner]))
 
-    def _title(self, start: int, end: int) -> Iterator[Part]:
-        if match := _TITLE.search(self.source, start, end):
-            text = re.sub(r"(?<=\n)[ >]+", lambda prefix: " " * len(prefix[0]), match[1][1:-1])
-            tokens = text_tokens(text, match.start(1) + 1, one_space, backslashes=True)
-            yield from self._plain(list(tokens), f"[{match[1][0]}{match[1][-1]}]")
+    def _title(self, match: re.Match[str]) -> Iterator[Part]:
+        text = re.sub(r"(?<=\n)[ >]+", lambda prefix: " " * len(prefix[0]), match[1][1:-1])
+        tokens = text_tokens(text, match.start(1) + 1, one_space, backslashes=True)
+        yield from self._plain(list(tokens), f"[{match[1][0]}{match[1][-1]}]")
 
     def _plain(self, tokens: list[MarkupToken], unsafe: str) -> Iterator[Part]:
         """An image's description, or a title."""

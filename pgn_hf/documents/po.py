@@ -3,7 +3,7 @@
 import gettext
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from babel import UnknownLocaleError
@@ -37,18 +37,19 @@ def parts(source: str, context: Context) -> Iterator[Part]:
         )
     forms = _plural_forms(fields.get("Plural-Forms", ""))
     for entry in entries:
-        key, content = xxh3_64_hexdigest(ascii(entry.key).encode()), entry.plural or entry.msgid
-        yield TextBlock(entry.translation, entry.end, key, content, is_empty=not entry.msgstr)
+        yield TextBlock(
+            entry.translation, entry.end, _key(entry), entry.plural or entry.msgid, is_empty=not entry.msgstr
+        )
         if not entry.msgstr:
             if "fuzzy" not in entry.flags:
                 yield _fuzzy(source, entry)
             yield _fill(entry, lines.place(entry.translation), forms, context)
 
 
-def merged(source: str, target: str) -> str:
+def merged(source: str, target: str, edited: Collection[str]) -> str:
     """The source's entries with the target's header and translations, as `msgmerge` would have them.
 
-    A reviewed translation whose entry is gone becomes obsolete.
+    A translation whose entry is gone becomes obsolete, if people have reviewed or `edited` it.
     """
     entries, old = list(messages(source)), list(messages(target))
     theirs = {entry.key: entry for entry in old if entry.msgstr}
@@ -64,13 +65,19 @@ def merged(source: str, target: str) -> str:
     # What stands between the target's entries is obsolete already.
     ends, starts = [0, *(entry.end for entry in old)], [*(entry.start for entry in old), len(target)]
     obsolete = [target[end:start].strip() for end, start in zip(ends, starts, strict=True)]
-    gone = [entry for entry in theirs.values() if "fuzzy" not in entry.flags and entry.msgid]
-    obsolete += [re.sub("(?m)^", "#~ ", target[entry.body : entry.end]) for entry in gone]
+    for entry in theirs.values():
+        if entry.msgid and ("fuzzy" not in entry.flags or _key(entry) in edited):
+            comments = _OF_THE_TRANSLATOR.findall(target[entry.start : entry.body])
+            obsolete.append("".join(comments) + re.sub("(?m)^", "#~ ", target[entry.body : entry.end]))
     text = "".join([*pieces, source[position:]]).rstrip()
     # gettext refuses an obsolete entry beside a live one with its msgid.
     live = {entry.key for entry in entries}
     blocks = [block for part in obsolete for block in part.split("\n\n") if block and block not in source]
     return "\n\n".join([text, *(block for block in blocks if live.isdisjoint(_obsolete_keys(block)))]) + "\n"
+
+
+def _key(entry: Message) -> str:
+    return xxh3_64_hexdigest(ascii(entry.key).encode())
 
 
 def _obsolete_keys(block: str) -> Iterator[tuple[str | None, str]]:

@@ -68,16 +68,26 @@ class DocumentFile:
     def has_keys(self) -> bool:
         return self.format == "po" or FORMATS[self.format].entries is not None
 
-    def parse(self, context: Context = Context(), target: str = "", keys: Collection[str] = ()) -> Document:  # noqa: B008
-        """`target` is an earlier translation. A catalogue takes over its work, and a locale file its `keys`."""
+    def parse(
+        self,
+        context: Context = Context(),  # noqa: B008
+        target: str = "",
+        *,
+        added: Collection[str] = (),
+        edited: Collection[str] = (),
+    ) -> Document:
+        """`target` is an earlier translation, with keys that people `added` or `edited`.
+
+        A catalogue takes over its work, and a locale file the added keys.
+        """
         format, source = FORMATS[self.format], self.source
         with self._named():
             if format.entries and context.language:
                 source = locales.with_plurals(format.entries, source, context.language)
-            if format.entries and keys:
-                source = locales.with_members(format.entries, source, target, keys)
+            if format.entries and added:
+                source = locales.with_members(format.entries, source, target, added)
             if self.format == "po" and target:
-                source = po.merged(source, target)
+                source = po.merged(source, target, edited)
             text = self.text if source == self.source else self._bare.like_own(source)
             return Document(text, lambda source: format.parts(source, context))
 

@@ -29,7 +29,7 @@ _NAME = regex.compile(r"\{(?:%[-+]?|\{[<%]|\{~?(?=[#/^]))\s*(?P<end>end|/)?[#^]?
 _STATEMENT = regex.compile(
     r"<\?(?!=|php\s+echo)|<%(?!=)|\{#|\{[{%][-+~]?\s*(?:if|else|elif|elsif|when|empty|plural|for|range|with|end)\b"
 )
-_SHOWN_PARAMETER = regex.compile(r'\s(?:title|caption|alt|label|summary)="(?P<text>[^"\\{}\n]+)"')
+_PARAMETER = regex.compile(r'(?P<shown>\s(?:title|caption|alt|label|summary)=)?"(?P<text>[^"\\{}\n]*)"')
 # Each language has its own escapes, so a parameter gets characters that need none.
 _IN_PARAMETER = str.maketrans('"\\{}\n', "”＼｛｝ ")
 _CONTROL = regex.compile(r"if\w*|unless|for|each|case|with|block\w*|trans\w*|macro|call|filter|autoescape|spaceless")
@@ -94,7 +94,10 @@ def _parameters(source: str, tag: Span, lines: LineIndex) -> Iterator[Part]:
     def spell(units: Sequence[Unit]) -> list[str]:
         return [units[0].text.translate(_IN_PARAMETER)]
 
-    for match in _SHOWN_PARAMETER.finditer(source, *tag):
+    for match in _PARAMETER.finditer(source, *tag):
         start, end = match.span("text")
-        yield TextBlock(start, end, "parameter")
-        yield SourcePassage(start, end, [Unit(match["text"], place=lines.place(match.start()))], spell)
+        if match["shown"] and match["text"]:
+            yield TextBlock(start, end, "parameter")
+            yield SourcePassage(start, end, [Unit(match["text"], place=lines.place(match.start()))], spell)
+        else:
+            yield from Skipped.if_prose(start, match["text"], "A string in a template's tag")

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from types import MappingProxyType
 
+import regex
+
 from ..text.words import word_spans
 from .lines import LineIndex
 
@@ -16,6 +18,7 @@ Span = tuple[int, int]
 OBJECT = "\ufffc"
 _ADDRESS = re.compile(r'(?<=\]\()[^()\s]+|(?<==")[^"<>]*')
 """A link's address or an attribute's value, whose words are not those of the unit around it."""
+_PROSE = regex.compile(r"\p{Lu}[\p{L}'’]*+(?:,? \p{Lu}[\p{L}'’]*+)*+,? \p{Ll}[\p{L}'’]*+,? \w|[\p{Lo}，]{6}")
 _WORD_REACH = 2_000
 """How much markup may stand between two words of a unit, for the second one's line to be found."""
 
@@ -89,6 +92,11 @@ class Skipped:
 
     start: int
     message: str
+
+    @classmethod
+    def if_prose(cls, start: int, value: str, name: str) -> list["Skipped"]:
+        """For a value that only some program knows the use of."""
+        return [cls(start, f"{name} may be text for readers, and stands as it was.")] if _PROSE.match(value) else []
 
 
 Part = SourcePassage | TextBlock | Skipped

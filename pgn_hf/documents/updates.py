@@ -1,26 +1,30 @@
 """Merges a changed source into its translation, which people may have edited. The lock tells who wrote what.
 
-Three lists of blocks are paired: the source's, the lock's and the target's. In a format with no keys, the gaps between
-blocks are compared too, since that is where people add a paragraph or change a sample of code.
+Three lists of blocks are paired: the source's, the lock's and the target's. What people did around them is carried over
+by `layouts`, or in a format with keys, by adding their keys and comments to the source's.
 """
 
 import re
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-from .charsets import without_declaration
-from .comments import comment_checksum, comments, with_comment
+from .comments import comment_checksums, with_comments
 from .fingerprints import Fingerprint, checksum, digest, paired
+from .layouts import LayoutEdits, Remark
 from .lines import LineIndex
 from .lock import Locked, Record
+from .pieces import signatures
 from .reader import DocumentFile
 from .units import Context, Document, Span, TextBlock, Unit, Written
 
 _LINE_END = re.compile(r"\r\n?")
-_STEPS = sorted(range(-8, 9), key=abs)
+_OUTDATED = (
+    "The source has changed, and a person's translation of the old one stays. "
+    "Edit it, delete it, or if it is right, take its `!` out of the lock."
+)
 
 
 class Finding(NamedTuple):
@@ -47,32 +51,38 @@ class Update:
         self.locked = self.record.blocks if self.record else ()
         self.target = target.parse() if target else Document("", lambda _: ())
         self.theirs = [block for block in self.target.blocks if not block.is_empty]
-        self.document = file.parse(context, self.target.source)
-        known = {block.key for block in self.document.blocks} | {old.key for old in self.locked}
-        self.added_keys = {block.key for block in self.theirs} - known if file.has_keys else set()
-        if self.added_keys:
-            self.document = file.parse(context, self.target.source, self.added_keys)
-        self.ours = self.document.blocks
-
-        self.sources = self._prints(self.document, self.ours, by_content=True)
         self.targets = self._prints(self.target, self.theirs, by_content=False)
         self.old_gaps = [self.record.head if self.record else "", *(old.gap for old in self.locked)]
         befores = list(zip(self.locked, self.old_gaps, strict=False))
-        # From indexes of the lock, to those of the source and of the target.
-        self.in_source = paired([Fingerprint(old.key, old.source, gap) for old, gap in befores], self.sources)
+        # From indexes of the lock, to those of the target and of the source.
         self.in_target = paired([Fingerprint(old.key, old.target, gap) for old, gap in befores], self.targets)
         self.edited = {
-            theirs
-            for old, theirs in self.in_target.items()
-            if self.locked[old].is_edited or self.locked[old].target != self.targets[theirs].digest
+            theirs for old, theirs in self.in_target.items() if self.locked[old].is_edited or self._is_touched(old)
         }
         if file.has_keys or not self.record:
             self.edited |= set(range(len(self.theirs))) - set(self.in_target.values())
+
+        self.document = file.parse(context, self.target.source, edited={self.theirs[at].key for at in self.edited})
+        known = {block.key for block in self.document.blocks} | {old.key for old in self.locked}
+        self.added_keys = {block.key for block in self.theirs} - known if file.has_keys else set()
+        if self.added_keys and file.format != "po":
+            self.document = file.parse(context, self.target.source, added=self.added_keys)
+        self.ours = self.document.blocks
+        self.sources = self._prints(self.document, self.ours, by_content=True)
+        self.in_source = paired([Fingerprint(old.key, old.source, gap) for old, gap in befores], self.sources)
         self.kept = dict(self._kept())
+        self.outdated = {
+            at
+            for old, at in self.in_source.items()
+            if at in self.kept
+            and (self._has_changed(old) or (self.locked[old].is_outdated and not self._is_touched(old)))
+        }
+        self.layout = self._layout() if self.record and not file.has_keys else None
+        self.settled = self.kept.keys() | (self.layout.deleted if self.layout else set())
 
         # With neither keys nor a lock, only their order tells which paragraph translates which.
         self.is_unpaired = self.has_target and not (record or file.has_keys or len(self.ours) == len(self.theirs))
-        edges = [edge for at in sorted(self.kept) for edge in (self.ours[at].start, self.ours[at].end)]
+        edges = [edge for at in sorted(self.settled) for edge in (self.ours[at].start, self.ours[at].end)]
         starts = [] if self.is_unpaired else self.document.unit_starts
         self.wanted = [index for index, start in enumerate(starts) if bisect_right(edges, start) % 2 == 0]
         self.units = [self.document.units[index] for index in self.wanted]
@@ -89,36 +99,37 @@ class Update:
             message = f"The target has no lock and {counts}, so it stands as it was. Make them agree, or remove it."
             return Merged(None, None, [Finding("outdated", "line 1", message)])
         source = checksum(self.file.source + "".join(block.anchor for block in self.ours))
-        is_whole = not self.units and all(at in self.kept or block.is_empty for at, block in enumerate(self.ours))
+        is_whole = not self.units and all(at in self.settled or block.is_empty for at, block in enumerate(self.ours))
         if is_whole and self.record and self.record.source == source:
-            return Merged(None, self.record, [])
+            return Merged(None, self.record, list(self._outdated()))
 
-        texts = [written.text[start:end] for start, end in written.blocks]
-        gaps = [written.text[start:end] for start, end in _between(written.blocks, len(written.text))]
-        hashes = list(map(self._gap_checksum, gaps))
+        parts = _cut(written.text, written.blocks)
+        record = self._record(source, parts)
+        if is_whole and self.has_target and not self.record:
+            return Merged(None, record, [])
+        remarks = [Remark(self.theirs[at].start, self.theirs[at].end) for at in self.edited - set(self.kept.values())]
+        if self.layout:
+            text, more = self.layout.applied(parts, self.document.newline)
+        else:
+            known = {*record.head.split(), *self.old_gaps[0].split()}
+            text, more = with_comments(self.file.format, parts, self.document, self.target, known)
+        return Merged(text, record, [*self._outdated(), *self._findings(sorted(remarks + more))])
+
+    def _record(self, source: str, parts: Sequence[str]) -> Record:
+        head, *gaps = self._signatures(parts)
+        targets = list(map(self._digest, parts[1::2]))
+        for old, at in self.in_source.items():
+            if at in self.settled and at not in self.kept:  # So that a person can put it back.
+                targets[at] = self.locked[old].target
         blocks = [
-            Locked(own.key, own.digest, self._digest(texts[at]), hashes[at + 1], self.kept.get(at) in self.edited)
+            Locked(own.key, own.digest, targets[at], gaps[at], self.kept.get(at) in self.edited, at in self.outdated)
             for at, own in enumerate(self.sources)
             if own.key not in self.added_keys
         ]
-        head = hashes[0]
         if self.file.has_keys:
             blocks.sort(key=lambda old: old.key)
-            found = comments(self.file.format, self.document.source, _gaps(self.document, self.ours))
-            head = " ".join(sorted({comment_checksum(comment) for _, comment in found}))
-        record = Record(source, "", head, blocks)
-        if is_whole and self.has_target and not self.record:
-            return Merged(None, record, [])
-
-        dropped = [(self.theirs[at].start, self.theirs[at].end) for at in self.edited - set(self.kept.values())]
-        for at, (start, end) in self._edited_gaps(hashes):
-            if at is None:
-                dropped.append((start, end))
-            else:
-                gaps[at] = self.target.source[start:end].replace("\n", self.document.newline)
-        dropped += self._add_comments(gaps, head)
-        text = "".join(gap + block for gap, block in zip(gaps, [*texts, ""], strict=True))
-        return Merged(text, record, [*self._outdated(), *self._dropped(sorted(dropped))])
+            head = " ".join(sorted(comment_checksums(self.file.format, self.document)))
+        return Record(source, "", head, blocks)
 
     def _kept(self) -> Iterator[tuple[int, int]]:
         """Blocks of the source, each with that of the target that stays in its place."""
@@ -134,61 +145,38 @@ class Update:
             if free[self.ours[at].key]:
                 yield at, free[self.ours[at].key].popleft()
 
-    def _edited_gaps(self, hashes: Sequence[str]) -> Iterator[tuple[int | None, Span]]:
-        """Each with the gap that it replaces: the nearest to its old neighbours that is as the source's was."""
-        if self.file.has_keys or not self.record:
-            return
-        in_source = {-1: -1, **self.in_source, len(self.locked): len(self.ours)}
-        in_lock = {
-            -1: -1,
-            **{theirs: old for old, theirs in self.in_target.items()},
-            len(self.theirs): len(self.locked),
-        }
-        gaps = _gaps(self.target, self.theirs)
-        free = set(range(len(hashes)))
-        for before, after in pairwise(sorted(in_lock)):
-            start, end, old = gaps[before + 1][0], gaps[after][1], in_lock[after]
-            is_in_order = in_lock[before] + 1 == old
-            is_same = self._gap_checksum(self.target.source[start:end]) == self.old_gaps[old]
-            if not is_same and (is_in_order or after > before + 1):
-                beside = [
-                    in_source[each] + (each < old) for each in (old - 1, old) if each in in_source and is_in_order
-                ]
-                near = (at + step for step in _STEPS for at in beside)
-                at = next((at for at in near if at in free and hashes[at] == self.old_gaps[old]), None)
-                free.discard(at)
-                yield at, (start, end)
-
-    def _add_comments(self, gaps: list[str], head: str) -> list[Span]:
-        """Put in the comments that neither the old source nor the new one has. Gives those that found no place."""
-        known = {*head.split(), *self.old_gaps[0].split()}
-        places = {block.key: at for at, block in reversed(list(enumerate(self.ours)))}
-        dropped = []
-        for theirs, comment in comments(self.file.format, self.target.source, _gaps(self.target, self.theirs)):
-            if comment_checksum(comment) not in known:
-                at = places.get(self.theirs[theirs].key, -1) if theirs < len(self.theirs) else -1
-                gap = with_comment(gaps[at], comment[0], self.document.newline, is_first=at == 0)
-                gaps[at] = gap or gaps[at]
-                dropped += [] if gap else [comment.span()]
-        return dropped
+    def _layout(self) -> LayoutEdits:
+        # Writing sets such things as a page's language, with or without a translation.
+        plain = self.document.write(self.document.units)
+        ours, theirs = _cut(plain.text, plain.blocks), _parts(self.target, self.theirs)
+        # A target with none of its paragraphs left is to be made anew.
+        stale = [
+            old
+            for old in self.in_source
+            if self._has_changed(old) or self.locked[old].is_outdated or not self.in_target
+        ]
+        return LayoutEdits(self.old_gaps, ours, theirs, self.in_source, self.in_target, stale)
 
     def _outdated(self) -> Iterator[Finding]:
         lines, units, starts = LineIndex(self.document.source), self.document.units, self.document.unit_starts
-        for old, at in sorted(self.in_source.items(), key=lambda pair: pair[1]):
-            if at in self.kept and self._has_changed(old):
-                block = self.ours[at]
-                last = bisect_right(starts, block.end - 1) - 1
-                place = units[last].place if last >= 0 and starts[last] >= block.start else lines.place(block.start)
-                yield Finding(
-                    "outdated", place, "The source has changed, and a person's translation of the old one stays."
-                )
+        for block in (self.ours[at] for at in sorted(self.outdated)):
+            last = bisect_right(starts, block.end - 1) - 1
+            place = units[last].place if last >= 0 and starts[last] >= block.start else lines.place(block.start)
+            yield Finding("outdated", place, _OUTDATED)
 
-    def _dropped(self, spans: Sequence[Span]) -> Iterator[Finding]:
+    def _findings(self, remarks: Sequence[Remark]) -> Iterator[Finding]:
         lines = LineIndex(self.target.source)
-        for start, end in spans:
-            if any(map(str.isalnum, text := self.target.source[start:end].strip())):
-                place = f"{lines.place(start)} of the old translation"
-                yield Finding("edit_dropped", place, f"The source has no more place for a person's {text!r}.")
+        for start, end, message in remarks:
+            text = self.target.source[start:end]
+            place = f"{lines.place(end - len(text.lstrip()))} of the old translation"
+            if message:
+                yield Finding("outdated", place, message)
+            elif any(map(str.isalnum, text)):
+                yield Finding("edit_dropped", place, f"The source has no more place for a person's {text.strip()!r}.")
+
+    def _is_touched(self, old: int) -> bool:
+        """Whether a person has edited it since the last run."""
+        return self.locked[old].target != self.targets[self.in_target[old]].digest
 
     def _has_changed(self, old: int) -> bool:
         return self.locked[old].source != self.sources[self.in_source[old]].digest
@@ -202,19 +190,18 @@ class Update:
 
     def _prints(self, document: Document, blocks: Sequence[TextBlock], by_content: bool) -> list[Fingerprint]:
         texts = ((by_content and block.content) or _text(document, block) for block in blocks)
+        gaps = self._signatures(_parts(document, blocks))
         return [
-            Fingerprint(block.key, self._digest(text), self._gap_checksum(document.source[start:end]))
-            for block, text, (start, end) in zip(blocks, texts, _gaps(document, blocks), strict=False)
+            Fingerprint(block.key, self._digest(text), gap)
+            for block, text, gap in zip(blocks, texts, gaps, strict=False)
         ]
 
     def _digest(self, text: str) -> str:
         """Line ends are no change, and nor is wrapping a paragraph anew."""
         return digest(_LINE_END.sub("\n", text) if self.file.has_keys else re.sub(r"[ \t\r\n]+", " ", text))
 
-    def _gap_checksum(self, text: str) -> str:
-        return (
-            "" if self.file.has_keys else checksum(without_declaration(_LINE_END.sub("\n", text.lstrip("\ufeff"))))[:6]
-        )
+    def _signatures(self, parts: Sequence[str]) -> list[str]:
+        return [""] * len(parts[::2]) if self.file.has_keys else signatures(parts[::2])
 
 
 def _text(document: Document, block: TextBlock) -> str:
@@ -226,9 +213,10 @@ def _indent(document: Document, block: TextBlock) -> str:
     return "\n" + line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _between(spans: Sequence[Span], length: int) -> list[Span]:
-    return [(start, end) for (_, start), (end, _) in pairwise([(0, 0), *spans, (length, length)])]
+def _cut(text: str, blocks: Sequence[Span]) -> list[str]:
+    """Its gaps and its blocks, in turn."""
+    return [text[start:end] for start, end in pairwise([0, *chain.from_iterable(blocks), len(text)])]
 
 
-def _gaps(document: Document, blocks: Sequence[TextBlock]) -> list[Span]:
-    return _between([(block.start, block.end) for block in blocks], len(document.source))
+def _parts(document: Document, blocks: Sequence[TextBlock]) -> list[str]:
+    return _cut(document.source, [(block.start, block.end) for block in blocks])

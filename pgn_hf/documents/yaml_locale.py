@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import regex
@@ -41,6 +41,7 @@ class _Collection:
 
 def entries(source: str) -> Iterator[LocaleEntry]:
     opened: list[_Collection] = []
+    end = 0  # Of the last value. A block collection's own end is past the comments after it.
     for event in _events(source):
         if isinstance(event, yaml.NodeEvent) and opened:
             opened[-1].count += 1
@@ -52,13 +53,22 @@ def entries(source: str) -> Iterator[LocaleEntry]:
                 raise ValueError(
                     f"line {event.start_mark.line + 1}: it is nested over the limit of {MAX_NESTING} deep."
                 )
-        elif isinstance(event, yaml.CollectionEndEvent):
-            opened.pop()
-        elif isinstance(event, yaml.ScalarEvent) and opened and (event.value or event.style):
-            if not any(collection.is_at_key for collection in opened):
-                yield _entry(source, event, tuple(collection.step for collection in opened), opened[-1])
-            elif len(opened) == 1:
-                yield _entry(source, event, (), opened[-1])
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            end = event.end_mark.index if opened.pop().start.flow_style else end
+        elif isinstance(event, yaml.NodeEvent):
+            end = event.start_mark.index + len(source[event.start_mark.index : event.end_mark.index].rstrip())
+        if not opened or (isinstance(event, yaml.ScalarEvent) and not (event.value or event.style)):
+            continue
+        is_key, parent = any(collection.is_at_key for collection in opened), opened[-1]
+        key = (parent.key or event).start_mark
+        path = () if is_key else tuple(collection.step for collection in opened)
+        separator = ", " if parent.start.flow_style else "\n" + " " * key.column
+        entry = LocaleEntry(path, event.start_mark.index, end, None, str, key.index, separator)
+        if isinstance(event, yaml.ScalarEvent) and (path or len(opened) == 1):
+            yield _with_text(source, entry, event, bool(parent.start.flow_style))
+        elif path:
+            yield replace(entry, is_group=isinstance(event, yaml.CollectionEndEvent))
 
 
 def _events(source: str) -> Iterator[yaml.Event]:
@@ -73,19 +83,14 @@ def _events(source: str) -> Iterator[yaml.Event]:
         raise ValueError(f"line {line}: broken YAML ({error.reason}).") from None
 
 
-def _entry(source: str, event: yaml.ScalarEvent, path: tuple[str | int, ...], parent: _Collection) -> LocaleEntry:
-    start = _ANCHOR_AND_TAG.match(source, event.start_mark.index).end()
-    original = source[start : event.end_mark.index].rstrip()
+def _with_text(source: str, entry: LocaleEntry, event: yaml.ScalarEvent, is_flow: bool) -> LocaleEntry:
+    start = _ANCHOR_AND_TAG.match(source, entry.start).end()
+    original = source[start : entry.end]
     tag = event.tag or yaml.resolver.Resolver().resolve(yaml.ScalarNode, event.value, event.implicit)
     # Norwegian's `no` is a boolean to YAML.
-    is_text = not path or (tag.endswith((":str", "!")) and not _RUBY_SYMBOL.fullmatch(original))
-    is_flow = bool(parent.start.flow_style)
-    key = (parent.key or event).start_mark
+    is_text = not entry.path or (tag.endswith((":str", "!")) and not _RUBY_SYMBOL.fullmatch(original))
     write = partial(_scalar, event, original, is_flow)
-    separator = ", " if is_flow else "\n" + " " * key.column
-    return LocaleEntry(
-        path, start, start + len(original), event.value if is_text else None, write, key.index, separator
-    )
+    return replace(entry, start=start, text=event.value if is_text else None, write=write)
 
 
 def _scalar(event: yaml.ScalarEvent, original: str, is_flow: bool, text: str) -> str:

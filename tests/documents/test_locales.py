@@ -187,3 +187,9 @@ def test_messages_are_no_settings(source):
 def test_bad_syntax_is_refused_with_its_line(format, source):
     with pytest.raises(ValueError, match="sample, line 2: "):
         texts(source, format)
+
+
+def test_a_setting_among_messages_stays_with_a_note():
+    sample = "ann:\n  label: «All guides»\n  name: «name»\n  link: {type: generated-index, text: «all»}\n"
+    assert translated(unmarked(sample), "yaml", language="de") == shouted(sample)
+    assert len(DocumentFile(unmarked(sample), "yaml", "a").parse().skipped) == 1

@@ -253,3 +253,26 @@ def test_whatever_a_translator_writes_stays_text(words, block, seed):
     assert "Ende" in MarkdownIt().render(output)
     for kept in KEPT.findall(" ".join(word for word in words if word[0] != "<")):
         assert output.count(kept) == source.count(kept)
+
+
+@pytest.mark.parametrize("format", ["markdown", "mdx"])
+@pytest.mark.parametrize(
+    "sample",
+    [
+        '«Ünï» [«it»][a]\n\n[a]: é.md "«The page»"\n  [b]: b\n  («More»)\n[//]: # (A remark)\n\n[^1]: «Lee (a book)»',
+        "«Press» <svg><title>«Close it»</title><style>a b</style><text>«By» <tspan>«year»</tspan></text></svg> «now»",
+        '<svg translate="no">\n<text>As it is</text>\n</svg>',
+    ],
+)
+def test_titles_of_definitions_and_labels_of_drawings(format, sample):
+    assert translated(unmarked(sample), format) == shouted(sample)
+
+
+def test_a_sentence_in_an_unknown_place_gets_a_note():
+    page = (
+        "---\nslug: my page\nhero:\n  tagline: Build things with ease\n---\n"
+        '<a class="btn is big" style="color: red" face="Times New Roman" data-confirm="Are you sure?">Go</a>\n\n'
+        '{% include note.html id="a" content="Do not try this." %}'
+    )
+    notes = [skipped.message.split(" may ")[0] for skipped in parse(page, "markdown", name="a").skipped]
+    assert notes == ["`hero.tagline`", "`data-confirm`", "A string in a template's tag"]

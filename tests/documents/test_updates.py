@@ -1,9 +1,10 @@
 import json
 import random
+import re
 
 import polib
 import pytest
-from translators import hostile, shouting
+from translators import hostile, rewrite, shouting
 
 from pgn_hf.documents.lock import read_lock, write_lock
 from pgn_hf.documents.reader import DocumentFile, parse
@@ -78,11 +79,12 @@ def test_edits_stay_while_the_source_is_changed_and_shuffled(tmp_path, format, s
     assert project.texts == [edits.get(key, text.upper()) for key, text in texts.items()]
 
     before = project.target, project.lock.read_bytes()
-    assert (project.update(file_of(format, texts)), project.read) == ([], [])
+    assert (project.update(file_of(format, texts)), project.read) == (["outdated"], [])
     assert (project.target, project.lock.read_bytes()) == before
+    project.edit("Tür zu", "Tür zu, sofort")
     del texts["bus"]
     assert project.update(file_of(format, texts)) == ["edit_dropped"]
-    assert "Tür zu" in project.texts
+    assert "Tür zu, sofort" in project.texts
 
 
 @pytest.mark.parametrize("format", LAYOUTS)
@@ -104,15 +106,141 @@ def test_what_people_put_between_paragraphs_stays(tmp_path):
     project.update("# Start\n\nRun this:\n\n```\nsay hello\n```\n\nDone.\n")
     project.edit("say hello", "say hallo")
     project.edit("# START\n", "# Anfang\n\n> Von mir.\n")
-    assert project.update("# Start\n\nSee [above](#start).\n\nRun this:\n\n```\nsay hello\n```\n\nDone.\n") == []
+    source = "# Start\n\nSee [above](#start).\n\nRun this:\n\n```\nsay hello\n```\n\nDone.\n"
+    assert project.update(source) == ["outdated"]  # Both added a paragraph in one place.
     assert project.target == (
         '# <a id="start"></a>Anfang\n\n> Von mir.\n\nSEE [ABOVE](#start).\n\n'
         "RUN THIS:\n\n```\nsay hallo\n```\n\nDONE.\n"
     )
-    assert project.update("# Start\n\nSee [above](#start).\n\nRun this:\n\n```\nwave\n```\n\nDone.\n") == [
-        "edit_dropped"
-    ]
+    assert project.update(source.replace("say hello", "wave")) == ["edit_dropped"]
     assert "Von mir" in project.target and "wave" in project.target
+
+
+PAGE = "# Start\n\nThe bus was late.\n\nIt rained.\n\n```\nrun 1\nstop 1\n```\n\n"
+PAGE += "- Close it.\n- Bake a cake.\n\nGood night.\n"
+LIST = "<p>The bus was late.</p><ul><li>Close it.</li><li>Bake a cake.</li></ul>\n<script src=1></script>\n"
+MORE = "night.\n", "night.\n\nCats sleep.\n"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("page", "edit", "change"),
+    [
+        (PAGE, ("the bus was late.\n\n", ""), MORE),
+        (PAGE, ("# start\n\n", ""), MORE),
+        (PAGE, ("# start", "Von mir.\n\n# start"), MORE),
+        (PAGE, ("- bake a cake.\n", ""), ("- Close", "- Walk home.\n- Close")),
+        (PAGE, ("late.\n\nit rained.", "late, und es regnete."), ("run 1", "run 2")),
+        (PAGE, ("it rained.\n\n```\nrun 1", "```\nlauf 1"), MORE),
+        (PAGE, ("rained.\n", "rained.\n\nVon mir.\n"), ("run 1", "run 2")),
+        (PAGE, ("1\n```\n", "1\n```\n\n## Von mir\n"), ("run 1", "run 2")),
+        (PAGE, ("stop 1", "halt 1"), ("run 1", "run 2")),
+        (PAGE, ("- close it.\n- bake a cake.", "- bake a cake.\n- close it."), MORE),
+        (LIST, ("</ul>\n", "</ul>\n<p>Von mir.</p>\n"), ("src=1", "src=2")),
+        (LIST, ("<li>close it.</li>", ""), ("<ul>", "<ul id=a>")),
+    ],
+)
+def test_an_edit_and_a_change_beside_it_both_stay(tmp_path, page, edit, change, newline):
+    def lower(unit):
+        return rewrite(unit, str.lower)
+
+    project = Project(tmp_path, "html" if page is LIST else "markdown", translator=lower)
+    project.update(page.replace("\n", newline))
+    project.edit(*(text.replace("\n", newline) for text in edit))
+    for source in page, page.replace(*change), page.replace(*change) + "\n":
+        assert project.update(source.replace("\n", newline)) == []
+        assert project.target == source.lower().replace(*edit).replace("\n", newline)
+        assert set(project.read) <= {"Cats sleep.", "Walk home."}
+
+
+@pytest.mark.parametrize(
+    ("edit", "change", "kinds", "wanted"),
+    [
+        (("IT RAINED.\n\n", ""), ("rained", "snowed"), ["outdated"], "LATE.\n\nIT SNOWED.\n\n```"),
+        (("IT RAINED.\n\n", ""), ("It rained.\n\n", ""), [], "LATE.\n\n```"),
+        (("LATE.\n", "LATE.\n\nMeins.\n"), ("The bus was late.\n\n", ""), ["outdated"], "START\n\nMeins.\n\nIT"),
+        (("NIGHT.\n", "NIGHT.\n\nKatzen.\n"), MORE, ["outdated"], "NIGHT.\n\nKatzen.\n\nCATS SLEEP.\n"),
+        # A run was killed between writing the target and its lock.
+        (("NIGHT.\n", "NIGHT.\n\nCATS SLEEP.\n"), MORE, [], "NIGHT.\n\nCATS SLEEP.\n"),
+        (("run 1\n", "run 1\nwait\n"), ("run 1\n", "run 1\nwait\n"), [], "run 1\nwait\nstop"),
+        (("run 1", "run 2"), ("run 1", "run 2"), [], "```\nrun 2\nstop"),
+        (("run 1\n", "run 1\n# lauf\n"), ("```\nrun 1\nstop 1\n```\n\n", ""), ["edit_dropped"], "RAINED.\n\n- CLOSE"),
+        (
+            ("- CLOSE IT.\n- BAKE A CAKE.", "- BAKE A CAKE.\n- CLOSE IT."),
+            ("a cake", "a big cake"),
+            [],
+            "- BAKE A BIG CAKE.\n- CLOSE IT.",
+        ),
+    ],
+)
+def test_an_edit_and_a_change_in_one_place(tmp_path, edit, change, kinds, wanted):
+    project = Project(tmp_path, "markdown")
+    project.update(PAGE)
+    project.edit(*edit)
+    assert project.update(PAGE.replace(*change)) == kinds
+    assert wanted in project.target and project.target.count("CATS") <= 1
+
+
+def test_an_outdated_paragraph_that_is_deleted_is_translated_again(tmp_path):
+    project = Project(tmp_path, "markdown")
+    project.update(PAGE)
+    project.edit("IT RAINED.", "Es regnete.")
+    source = PAGE.replace("rained", "snowed")
+    assert project.update(source) == ["outdated"]
+    project.edit("Es regnete.\n\n", "")
+    project.update(source)
+    assert (project.read, project.update(source)) == (["It snowed."], [])
+
+
+@pytest.mark.parametrize("format", ["markdown", "html"])
+@pytest.mark.parametrize("seed", range(20))
+def test_nothing_is_lost_without_a_note_and_no_element_is_broken(tmp_path, format, seed):
+    chance = random.Random(seed)
+    kinds = {"markdown": ["{}\n\n", "## {}\n\n", "> {}\n\n", "```\n{}\n```\n\n"]}
+    kinds["html"] = ["<p>{}</p>\n", "<h2>{}</h2>", "<div>\n<p>{}</p>\n</div>\n", "<pre>\n{}\n</pre>\n"]
+
+    def element():
+        return chance.choice(kinds[format]).format("".join(chance.choices("klmnoqstuwxyz", k=30)))
+
+    def words(text):
+        return re.findall(r"\w{30}", text.lower())
+
+    source, project = [element() for _ in range(8)], Project(tmp_path, format, translator=lambda unit: unit)
+    project.update("".join(source))
+    theirs = list(source)
+    for elements in theirs, source:
+        elements.insert(chance.randrange(8), elements.pop(chance.randrange(8)))
+        elements.pop(chance.randrange(8))
+        elements.insert(chance.randrange(8), element())
+    mine = set(words("".join(theirs))) - set(words(project.target))
+    deleted = set(words(project.target)) - set(words("".join(theirs)))
+    project.target = "".join(theirs)
+    notes = project.update("".join(source))
+    assert notes or set(words(project.target)) >= mine | set(words("".join(source))) - deleted
+    whole = "|".join(re.escape(kind.strip()).replace(r"\{\}", r"\w+") for kind in kinds[format])
+    assert not re.sub(whole, "", project.target).strip()
+
+
+@pytest.mark.parametrize(
+    ("format", "source", "target"),
+    [
+        ("json", '{"a": {"b": "One"}}', '{"a": {"b": "Eins","c": [1, {"d": "x"}]},"e": {"f": {"g": "y"}}}'),
+        ("yaml", "en:\n  a:\n    b: One\n", "de:\n  a:\n    b: Eins\n    c: [x]\n  d:\n    e:\n    - y\n  f: 2\n"),
+        (
+            "android",
+            '<resources>\n<string name="b">One</string>\n</resources>',
+            '<resources>\n<string name="b">Eins</string>\n<bool name="b">true</bool>\n'
+            '<string-array name="c"><item>x</item></string-array>\n</resources>',
+        ),
+        ("yaml", "a: One\nb: 1\n", "a: Eins # Meins\nb: 1\n"),
+        ("properties", "a=One\n", "! Meins\na=Eins\n"),
+    ],
+)
+def test_what_people_add_to_a_locale_file_stays_whole(tmp_path, format, source, target):
+    project = Project(tmp_path, format)
+    project.update(source)
+    project.target = target
+    assert (project.update(source + "\n"), project.target) == ([], target + "\n")
 
 
 def test_keys_that_people_added_stay_and_empty_ones_are_filled(tmp_path):
@@ -146,7 +274,7 @@ def test_a_catalogue_is_merged_as_msgmerge_would(tmp_path):
     project = Project(tmp_path, "po")
     project.update(template("one", "two", "three", "four"))
     project.edit('#: a.py:0\n#, fuzzy\nmsgid "one"\nmsgstr "ONE"', '# Mine\n#: a.py:0\nmsgid "one"\nmsgstr "eins"')
-    project.edit('#, fuzzy\nmsgid "two"\nmsgstr "TWO"', 'msgid "two"\nmsgstr "zwei"')
+    project.edit("TWO", "zwei")
     project.edit('"Language', '"Last-Translator: Ann\\n"\n"Language')
     assert (project.update(template("five", "four", "one")), project.read) == (["edit_dropped"], ["five"])
     catalogue = polib.pofile(project.target)
