@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import product
@@ -58,6 +58,18 @@ def paired(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> dict[int, 
         for olds, news in groups.values()
         for first, second in _paired([old[index] for index in olds], [new[index] for index in news]).items()
     }
+
+
+def alike(old: Mapping[int, Fingerprint], new: Mapping[int, Fingerprint]) -> dict[int, int]:
+    """Pairs only texts that are much alike, wherever they are."""
+    pairs: dict[int, int] = {}
+    taken: set[int] = set()
+    candidates = product(old, new) if len(old) * len(new) <= _MOST_COMPARED else ()
+    for distance, first, second in sorted((old[a].distance(new[b]), a, b) for a, b in candidates):
+        if distance <= _ALIKE and old[first].key == new[second].key and first not in pairs and second not in taken:
+            pairs[first] = second
+            taken.add(second)
+    return pairs
 
 
 def _paired(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> dict[int, int]:

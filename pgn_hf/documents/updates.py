@@ -12,7 +12,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from .comments import comment_checksums, with_comments
-from .fingerprints import Fingerprint, checksum, digest, paired
+from .fingerprints import Fingerprint, alike, checksum, digest, paired
 from .layouts import LayoutEdits, Remark
 from .lines import LineIndex
 from .lock import Locked, Record
@@ -21,6 +21,8 @@ from .reader import DocumentFile
 from .units import Context, Document, Span, TextBlock, Unit, Written
 
 _LINE_END = re.compile(r"\r\n?")
+# What a block has of its entry's syntax: a catalogue's plural, and Android's end tag.
+_KIND = re.compile(r"\Amsgstr\[|</\w+>\Z")
 _OUTDATED = (
     "The source has changed, and a person's translation of the old one stays. "
     "Edit it, delete it, or if it is right, take its `!` out of the lock."
@@ -70,6 +72,7 @@ class Update:
         self.ours = self.document.blocks
         self.sources = self._prints(self.document, self.ours, by_content=True)
         self.in_source = paired([Fingerprint(old.key, old.source, gap) for old, gap in befores], self.sources)
+        self.in_source |= self._renamed() if file.has_keys else {}
         self.kept = dict(self._kept())
         self.outdated = {
             at
@@ -130,6 +133,29 @@ class Update:
             blocks.sort(key=lambda old: old.key)
             head = " ".join(sorted(comment_checksums(self.file.format, self.document)))
         return Record(source, "", head, blocks)
+
+    def _renamed(self) -> dict[int, int]:
+        """Edited messages whose key has changed. In a catalogue the text is the key, so a like text will do."""
+
+        def keyed(text: str, digest: str) -> Fingerprint:
+            return Fingerprint("".join(_KIND.findall(text)) + digest * (self.file.format != "po"), digest)
+
+        olds = {
+            old: keyed(_text(self.target, self.theirs[theirs]), self.locked[old].source)
+            for old, theirs in self.in_target.items()
+            if theirs in self.edited and old not in self.in_source
+        }
+        known = {block.key for block in (*self.theirs, *self.locked)}
+        news = {
+            at: keyed(_text(self.document, block), self.sources[at].digest)
+            for at, block in sorted(enumerate(self.ours), key=lambda each: each[1].key)
+            if block.key not in known
+        }
+        if self.file.format == "po":
+            return alike(olds, news)
+        pairs = paired(list(olds.values()), list(news.values()))
+        firsts, seconds = list(olds), list(news)
+        return {firsts[first]: seconds[second] for first, second in pairs.items()}
 
     def _kept(self) -> Iterator[tuple[int, int]]:
         """Blocks of the source, each with that of the target that stays in its place."""

@@ -2,6 +2,7 @@ import json
 import random
 import re
 
+import lxml.etree
 import polib
 import pytest
 from translators import hostile, rewrite, shouting
@@ -217,8 +218,10 @@ def test_nothing_is_lost_without_a_note_and_no_element_is_broken(tmp_path, forma
     project.target = "".join(theirs)
     notes = project.update("".join(source))
     assert notes or set(words(project.target)) >= mine | set(words("".join(source))) - deleted
-    whole = "|".join(re.escape(kind.strip()).replace(r"\{\}", r"\w+") for kind in kinds[format])
-    assert not re.sub(whole, "", project.target).strip()
+    if format == "html":
+        lxml.etree.fromstring(f"<a>{project.target}</a>")
+    else:
+        assert not re.sub(r"(?:## |> )?\w+\n\n|```\n\w+\n```\n\n", "", project.target)
 
 
 @pytest.mark.parametrize(
@@ -265,6 +268,28 @@ def test_peoples_comments_stay_and_the_sources_follow_it(tmp_path, format, whole
     project.edit(one, mine + one)
     assert project.update(whole.format(new + two + one)) == []
     assert project.target == whole.format(new + two + mine + one)
+
+
+@pytest.mark.parametrize("format", ["json", "yaml", "android", "properties"])
+def test_an_edit_follows_its_message_to_another_key(tmp_path, format):
+    project = Project(tmp_path, format)
+    project.update(file_of(format, {"a": "Open", "b": "Close"}))
+    project.edit("OPEN", "Auf")
+    project.edit("CLOSE", "Zu")
+    assert project.update(file_of(format, {"c": "Closed", "d": "Open"})) == ["edit_dropped"]
+    assert project.texts == ["CLOSED", "Auf"]
+
+
+def test_an_edit_stays_as_fuzzy_when_its_msgid_is_reworded(tmp_path):
+    template = f'msgid "{TEXTS["door"]}"\nmsgstr ""\n'
+    project = Project(tmp_path, "po")
+    project.update(template)
+    project.edit(TEXTS["door"].upper(), "Tür zu")
+    project.edit("#, fuzzy\n", "")
+    for _ in range(2):
+        assert (project.update(template.replace("you", "you!")), project.read) == (["outdated"], [])
+        entry = polib.pofile(project.target)[0]
+        assert (entry.msgid[-1], entry.msgstr, entry.fuzzy) == ("!", "Tür zu", True)
 
 
 def test_a_catalogue_is_merged_as_msgmerge_would(tmp_path):
