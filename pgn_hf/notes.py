@@ -14,7 +14,7 @@ KINDS = {
     "value_removed": "outputs stopped inside a value or a name, which a guard removed.",
     "unsupported": "outputs have a value, a name, a quotation or a sentence that their source lacks.",
     "left_out": "outputs lost a sentence with a number, a name or a quotation that their source lacks.",
-    "looped": "summaries were cut where the model began to repeat itself.",
+    "looped": "outputs were cut where the model began to repeat itself.",
     "letter_missing": "outputs lack a piece that the model could neither spell nor copy (<unk>).",
     "untranslated": "texts have a sentence that is not translated.",
     "outdated": "translations by a person stay, though their source has changed.",

@@ -16,11 +16,13 @@ from ..inference.guarding import write_guarded
 from ..inference.settings import Settings
 from ..loading.models import prepare
 from ..notes import note
+from ..text.edits import Edit
+from ..text.loops import loop_start
 from ..text.prompt import Prompt
 from ..text.sentences import citable_spans
 from ..text.words import Span, shifted
 from .base import Result, TaskPipeline, checked
-from .prompts import prompt_for
+from .prompts import greedy, prompt_for
 
 _BETWEEN = "\n\n"
 """Stands between documents. A heading with a number would let that number into an answer."""
@@ -61,7 +63,7 @@ class AnsweringPipeline(TaskPipeline):
         return results[0] if is_one else results
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        defaults = {"prefix": prompt_for(self.model, "answering"), "do_sample": False, "min_length": 0}
+        defaults = {"prefix": prompt_for(self.model, "answering"), "min_length": 0, **greedy(self.model)}
         return [defaults | {"verbatim": True, "guard_quotes": True}, *super()._layers(call)]
 
     def _checked(self, texts: Iterable[Any]) -> Iterator[Question]:
@@ -79,6 +81,11 @@ class AnsweringPipeline(TaskPipeline):
             if notes:  # Whatever the model wrote, it is no answer.
                 yield {"answer_text": "", "citations": [], "notes": notes}
                 continue
+            if (loop := loop_start(output.text, output.source)) is not None:
+                output.notes = [each for each in output.notes if each["kind"] != "output_cut"]
+                notes.append(note("looped", "The model repeated itself, so the repeats were left out."))
+                output.edit([Edit(loop, output.text[loop:], "")])
+                self.generator.annotate([output], replace(settings, align=True))
             cited = _cited(output.alignment, row["documents"])
             for start, end in citable_spans(output.text):
                 if all(each["span"] != [start, end] for each in cited):

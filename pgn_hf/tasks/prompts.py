@@ -27,7 +27,7 @@ PROMPTS = {
             "{context}\n\nExtract the shortest span of the text that answers the question. "
             'If there is none, say "unanswerable".\nQuestion: {question}'
         ),
-        "answering": "{context}\n\nAnswer from the text above, in one or two sentences.\nQuestion: {question}",
+        "answering": 'Read this text:\n"""\n{context}\n"""\n\n{question}',
         "citing": "{context}\n\nSummarize this.",
     },
 }

@@ -112,6 +112,12 @@ def test_the_guards_are_on_and_the_question_is_no_evidence(ask, invented, switch
     assert {tuple(each["span"]) for each in result["citations"]} <= set(citable_spans(result["answer_text"]))
 
 
+def test_an_answer_that_loops_ends_before_its_first_repeat(ask):
+    result = ask("Who?", DOCUMENTS, **forcing(ask.tokenizer, "The cat met a dog. " * 5))
+    assert result["answer_text"] == "The cat met a dog." and "looped" in kinds(result)
+    assert all(each["span"] == [0, 18] for each in result["citations"])
+
+
 def test_an_empty_answer_has_a_note(ask):
     result = ask(question="Who?", documents=["A dog sat."], **forcing(ask.tokenizer, ""))
     assert (result["answer_text"], result["citations"], kinds(result)) == ("", [], ["no_output"])
