@@ -46,6 +46,15 @@ def parts(source: str, context: Context) -> Iterator[Part]:
             yield _fill(entry, lines.place(entry.translation), forms, context)
 
 
+def both_languages(source: str) -> Iterator[Part]:
+    """For reading a catalogue: each `msgid` and `msgstr` where it stands."""
+    for entry in messages(source):
+        if entry.msgid:
+            originals = [Unit(text) for text in (entry.msgid, entry.plural) if text]
+            yield SourcePassage(entry.body, entry.translation, originals, lambda _: ())
+            yield SourcePassage(entry.translation, entry.end, [Unit(entry.msgstr)], lambda _: ())
+
+
 def merged(source: str, target: str, edited: Collection[str]) -> str:
     """The source's entries with the target's header and translations, as `msgmerge` would have them.
 

@@ -99,6 +99,9 @@ class DocumentFile:
 
     def plain_text(self) -> PlainText:
         """For the tasks that read a document and don't write it again."""
+        if self.format == "po":
+            with self._named():
+                return Document(self.text, po.both_languages).plain_text()
         if self.format != "text":
             return self.parse().plain_text()
         starts = LineIndex(self.source).starts

@@ -13,9 +13,8 @@ from ..data.columns import Wanted
 from ..data.fields import as_text
 from ..data.reader import TABLE_SUFFIXES, read_records
 from ..data.text import FilePath, display_name
-from ..documents.po_entries import messages
-from ..documents.reader import document_format, read_document
-from ..documents.units import Document, Part, PlainText, SourcePassage, Unit
+from ..documents.reader import FORMATS, document_format, read_document
+from ..documents.units import PlainText
 from ..tasks.answering import FileText, asked
 from ..tasks.base import MAX_CHARACTERS, Result
 from .inputs import READER_OPTIONS, Input, Sources, format_of, plain_text_of
@@ -73,12 +72,10 @@ def _read(path: FilePath, wanted: Wanted, encoding: str | None) -> PlainText:
     if Path(path).suffix.lower() in TABLE_SUFFIXES and format_of(path, encoding) is None:
         return _paragraphs(_rows(path, wanted, encoding), path)
     format = document_format(path, encoding)
-    if not (format and (file := read_document(path, encoding=encoding)).has_keys):
+    if not (format and FORMATS[format].entries):
         return plain_text_of(path, encoding)
-    # Translating reads only the strings that it is to fill, without their keys. A question may be about any of it.
-    if format == "po":
-        file.parse()  # Its errors name the file.
-        return Document(file.text, _both_languages).plain_text()
+    # Translating reads a locale file's strings without their keys. A question may be about any of it.
+    file = read_document(path, encoding=encoding)
     lines = (
         _ESCAPED.sub(lambda run: json.loads(f'"{run[0]}"'), line.strip(" \t{[,")) for line in file.source.split("\n")
     )
@@ -91,14 +88,6 @@ def _rows(path: FilePath, wanted: Wanted, encoding: str | None) -> Iterator[tupl
     for (place, _), row in zip(records, as_text(ahead, {}, keep_fields=False), strict=True):
         columns, _ = wanted.choose(list(row), display_name(path))
         yield int(place.rpartition(" ")[2]), "; ".join(f"{name}: {row[name]}" for name in columns if row[name].strip())
-
-
-def _both_languages(source: str) -> Iterator[Part]:
-    for entry in messages(source):
-        if entry.msgid:
-            originals = [Unit(text) for text in (entry.msgid, entry.plural) if text]
-            yield SourcePassage(entry.body, entry.translation, originals, lambda _: ())
-            yield SourcePassage(entry.translation, entry.end, [Unit(entry.msgstr)], lambda _: ())
 
 
 def _paragraphs(numbered: Iterable[tuple[int, str]], path: FilePath) -> PlainText:
