@@ -47,32 +47,20 @@ def digest(text: str) -> str:
     )
 
 
-def paired(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> dict[int, int]:
-    """For indexes of `old`, that of the same text in `new`."""
+def paired(old: Mapping[int, Fingerprint], new: Mapping[int, Fingerprint], only_alike: bool = False) -> dict[int, int]:
+    """For indexes of `old`, that of the same text in `new`. Unless `only_alike`, one that took its place will do."""
     groups: defaultdict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, prints in enumerate((old, new)):
-        for index, each in enumerate(prints):
+        for index, each in prints.items():
             groups[each.key][side].append(index)
     return {
         olds[first]: news[second]
         for olds, news in groups.values()
-        for first, second in _paired([old[index] for index in olds], [new[index] for index in news]).items()
+        for first, second in _paired([old[at] for at in olds], [new[at] for at in news], only_alike).items()
     }
 
 
-def alike(old: Mapping[int, Fingerprint], new: Mapping[int, Fingerprint]) -> dict[int, int]:
-    """Pairs only texts that are much alike, wherever they are."""
-    pairs: dict[int, int] = {}
-    taken: set[int] = set()
-    candidates = product(old, new) if len(old) * len(new) <= _MOST_COMPARED else ()
-    for distance, first, second in sorted((old[a].distance(new[b]), a, b) for a, b in candidates):
-        if distance <= _ALIKE and old[first].key == new[second].key and first not in pairs and second not in taken:
-            pairs[first] = second
-            taken.add(second)
-    return pairs
-
-
-def _paired(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> dict[int, int]:
+def _paired(old: Sequence[Fingerprint], new: Sequence[Fingerprint], only_alike: bool) -> dict[int, int]:
     pairs: dict[int, int] = {}
     taken: set[int] = set()
 
@@ -101,7 +89,7 @@ def _paired(old: Sequence[Fingerprint], new: Sequence[Fingerprint]) -> dict[int,
     # Texts that are alike, wherever they are. Last, those that took another's place.
     candidates = by_fit(*free(range(len(old)), range(len(new))))
     add((first, second) for first, second in candidates if old[first].distance(new[second]) <= _ALIKE)
-    for _, first, last, low, high in matcher.get_opcodes():
+    for _, first, last, low, high in () if only_alike else matcher.get_opcodes():
         left, right = free(range(first, last), range(low, high))
         add(zip(left, right, strict=True) if len(left) == len(right) else by_fit(left, right))
     return pairs

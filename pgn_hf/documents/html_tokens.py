@@ -145,18 +145,20 @@ def html_passage(tokens: list[MarkupToken], place: Callable[[int], str]) -> Sour
 
 def with_drawings(tokens: list[MarkupToken], place: Callable[[int], str]) -> list[MarkupToken]:
     """An `<svg>` stands in its sentence as an image does, and its labels are as the image's `alt`."""
-    drawing, depth, first = None, 0, None
+    labels: list[Part] = []
+    depth, first = 0, None
     for index, token in enumerate(tokens):
         if token.name == "svg" and token.kind != "fixed":
             if token.kind == "open" and not depth:
-                drawing, token.kept = None if token.kept else token, True
+                labels = list(token.inner)
+                token.inner, token.kept = () if token.kept else labels, True
             depth = max(depth + (1 if token.kind == "open" else -1), 0)
-        elif drawing and depth and token.name in _DRAWN:
+        elif depth and token.name in _DRAWN:
             if token.kind == "open" and first is None:
                 first = index
             elif token.kind == "close" and first is not None:
                 label, first = pair([replace(each) for each in tokens[first : index + 1]]), None
-                drawing.inner = [*drawing.inner, *blocks(label), *(html_passage(run, place) for run in runs(label))]
+                labels += [*blocks(label), *(html_passage(run, place) for run in runs(label))]
     return tokens
 
 

@@ -22,7 +22,7 @@ _MESSAGE = regex.compile(
 )
 _SETTING = re.compile(r"\d|\w[-./_@:]\w|^[./]| -")
 _SETTING_KEYS = frozenset(
-    "id key slug name type kind format icon color theme template layout display position target".split()  # noqa: SIM905
+    "id key slug name type kind format icon color theme template layout display position target dir".split()  # noqa: SIM905
 )
 _IDENTIFIER = re.compile(r"[a-z][\w./@:-]*", re.ASCII)
 

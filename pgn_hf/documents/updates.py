@@ -12,7 +12,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from .comments import comment_checksums, with_comments
-from .fingerprints import Fingerprint, alike, checksum, digest, paired
+from .fingerprints import Fingerprint, checksum, digest, paired
 from .layouts import LayoutEdits, Remark
 from .lines import LineIndex
 from .lock import Locked, Record
@@ -55,9 +55,9 @@ class Update:
         self.theirs = [block for block in self.target.blocks if not block.is_empty]
         self.targets = self._prints(self.target, self.theirs, by_content=False)
         self.old_gaps = [self.record.head if self.record else "", *(old.gap for old in self.locked)]
-        befores = list(zip(self.locked, self.old_gaps, strict=False))
+        befores = list(enumerate(zip(self.locked, self.old_gaps, strict=False)))
         # From indexes of the lock, to those of the target and of the source.
-        self.in_target = paired([Fingerprint(old.key, old.target, gap) for old, gap in befores], self.targets)
+        self.in_target = paired({at: Fingerprint(old.key, old.target, gap) for at, (old, gap) in befores}, self.targets)
         self.edited = {
             theirs for old, theirs in self.in_target.items() if self.locked[old].is_edited or self._is_touched(old)
         }
@@ -71,7 +71,7 @@ class Update:
             self.document = file.parse(context, self.target.source, added=self.added_keys)
         self.ours = self.document.blocks
         self.sources = self._prints(self.document, self.ours, by_content=True)
-        self.in_source = paired([Fingerprint(old.key, old.source, gap) for old, gap in befores], self.sources)
+        self.in_source = paired({at: Fingerprint(old.key, old.source, gap) for at, (old, gap) in befores}, self.sources)
         self.in_source |= self._renamed() if file.has_keys else {}
         self.kept = dict(self._kept())
         self.outdated = {
@@ -126,7 +126,7 @@ class Update:
                 targets[at] = self.locked[old].target
         blocks = [
             Locked(own.key, own.digest, targets[at], gaps[at], self.kept.get(at) in self.edited, at in self.outdated)
-            for at, own in enumerate(self.sources)
+            for at, own in self.sources.items()
             if own.key not in self.added_keys
         ]
         if self.file.has_keys:
@@ -145,17 +145,13 @@ class Update:
             for old, theirs in self.in_target.items()
             if theirs in self.edited and old not in self.in_source
         }
-        known = {block.key for block in (*self.theirs, *self.locked)}
+        known = {block.key for block in self.theirs} | {old.key for old in self.locked}
         news = {
             at: keyed(_text(self.document, block), self.sources[at].digest)
             for at, block in sorted(enumerate(self.ours), key=lambda each: each[1].key)
             if block.key not in known
         }
-        if self.file.format == "po":
-            return alike(olds, news)
-        pairs = paired(list(olds.values()), list(news.values()))
-        firsts, seconds = list(olds), list(news)
-        return {firsts[first]: seconds[second] for first, second in pairs.items()}
+        return paired(olds, news, only_alike=True)
 
     def _kept(self) -> Iterator[tuple[int, int]]:
         """Blocks of the source, each with that of the target that stays in its place."""
@@ -214,13 +210,12 @@ class Update:
             return text
         return text.replace(_indent(self.target, self.theirs[theirs]), _indent(self.document, self.ours[at]))
 
-    def _prints(self, document: Document, blocks: Sequence[TextBlock], by_content: bool) -> list[Fingerprint]:
-        texts = ((by_content and block.content) or _text(document, block) for block in blocks)
+    def _prints(self, document: Document, blocks: Sequence[TextBlock], by_content: bool) -> dict[int, Fingerprint]:
         gaps = self._signatures(_parts(document, blocks))
-        return [
-            Fingerprint(block.key, self._digest(text), gap)
-            for block, text, gap in zip(blocks, texts, gaps, strict=False)
-        ]
+        return {
+            at: Fingerprint(block.key, self._digest((by_content and block.content) or _text(document, block)), gaps[at])
+            for at, block in enumerate(blocks)
+        }
 
     def _digest(self, text: str) -> str:
         """Line ends are no change, and nor is wrapping a paragraph anew."""

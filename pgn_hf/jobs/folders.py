@@ -130,7 +130,8 @@ def _copy(
         with replacing(output / name) as draft:
             shutil.copy(folder / name, draft)
         print(f"copied: {folder / name}", file=sys.stderr)
-    if not isinstance(error, NoMessages):
+    # A locale file that was translated before may have come to look like settings.
+    if not isinstance(error, NoMessages) or (record and not is_copy and str(error) != _NO_DOCUMENT):
         yield file_note(note("untranslated", str(error)), str(folder / name), _WHOLE)
     elif is_copied:
         yield file_note(note("copied", str(error)), str(folder / name), _WHOLE)

@@ -98,6 +98,13 @@ def test_a_folder_is_translated_and_updated(run, monkeypatch):
     assert (after["c.css"], after["mine.txt"], "gone.txt" in after) == ("b {}", "Meins.", False)
 
 
+def test_a_locale_file_that_comes_to_look_like_settings_has_a_note(run):
+    Path("en").mkdir()
+    for text, status in ('{"a": "The cat."}', 0), (PACKAGE, 1):
+        Path("en/a.json").write_text(text)
+        assert run("--input", "en", "--output", "de", "--update", "--strict")[0] == status
+
+
 def test_the_pipeline_updates_a_file(tmp_path):
     class Files(Scripted, TranslationFilePipeline):
         pass
