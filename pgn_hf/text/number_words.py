@@ -38,6 +38,7 @@ _KINDS = regex.compile(
 _ONE_CHARACTER_UNITS = "℃℉㎎㎏㎜㎝㎞㎡㎥"
 _MORE_UNITS = {"lbs": "mass-pound", "kgs": "mass-kilogram", "mcg": "mass-microgram", "pct": PERCENT}
 _MORE_UNITS |= {"qm": "area-square-meter", "qkm": "area-square-kilometer", "cbm": "volume-cubic-meter"}
+_MORE_UNITS |= {"倍": "×"}  # CLDR has no name for it, so a repair writes the sign.
 _MORE_NUMERALS = {"a hundred": 100, "a thousand": 10**3, "a million": 10**6, "a billion": 10**9, "a dozen": 12}
 _MORE_NUMERALS |= {"both": 2, "twice": 2, "pair": 2, "couple": 2}
 _HALVES = ("half", "half a", "a half")
@@ -170,7 +171,8 @@ def _numerals(locale: Locale) -> list[tuple[str, Decimal]]:
         (name, number)
         for number in (*range(100), *range(100, 1000, 100))
         for name in spellings(number, language)
-        if len(name) == 1 or not HAN.search(name)
+        # Japanese calls an era's first year `元`, but after a number that is a currency: `350万元`.
+        if (len(name) == 1 or not HAN.search(name)) and name != "元"
     ]
     for tenths, two in product(range(1, 10), _spelled(2, language)):  # `point five`
         spelled = (name for name in _spelled(2 + Decimal(tenths) / 10, language) if name.startswith(two))
