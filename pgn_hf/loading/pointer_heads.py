@@ -53,7 +53,8 @@ def _choose(backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> li
     scores = defaultdict[tuple[int, int], float](float)
     room = (sizes_of(backbone).source_positions or 1024) // 2
     for source, reply in _PROBES.items():
-        read, spans = (part[-room:] for part in encode_prompt(tokenizer, Prompt(source, after="\n\nSummarize this.")))
+        read, spans = encode_prompt(tokenizer, Prompt(source, after="\n\nSummarize this."))
+        read, spans = read[-room:], spans[-room:]
         written = tokenizer(reply, add_special_tokens=False)["input_ids"][:room]
         ids = torch.tensor([read + written], device=input_device(backbone))
         tap = HeadTap(None, torch.arange(len(read) - 1, ids.shape[1] - 1, device=ids.device)[None], ids.shape[1])

@@ -145,7 +145,7 @@ def spellings(number: int, language: str) -> set[str]:
 
 def _spelled(number: int | Decimal, language: str, purpose: str = "CARDINAL") -> set[str]:
     with suppress(ValueError, RbnfError):  # CLDR has no such rules for some languages.
-        if abs(number) < _LARGEST_SPELLED:
+        if -_LARGEST_SPELLED < number < _LARGEST_SPELLED:
             by_rules = _speller(language).format_number(number, FormatPurpose[purpose]).text_by_ruleset
             return {name.lower() for name in by_rules.values() if name}
     return set()
