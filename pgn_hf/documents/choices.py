@@ -105,4 +105,6 @@ def _lacking(head: re.Match[str], own: dict[str, str], language: str) -> list[st
     numbers = plural_forms(language, is_ordinal="ordinal" in head[0])
     counting = {key for key, text in own.items() if re.search("[#{]", text)}
     is_exact = numbers["one"] > 2 and "other" in counting and "one" not in counting and not {"=1", "1"} & own.keys()
-    return [form for form in PLURAL_FORMS if form in numbers and (form not in own or (form == "one" and is_exact))]
+    # Flutter takes `=1` for `one`, which would replace it.
+    has = {*own, *(form for number, form in enumerate(PLURAL_FORMS[:3]) if f"={number}" in own and numbers[form] < 3)}
+    return [form for form in PLURAL_FORMS if form in numbers and (form not in has or (form == "one" and is_exact))]

@@ -39,7 +39,8 @@ _NOT_PROSE = compiled(
     rf"""(?:[:/!?;]{{1,3}}|\.\.?/?|--?)[A-Za-z{_CLOSED}]""",
     rf"::|//|\(\(|(?<=[A-Za-z{_CLOSED}])[:;!?][A-Za-z]|(?<=[a-z{_CLOSED}])/(?:[\w.\-]{{1,40}}/|{_CLOSED})",
     rf"(?a:\.(?:(?<=\w\w\.)[a-z]\w|(?<=[A-Za-z]\.)[A-Za-z]{{3}}|(?<=[a-z]{{3}}\.)[a-z]))|(?<={_CLOSED})[./][a-z]",
-    rf"(?<=[A-Za-z])\((?=[ -\x7e])(?!\p{{Ll}}{{1,3}}\))|(?<={_CLOSED})[-/.:,x](?={_CLOSED})",
+    r"(?<=[A-Za-z])\((?=[ -\x7e])(?!(?:\p{Ll}{1,3}|(?<=\p{Lu}\()\p{Lu}{1,2})\))",
+    rf"(?<={_CLOSED})[-/.:,x](?={_CLOSED})",
     r"[Xx][0-9]",  # It would be taken for a stand-in.
 )
 CLOSED = compiled(
@@ -73,14 +74,25 @@ _HAS_PROSE = compiled(
     rf"^[\p{{L}}\p{{Pd}},.;]{{{_LONGEST_WORD}}}",
     CHOICE.pattern,
 )
-_NO_PROSE = compiled(_CODE, r"\{%.{0,500}?%\}")
+# A whole message such as `MMM d, yyyy`, where `DD` must not become `TT`.
+_DATE_PATTERN = compiled(
+    r"\A(?=.{0,60}(?:yy|YY|MM|HH|mm:|:mm))"
+    r"(?:[^\w\[']{0,3}+(?:\[\w+\]|'\w+'|Do|(?P<field>[dDMyYEHhmsaAzZL])(?P=field)*+)){2,12}\W*+\Z"
+)
+# A placeholder may name its format, as in `{share, number, percent}`.
+_NO_PROSE = compiled(
+    _CODE,
+    r"\{%.{0,500}?%\}",
+    r"\{\s*+[\w.]++\s*+,\s*+(?:number|date|time)\s*+[,}][^{}]*+|\{\{\s*+[\w.]++,\s*+\w++(?:\([^()]*+\))?\s*+\}\}",
+    _DATE_PATTERN.pattern,
+)
 _LABEL = compiled(r"\[\p{Ll}{3,}\]|[\W_]*+\p{Lu}(?:[&_]?\p{Ll}){2,}+[\W_]*+")
 
 
 def syntax_spans(text: str) -> Iterator[Span]:
     """They are in no order, and may overlap."""
     always, closed = ([found.span() for found in pattern.finditer(text)] for pattern in (_ALWAYS, CLOSED))
-    yield from always + closed
+    yield from always + closed + [found.span() for found in _DATE_PATTERN.finditer(text)]
     text = filled(text, always, OBJECT)
     odd = bytearray(len(text))
     for found in _NOT_PROSE.finditer(filled(text, closed, _CLOSED)):
