@@ -49,6 +49,11 @@ def in_utf8(text: str, format: str) -> str:
     return start[0] + _META + text[start.end() :] if start else text
 
 
+def without_added_declaration(target: str, source: str) -> str:
+    """So that ours is not taken for a person's edit."""
+    return target if _META in source else target.replace(_META, "", 1)
+
+
 def _decoded(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     with decoded(io.BytesIO(data), name, encoding, newline="") as stream:
         text = stream.read()

@@ -72,7 +72,8 @@ class LayoutEdits:
 
     def applied(self, written: Sequence[str], newline: str) -> tuple[str, list[Remark]]:
         """The source's translation, given by its parts, with the edits."""
-        ours, theirs = TextRow(written, "ours").texts, self.theirs.texts
+        last_line_end = "" if written[-1].endswith(("\r", "\n")) else newline
+        ours, theirs = TextRow([*written[:-1], written[-1] + last_line_end], "ours").texts, self.theirs.texts
         offsets = list(accumulate(map(len, theirs), initial=0))
         # What is new in the source, for each stretch between the blocks that it had before.
         known = {new for old, new in self.in_ours.items() if self._is_same(old, new) or old in self.old.blocks}
@@ -103,7 +104,8 @@ class LayoutEdits:
                 added[start] += (
                     ours[self.in_ours[self.moved[place]]] if is_moved else theirs[place].replace("\n", newline)
                 )
-        return "".join(before + piece for before, piece in zip(added, result, strict=True)), remarks
+        text = "".join(before + piece for before, piece in zip(added, result, strict=True))
+        return text.removesuffix(last_line_end), remarks
 
     def _hunks(self, found: Mapping[int, int]) -> Iterator[_Hunk]:
         same = sorted(

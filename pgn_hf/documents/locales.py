@@ -36,7 +36,8 @@ class LocaleEntry:
     """A value, from `start` to `end`, and the keys and indexes that lead to it. With no `path`, it is a top-level key.
 
     `text` is None for what is no string. `write` spells another text in the value's place. `member` is where its key
-    starts, and `separator` is what would part it from a copy of itself. One that `is_group` holds other values.
+    starts, and `separator` is what would part it from a copy of itself.
+    One that `is_group` holds other values, or nothing.
     """
 
     path: tuple[str | int, ...]
@@ -131,8 +132,11 @@ def with_members(read: Reader, source: str, target: str, keys: Collection[str]) 
     siblings = {entry.path[:-1]: entry for entry in ours if isinstance(entry.path[-1], str)}
     others = (entry for entry in theirs if not entry.is_group and entry.key not in keys)
     taken = {entry.path[:depth] for entry in (*ours, *others) for depth in range(1, len(entry.path) + 1)}
+    empty = {entry.path: entry for entry in ours if entry.is_group and entry.start == entry.end}
     edits = []
     for entry in theirs:
+        if entry.key in keys and (own := empty.get(entry.path)):
+            edits.append((own.member, own.end, target[entry.member : entry.end], 0))
         if entry.path not in taken and isinstance(entry.path[-1], str) and (sibling := siblings.get(entry.path[:-1])):
             text, old, new = target[entry.member : entry.end], entry.separator, sibling.separator
             text = text.replace(old.lstrip(","), new.lstrip(",")) if "\n" in old and "\n" in new else text

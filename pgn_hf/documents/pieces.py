@@ -102,8 +102,8 @@ def with_moved(old: HashedRow, new: HashedRow, found: dict[int, int]) -> dict[in
 
 
 def _cut(gaps: Sequence[str]) -> Iterator[list[_Piece]]:
-    """Two pieces at least for each gap."""
-    for index, gap in enumerate(gaps):
+    """Two pieces at least for each gap. The last line is taken to have its line end."""
+    for index, gap in enumerate([*gaps[:-1], gaps[-1] + "\n" * (not gaps[-1].endswith(("\r", "\n")))]):
         pieces, fence = [], None
         for text in _CUT.split(gap) if index else ["", *_CUT.split(gap.removeprefix("\ufeff"))]:
             signs = found[1] if (found := _FENCE.match(text)) else ""

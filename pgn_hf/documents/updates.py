@@ -8,9 +8,11 @@ import re
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+from .charsets import without_added_declaration
 from .comments import comment_checksums, with_comments
 from .fingerprints import Fingerprint, checksum, digest, paired
 from .layouts import LayoutEdits, Remark
@@ -51,6 +53,7 @@ class Update:
     ) -> None:
         self.file, self.has_target, self.record = file, target is not None, record if target else None
         self.locked = self.record.blocks if self.record else ()
+        target = target and replace(target, text=without_added_declaration(target.text, file.text))
         self.target = target.parse() if target else Document("", lambda _: ())
         self.theirs = [block for block in self.target.blocks if not block.is_empty]
         self.targets = self._prints(self.target, self.theirs, by_content=False)

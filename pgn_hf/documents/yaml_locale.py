@@ -58,17 +58,17 @@ def entries(source: str) -> Iterator[LocaleEntry]:
             end = event.end_mark.index if opened.pop().start.flow_style else end
         elif isinstance(event, yaml.NodeEvent):
             end = event.start_mark.index + len(source[event.start_mark.index : event.end_mark.index].rstrip())
-        if not opened or (isinstance(event, yaml.ScalarEvent) and not (event.value or event.style)):
+        if not opened:
             continue
         is_key, parent = any(collection.is_at_key for collection in opened), opened[-1]
         key = (parent.key or event).start_mark
         path = () if is_key else tuple(collection.step for collection in opened)
         separator = ", " if parent.start.flow_style else "\n" + " " * key.column
         entry = LocaleEntry(path, event.start_mark.index, end, None, str, key.index, separator)
-        if isinstance(event, yaml.ScalarEvent) and (path or len(opened) == 1):
+        if isinstance(event, yaml.ScalarEvent) and (event.value or event.style) and (path or len(opened) == 1):
             yield _with_text(source, entry, event, bool(parent.start.flow_style))
         elif path:
-            yield replace(entry, is_group=isinstance(event, yaml.CollectionEndEvent))
+            yield replace(entry, is_group=not isinstance(event, yaml.AliasEvent))
 
 
 def _events(source: str) -> Iterator[yaml.Event]:

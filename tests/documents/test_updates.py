@@ -182,6 +182,14 @@ def test_an_edit_and_a_change_in_one_place(tmp_path, edit, change, kinds, wanted
     assert wanted in project.target and project.target.count("CATS") <= 1
 
 
+def test_a_last_line_without_its_end_is_no_conflict(tmp_path):
+    project = Project(tmp_path, "markdown")
+    project.update("One\n\nTwo")
+    project.edit("TWO", "TWO\n\nMeins\n")
+    assert (project.update("New\n\nOne\n\nTwo"), project.target) == ([], "NEW\n\nONE\n\nTWO\n\nMeins")
+    assert (project.update("One\n\nTwo\n"), project.target) == ([], "ONE\n\nTWO\n\nMeins\n")
+
+
 def test_an_outdated_paragraph_that_is_deleted_is_translated_again(tmp_path):
     project = Project(tmp_path, "markdown")
     project.update(PAGE)
@@ -236,6 +244,7 @@ def test_nothing_is_lost_without_a_note_and_no_element_is_broken(tmp_path, forma
             '<string-array name="c"><item>x</item></string-array>\n</resources>',
         ),
         ("yaml", "a: One\nb: 1\n", "a: Eins # Meins\nb: 1\n"),
+        ("yaml", "a: One\nb:\nc: 1\n", "a: Eins\nb: Meins\nc: 1\n"),
         ("properties", "a=One\n", "! Meins\na=Eins\n"),
     ],
 )
