@@ -78,19 +78,22 @@ class AlsoFree(ExtractionPipeline):
 
     def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
         super()._place_and_score(outputs, settings)
-        generation = settings.generation.overridden({"max_new_tokens": 48})
+        generation = settings.generation.overridden({"max_new_tokens": 20})
         replies, _ = search_replies(outputs[0].prefill[0], self.tokenizer.start_id, generation, None)
         for output, text in zip(outputs, self.tokenizer.batch_decode(replies, skip_special_tokens=True), strict=True):
             self.free[output.prompt.text] = text.strip()
 
 
 def chat(extract: Any, rows: list[Row]) -> None:
-    """With the defaults, so a refusal scores 0."""
+    """A refusal scores 0. The rows start at the 101st, because the score was chosen after runs on the others."""
+    rows = rows[100:]
     both, prompt = AlsoFree(extract.model, extract.tokenizer), extract.settings().prompt
-    answers: dict[str, list[str | None]] = {"extract": [], "free": []}
+    answers: dict[str, list[str | None]] = {"extract": [], "threshold=0": [], "free": []}
     for first in range(0, len(rows), 50):
         turn = rows[first : first + 50]
-        answers["extract"] += [result["answer"] for result in both(turn, batch_size=8)]
+        results = both(turn, threshold=0)
+        answers["extract"] += [each["answer"] if each["score"] >= DEFAULT_THRESHOLD else None for each in results]
+        answers["threshold=0"] += [each["answer"] for each in results]
         answers["free"] += [both.free[prompt(row["context"].strip(), row["question"].strip()).text] for row in turn]
         for name, given in answers.items():
             pairs = list(zip(given, rows, strict=False))

@@ -26,10 +26,8 @@ _DECODING = {
 
 def add_model_flags(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
     model = parser.add_argument_group("model")
-    model.add_argument(
-        "--model", required=required, help="a checkpoint of ours, or a stock encoder-decoder to wrap on the spot"
-    )
-    model.add_argument("--prefix", help="put before each text, such as 'summarize: ' (default: the checkpoint's)")
+    model.add_argument("--model", required=required, help="a checkpoint of ours, or a stock model to wrap on the spot")
+    model.add_argument("--prefix", help="put before each text, or around it at {context} (default: the checkpoint's)")
     model.add_argument("--max-source-length", type=in_range(int, 2), metavar="N", help="cut sources to N tokens")
     model.add_argument("--src-lang", metavar="CODE", help="the source's language, for a multilingual backbone")
     model.add_argument(

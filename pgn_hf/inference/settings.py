@@ -43,6 +43,7 @@ class Settings:
     align: bool = False
     reply: str = ""
     closings: tuple[str, ...] = ()
+    """Any but the first is no closing for a source that has it."""
 
     def __post_init__(self) -> None:
         for name in "batch_size", "max_source_length":
@@ -53,7 +54,7 @@ class Settings:
 
     def prompt(self, source: str, question: str | None = None) -> Prompt:
         reply = self.reply.replace("{question}", question or "")
-        closings = tuple(closing for closing in self.closings if closing not in source)
+        closings = (*self.closings[:1], *(closing for closing in self.closings[1:] if closing not in source))
         return replace(Prompt.of(self.prefix, source, question), reply=reply, closings=closings)
 
     @property

@@ -28,8 +28,6 @@ NO_ANSWER = "unanswerable"
 """What a model writes for a question that its context doesn't answer."""
 _DOUBT = 0.001
 """Added to that word's probability, so that a model that never learnt it still scores a likelier span higher."""
-_CHAT_DOUBT = 0.03
-"""The same for a chat model, which hardly ever refuses in words. What it doubts, it finds unlikely."""
 _FOREIGN_REFUSAL = 1 / 3
 """What FLAN-T5's refusal counts for outside English, where it doubts even a plain answer."""
 _SEARCH = {"num_beams": 4, "length_penalty": 0.0, "min_length": 0, "no_repeat_ngram_size": 0, "do_sample": False}
@@ -138,7 +136,7 @@ class ExtractionPipeline(TaskPipeline):
             if is_flan and guess_language(output.source) not in ("en", None):
                 # It would often put such an answer into English, so the span's own probability says little.
                 answered, refused = 1 - refused, refused * _FOREIGN_REFUSAL
-            score = answered / (answered + refused + (_CHAT_DOUBT if settings.reply else _DOUBT))
+            score = answered / (answered + refused + _DOUBT)
             spans = output.report.pop("spans_of")(output.ids)
             # The model's refusal is one even where the context has that word.
             if spans and output.text.casefold() != NO_ANSWER:

@@ -1,4 +1,4 @@
-"""What a model is told before a task's text: the checkpoint's own words, or else the table's. See docs/usage.md."""
+"""What a model is told of a task: the checkpoint's own words, or else the table's. See docs/usage.md."""
 
 from dataclasses import replace
 from typing import Any
@@ -35,6 +35,9 @@ PROMPTS = {
 
 
 def prompt_for(model: PreTrainedModel, task: str) -> str:
+    if is_trained_here(model) and task in ("extraction", "answering") and "{question}" not in model.config.prefix:
+        # In training, the question was the start of the source.
+        return model.config.prefix.replace("{context}", "{question} {context}", 1)
     if is_trained_here(model) or model.config.prefix:
         return model.config.prefix
     config = backbone_config(model)
@@ -51,11 +54,11 @@ def starts_replies(model: PreTrainedModel) -> bool:
 def tagged(model: PreTrainedModel, settings: Settings, name: str, *closings: str) -> Settings:
     """A reply that starts with an opening tag has no room for a preamble, and shows where its result ends.
 
-    Quotation marks would do less well, because a text has its own. Of the `closings`, those in a source don't count.
+    Quotation marks would do less well, because a text has its own.
     """
     if not starts_replies(model):
         return settings
-    return replace(settings, reply=f"<{name}>", closings=("</", f"</{name}", *closings))
+    return replace(settings, reply=f"<{name}>", closings=(f"</{name}", "</", *closings))
 
 
 def greedy(model: PreTrainedModel) -> dict[str, Any]:

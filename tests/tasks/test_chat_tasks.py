@@ -8,6 +8,7 @@ import torch
 from transformers import pipeline
 
 from pgn_hf.cli import main
+from pgn_hf.deploy.serving.service import TASKS, Service
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ ")
 SOURCE = "the cat sat on the mat and the dog sat on the cat, and then they both went home to sleep."
@@ -58,7 +59,7 @@ def test_a_summary_is_what_stands_inside_the_tag(template, reply, result):
 
 def test_a_closing_that_the_source_has_ends_nothing():
     summarize, reply = task("summarization"), "the cat sat on </b> a mat."
-    assert summarize(SOURCE + " </b>", **saying(summarize, reply + "</summary>"))[0]["summary_text"] == reply
+    assert summarize(SOURCE + " </b></summary>", **saying(summarize, reply + "</summary>"))[0]["summary_text"] == reply
 
 
 def test_all_of_a_long_source_is_read_with_the_template_counted(monkeypatch):
@@ -132,6 +133,22 @@ def test_the_commands_take_a_chat_model_and_export_refuses_it(tmp_path, capsys):
     assert main(["explain", "--summarize", *model, "--output", str(tmp_path / "page.html"), SOURCE]) == 0
     assert main(["export", *model, "--output-dir", str(tmp_path / "out")]) != 0
     assert "decoder-only model can't be exported" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["generate", "translate", "summarize", "extract"])
+def test_a_server_answers_and_explains(name):
+    options = {"max_new_tokens": 3} | ({"tgt_lang": "de"} if name == "translate" else {})
+    model, tokenizer = tiny_chat.wrapped()
+    service = Service(name, TASKS[name].pipeline(model, tokenizer), options)
+    assert "notes" in service.results({}, [service.task.trial])[0]
+    assert "runs" in service.pages({}, [service.task.trial])[0]
+
+
+@pytest.mark.pretrained
+def test_a_right_translation_is_not_taken_for_an_unrelated_one():
+    translate = pipeline("pointer-translation", SMOL, src_lang="en", tgt_lang="fr")
+    source, right = "We will be back soon.", "Nous serons bientôt de retour."
+    assert translate(source, **saying(translate, right + "</"))[0] == {"translation_text": right, "notes": []}
 
 
 @pytest.mark.pretrained

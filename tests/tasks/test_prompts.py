@@ -18,6 +18,7 @@ STORED = {"task_specific_params": {"summarization": {"prefix": "tl;dr: "}}}
         ("t5", STORED, {}, "summarization", "tl;dr: "),
         ("t5", STORED, {"prefix": "describe: "}, "summarization", "describe: "),
         ("t5", STORED, {"max_target_length": 16}, "summarization", ""),
+        ("t5", {}, {"max_target_length": 16, "prefix": "<{context}>"}, "extraction", "<{question} {context}>"),
         ("bart", {}, {}, "summarization", ""),
     ],
 )

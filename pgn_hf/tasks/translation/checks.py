@@ -22,6 +22,8 @@ _ANY_LENGTH = 36
 """So much may any source become: `FAQ` is `Häufig gestellte Fragen`."""
 _LEAST_COVERAGE, _LEAST_COVERAGE_OF_LONG, _LONG = 0.3, 0.2, 20
 """A right translation of a sentence with more than `_LONG` words may merge or skip several."""
+_SHARE_FOR_CHAT = 1 / 3
+"""A decoder-only model's heads copy, so they attend far less to a word that they translate."""
 _SHORT = 3
 """In words. Such a phrase often becomes one word, with low coverage: `Getting started` is `Démarrage`."""
 _NAMES, _COVERAGE_OF_NAMES = "Anna Berlin Toyota Oslo Maria Chile 1984", 0.7
@@ -91,6 +93,7 @@ class Checker:
         if len(alignment.output_words) <= len(alignment.source_words) <= _SHORT:
             return False
         least = _LEAST_COVERAGE_OF_LONG if len(alignment.source_words) > _LONG else _LEAST_COVERAGE
+        least *= _SHARE_FOR_CHAT if self.generator.is_chat else 1
         return alignment.coverage < least and alignment.coverage < least * self._sharpness
 
     @cached_property
