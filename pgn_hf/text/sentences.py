@@ -15,7 +15,7 @@ _CLOSING = regex.compile(r"""(?:[\p{Pe}\p{Pf}]|["'“](?!\w))*""")
 _NO_START = regex.compile(
     r"""(?<=[\p{Pe}\p{Pf}"'“]\s*)\p{Ll}|(?<=[a-z]\.)[A-Za-z]|(?<=\b(?i:[ai]m|vom|zum|de[mnrs]) \d\d?\. )"""
 )
-_NUMBERING = regex.compile(r"\p{N}+(?:\.\p{N}+)*\.")
+_NUMBERING = regex.compile(r"[#*_ ]*\p{N}+(?:\.\p{N}+)*\.")
 _PARAGRAPH, _LINE = regex.compile(r"(?m)(?:^.*\S.*\n?)+"), regex.compile(r".+")
 # A line is wrapped if it fills so much of a column of such a width, with the next line's first word.
 _FULL_LINE, _NARROWEST_COLUMN, _WIDEST_COLUMN, _LONG_WORD = 0.85, 36, 160, 15
@@ -58,7 +58,10 @@ def parts_that_fit(text: str, span: Span, fits: Callable[[str], bool]) -> Iterat
 
 
 def citable_spans(text: str) -> list[Span]:
-    """Its sentences, with each heading, row or item of a list by itself, though it has no full stop."""
+    """Its sentences, with each heading, row or item of a list by itself, though it has no full stop.
+
+    A run of signs, such as Markdown's `---`, says nothing and is left out.
+    """
     breaks = []
     for paragraph in _PARAGRAPH.finditer(text):
         lines = list(_LINE.finditer(text, *paragraph.span()))
@@ -73,4 +76,4 @@ def citable_spans(text: str) -> list[Span]:
         for start, end in sentence_spans(text)
         for part in pairwise([start, *breaks[bisect(breaks, start) : bisect(breaks, end)], end])
     )
-    return [(start, end) for start, end in parts if start < end]
+    return [(start, end) for start, end in parts if any(map(str.isalnum, text[start:end]))]

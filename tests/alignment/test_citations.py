@@ -37,3 +37,9 @@ def test_a_heading_or_an_item_is_cited_alone_and_a_wrapped_sentence_whole(end):
     parts = ["Lease agreement", wrapped, "- Rent: 900", "- Pets: none", "房租九百元。"]
     text = end.join(parts)
     assert [text[start:stop] for start, stop in citable_spans(text)] == parts
+
+
+def test_markdowns_signs_and_numbering_are_no_sentences():
+    parts = ["**1. The rent** is due.", "### 2. Pets are banned."]
+    text = "\n\n---\n\n".join(parts)
+    assert [text[start:stop] for start, stop in citable_spans(text)] == parts
