@@ -23,6 +23,10 @@ FAMILIES = {
     "mistral": _WINDOW,
     "gemma2": _WINDOW | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
     "gemma3_text": _WINDOW | {"layer_types": ["sliding_attention", "full_attention"]},
+    "gemma4_text": _WINDOW
+    | {"num_hidden_layers": 4, "layer_types": ["sliding_attention", "full_attention"] * 2, "num_kv_shared_layers": 2}
+    | {"vocab_size_per_layer_input": 304, "hidden_size_per_layer_input": 4, "global_head_dim": 8},
+    "opt": {"ffn_dim": 32, "word_embed_proj_dim": 8, "init_std": 0.3, "dropout": 0.0},
     "phi3": {},
     "olmo2": {},
     "gpt2": {},
@@ -45,9 +49,20 @@ def tokenizer(template=TEMPLATE):
     return transformers.TokenizersBackend(tokenizer_object=backend, eos_token="<|text|>", chat_template=template)
 
 
+def byte_fallback_tokenizer():
+    """As Llama 2's and Mistral's are: a start token, and a space before each text."""
+    names = ["<unk>", "<s>", "</s>", "▁", *(f"<0x{byte:02X}>" for byte in range(256)), *"<>/s"]
+    backend = Tokenizer(models.BPE({name: id_ for id_, name in enumerate(names)}, [], byte_fallback=True))
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    template = "<s>{% for m in messages %}{{ m.content }}{{ ':' if m.role == 'user' else '</s>' }}{% endfor %}"
+    specials = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}
+    return transformers.TokenizersBackend(tokenizer_object=backend, chat_template=template, **specials)
+
+
 def backbone(family="llama", **settings):
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 512}
-    if family not in ("gpt2", "gpt_neox"):
+    if family not in ("gpt2", "gpt_neox", "opt"):
         sizes |= {"num_key_value_heads": 2, "head_dim": 4}
     ids = {"vocab_size": 304, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
     shape = sizes | ids | {"intermediate_size": 32, "initializer_range": 0.3} | FAMILIES.get(family, {}) | settings

@@ -43,7 +43,7 @@ class Prefill:
         # The last token is left for the step that predicts the reply's first.
         if self.ids.shape[1] > 1:
             mask = self.mask[:, :-1]
-            model(self.ids[:, :-1], mask, _positions(mask), self.cache, use_cache=True, logits_to_keep=1)
+            model(**_inputs(self.ids[:, :-1], mask, self.cache), logits_to_keep=1)
 
     def cache_of(self, rows: Tensor) -> Cache:
         """A cache of their own for these rows, which may repeat."""
@@ -59,10 +59,8 @@ class Prefill:
         """
         ids = torch.cat([self.ids[row, -1:], self.ids.new_tensor(written[:-1])])[None]
         mask, state = F.pad(self.mask[row, None], (0, ids.shape[1] - 1), value=1), ReplyState()
-        inputs = ids, mask, _positions(mask)[:, -ids.shape[1] :], self.cache_of(self.ids.new_tensor([row]))
-        output = self.model(
-            *inputs, source_mask=self.source_mask[row, None], use_cache=True, reply_state=state, **options
-        )
+        inputs = _inputs(ids, mask, self.cache_of(self.ids.new_tensor([row])))
+        output = self.model(**inputs, source_mask=self.source_mask[row, None], reply_state=state, **options)
         output.logits = output.logits.log_softmax(-1)
         output.pointer = output.pointer[..., self.mask[row].nonzero()[:, 0]]
         return output, self.on_prompt(row, state.attention[0, : len(written)])
@@ -105,7 +103,10 @@ def search_replies(
         "cache_implementation": None,
         "use_cache": True,
         "return_dict_in_generate": False,
+        "generation_config": None,  # Its values are among those given.
+        "prompt_lookup_num_tokens": None,  # Attention is kept a step at a time. Drafts would change only the speed.
     }
+    options.pop("num_draft_tokens", None)
     found = model.generate(
         prefill.ids, attention_mask=prefill.mask, source_mask=prefill.source_mask, reply_state=replies.state, **options
     )[:, length:].tolist()
@@ -136,5 +137,7 @@ class _Replies(LogitsProcessor):
         return torch.stack([weights for weights in steps if weights is not None])
 
 
-def _positions(mask: Tensor) -> Tensor:
-    return (mask.cumsum(1) - 1).clamp(min=0)
+def _inputs(ids: Tensor, mask: Tensor, cache: Cache) -> dict[str, Any]:
+    """By name, since an adapter's wrapper has another order of arguments. `mask` covers the cache too."""
+    positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+    return {"input_ids": ids, "attention_mask": mask, "position_ids": positions, "cache": cache, "use_cache": True}

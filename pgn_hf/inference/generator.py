@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -180,6 +181,12 @@ class Generator:
     @torch.no_grad()
     def _write_batch(self, prompts: list[Output], settings: Settings) -> list[Output]:
         """Each prompt's outputs, in a run."""
+        if self.is_chat and (positions := self.model.sizes.target_positions):
+            # A search ends where its longest prompt fills the context, which must not cut the others' replies.
+            roomy = positions - (settings.generation.longest_output or 0)
+            groups = [list(group) for _, group in groupby(prompts, lambda each: max(len(each.source_ids), roomy))]
+            if len(groups) > 1:
+                return [output for group in groups for output in self._write_batch(group, settings)]
         constraints = [self.constraints(prompt.prompt, settings, prompt.oov_map) for prompt in prompts]
         ngram_size = settings.generation["no_repeat_ngram_size"]
         processor = ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None

@@ -93,6 +93,8 @@ def resolve(
         if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")
         generation = generation.overridden({"tokenizer": generation["tokenizer"] or tokenizer.backbone_tokenizer})
+    if not model.config.is_encoder_decoder and (positions := model.sizes.target_positions):
+        own["max_source_length"] = min(own["max_source_length"], positions - 1)  # A reply needs a position.
     own["prefix"] = tagged_prefix(tokenizer, own["prefix"], own.get("tgt_lang"))
     if own.get("int8"):
         check_int8(model)

@@ -67,6 +67,7 @@ def encode_prompt(tokenizer: PreTrainedTokenizerBase, prompt: Prompt) -> tuple[l
     earlier = [{"role": role, "content": content} for role, content in prompt.history]
     text = rendered(tokenizer, [*earlier, {"role": "user", "content": _CONTENT}], opens_reply=True)
     opening, _, closing = text.rpartition(_CONTENT)
+    closing += _before_answer(tokenizer, str(tokenizer.chat_template))
     if closing.rstrip().endswith(THINK):  # The template starts a reasoning model off, whatever it is told.
         closing += f"\n{END_OF_THINKING}\n\n"
     if prompt.reply and not tokenizer.chat_template:
@@ -94,7 +95,9 @@ def rendered(tokenizer: PreTrainedTokenizerBase, messages: Sequence[Mapping[str,
 def encode(tokenizer: PreTrainedTokenizerBase, text: str) -> tuple[list[int], list[Span]]:
     """The ids of a `rendered` text, and their spans in it."""
     pieces = text.split(_CUT)
-    encoded = tokenizer(pieces, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    # SentencePiece puts a space before a text. After a cut, a line break takes that space, and both are dropped.
+    texts = [pieces[0], *(f"\n{piece}" for piece in pieces[1:])]
+    encoded = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     # A template has its own start token.
     ids = (
         []
@@ -102,9 +105,12 @@ def encode(tokenizer: PreTrainedTokenizerBase, text: str) -> tuple[list[int], li
         else [id_ for id_ in tokenizer("a")["input_ids"][:1] if id_ == tokenizer.bos_token_id]
     )
     spans, start = [(0, 0)] * len(ids), 0
-    for piece, of_piece, offsets in zip(pieces, encoded["input_ids"], encoded["offset_mapping"], strict=True):
-        ids += of_piece
-        spans += [(start + first, start + last) for first, last in offsets]
+    for number, piece in enumerate(pieces):
+        added = len(texts[number]) - len(piece)
+        for id_, (first, last) in zip(encoded["input_ids"][number], encoded["offset_mapping"][number], strict=True):
+            if not added or last > added:
+                ids.append(id_)
+                spans.append((start + max(first - added, 0), start + last - added))
         start += len(piece)
     return ids, spans
 
@@ -122,6 +128,19 @@ def end_of_turn(tokenizer: PreTrainedTokenizerBase) -> str | None:
     return max(
         (token for token in control_tokens(tokenizer) if after.startswith(token)), key=len, default=tokenizer.eos_token
     )
+
+
+@lru_cache(maxsize=4)
+def _before_answer(tokenizer: PreTrainedTokenizerBase, _template: str) -> str:
+    """What a finished reply has between the generation prompt and its words: an empty thought, or gpt-oss's channel.
+
+    A model that is given it answers at once.
+    """
+    question = {"role": "user", "content": "a"}
+    asked = rendered(tokenizer, [question], opens_reply=True)
+    answered = rendered(tokenizer, [question, {"role": "assistant", "content": _CONTENT}], opens_reply=False)
+    between = answered.partition(_CONTENT)[0][len(asked) :]
+    return between if answered.startswith(asked) and between.strip() else ""
 
 
 def _as_text(tokenizer: PreTrainedTokenizerBase, text: str) -> str:

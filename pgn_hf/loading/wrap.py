@@ -49,6 +49,8 @@ def add_copy_head(
         raise ValueError(
             f"add_copy_head has no setting {unknown[0]!r}. It takes split_oovs, {', '.join(sorted(known))}."
         )
+    if hasattr(model, "merge_and_unload"):
+        raise ValueError("This model has a peft adapter and no copy head. Pass model.merge_and_unload().")
     backbone = model if isinstance(model, PreTrainedModel) else load_backbone(model)
     check_generation_config(backbone.name_or_path)
     is_decoder_only = architecture_of(backbone.config).is_decoder_only

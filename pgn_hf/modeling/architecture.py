@@ -56,7 +56,7 @@ def usual_sizes(config: Any) -> Sizes:
     return Sizes(
         size(decoder, "num_decoder_layers", "decoder_layers", "num_hidden_layers"),
         size(decoder, "num_decoder_attention_heads", "decoder_attention_heads", "num_attention_heads"),
-        size(decoder, "hidden_size", "d_model"),
+        size(decoder, "word_embed_proj_dim", "hidden_size", "d_model"),
         size(encoder, "hidden_size", "d_model"),
         size(decoder, "vocab_size"),
         first(encoder, "max_encoder_position_embeddings", "max_position_embeddings"),

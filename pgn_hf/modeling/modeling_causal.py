@@ -1,12 +1,13 @@
 """A decoder-only model with a copy head."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import Cache, GenerationConfig, GenerationMixin, PreTrainedConfig
+from transformers import Cache, GenerationConfig, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.masking_utils import create_masks_for_generate
 from transformers.modeling_outputs import MoeCausalLMOutputWithPast
 from transformers.utils import can_return_tuple
@@ -16,7 +17,7 @@ from .configuration_pointer_generator import PointerGeneratorCausalConfig
 from .copy_math import forced_gate, gold_log_probs, gold_routes, log_mixture
 from .copy_model import CopyModel
 from .generation_settings import settings_of
-from .self_attention import HeadTap, TokenLayer
+from .self_attention import HeadTap, TokenLayer, set_tapped_attention
 
 _STEPS_AT_ONCE = 128
 """The heads' attention weights are held for so many steps, never for a whole prompt."""
@@ -47,6 +48,14 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
     config_class = PointerGeneratorCausalConfig
     head_class = CausalCopyHead
     auto_classes = ("AutoModel", "AutoModelForCausalLM")
+
+    def __init__(self, config: PointerGeneratorCausalConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__(config, backbone)
+        self.loss_type = "ForCausalLM"  # Or Trainer would count each row's first label, which no step predicts.
+
+    def _get_name(self) -> str:
+        """Trainer's label smoothing shifts the labels only for names that it knows. Unshifted, they teach an echo."""
+        return self.backbone._get_name()
 
     @can_return_tuple
     def forward(
@@ -79,12 +88,14 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
         wants_logits = targets is None or return_logits or not self.training
         steps = _kept_steps(input_ids, logits_to_keep) if wants_logits else _labelled_steps(targets)
         tap = HeadTap(self.config.pointer_heads, steps, input_ids.shape[1], cache)
+        if use_cache is None and cache is None and (targets is not None or self.training):
+            use_cache = False  # With a cache, rows that are packed into one would see each other.
         output = self.backbone(
             input_ids=input_ids,
             attention_mask=attention_mask,
             position_ids=position_ids,
             cache=cache,
-            use_cache=False if use_cache is None and targets is not None and self.training else use_cache,
+            use_cache=use_cache,
             output_hidden_states=output_hidden_states or [-1],
             logits_to_keep=logits_to_keep if wants_logits else steps,
             head_tap=tap,
@@ -93,7 +104,9 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
         ids, starts = input_ids, _starts(input_ids, attention_mask, position_ids, tap.past)
         if output.get("cache") is not None:
             ids, starts = TokenLayer.extended(output.cache, tap.past, ids, starts)
-        states = output.hidden_states[-1].to(ids.device).take_along_dim(steps[..., None], 1)
+        states = output.hidden_states[-1].to(ids.device)
+        # A backbone may have dropped the first positions, which get no logits.
+        states = states.take_along_dim(steps[..., None] - (input_ids.shape[1] - states.shape[1]), 1)
         p_gen, pointer, attention = self._point(tap, states, starts, source_mask, reply_state is not None)
         gate = self._fixed_gate(force_p_gen, has_loss=targets is not None)
         p_gen = forced_gate(p_gen, gate).where(pointer.any(-1, keepdim=True), 1)
@@ -127,10 +140,22 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
         self, inputs: Tensor | None = None, generation_config: GenerationConfig | None = None, *args: Any, **kwargs: Any
     ) -> Any:
         """Transformers' `generate`. It also takes `source_mask`, and `force_p_gen`, which may stand in the config."""
-        gate = settings_of(self, kwargs | {"generation_config": generation_config})["force_p_gen"]
-        kwargs |= {"force_p_gen": self._fixed_gate(gate), "disable_compile": True}
+        settings = settings_of(self, kwargs | {"generation_config": generation_config})
+        for name in "assistant_model", "assistant_early_exit":
+            if settings[name] is not None:
+                raise ValueError(f"A copy head can't take {name}. To draft, pass prompt_lookup_num_tokens.")
+        kwargs["force_p_gen"] = self._fixed_gate(settings["force_p_gen"])
+        if generation_config is None:
+            kwargs["disable_compile"] = True
+        else:  # Transformers warns of settings that stand beside a config.
+            generation_config = copy.copy(generation_config)
+            generation_config.disable_compile = True
         kwargs.setdefault("reply_state", ReplyState())
         return super().generate(inputs, generation_config, *args, **kwargs)
+
+    def set_attn_implementation(self, *args: Any, **kwargs: Any) -> None:
+        super().set_attn_implementation(*args, **kwargs)
+        set_tapped_attention(self.backbone)
 
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Module:
         embeddings = self.backbone.resize_token_embeddings(*args, **kwargs)

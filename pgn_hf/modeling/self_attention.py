@@ -50,7 +50,8 @@ class HeadTap:
 
     def keep(self, layer: int, query: Tensor, key: Tensor, mask: Tensor | None, **options: Any) -> None:
         heads = [head for head in range(query.shape[1]) if not self.wanted or (layer, head) in self.wanted]
-        if not heads:
+        # Gemma 4's last layers have no keys of their own, and skip the positions that get no logits.
+        if not heads or query.shape[2] < self.positions - self.past:
             return
         if self.needs_gradients and not torch.is_grad_enabled():
             raise ValueError(REENTRANT_ERROR)

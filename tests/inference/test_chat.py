@@ -1,3 +1,4 @@
+import peft
 import pytest
 import tiny_chat
 import torch
@@ -61,6 +62,14 @@ def test_special_tokens_in_any_of_the_users_texts_stay_text(pipe, pieces):
     assert {at for start, end in read.offsets for at in range(start, end)} == set(range(len(text)))
 
 
+def test_a_special_token_that_is_kept_as_text_gains_no_space():
+    tokenizer, text = ChatTokenizer(tiny_chat.byte_fallback_tokenizer(), 304), "a <s>李</s> b"
+    (read,) = read_prompts(tokenizer, [Prompt(text)], 99)
+    assert [id_ for id_ in read.source_ids if id_ < 3] == [1]
+    assert tokenizer.backbone_tokenizer.decode(read.source_ids) == f"<s>{text}:"
+    assert [text[start:end] for start, end in read.offsets[1:-1]] == list("a <s>李李李</s> b")
+
+
 def test_a_long_source_is_cut_and_the_template_is_not(pipe):
     (read,) = read_prompts(pipe.tokenizer, [Prompt("the cat sat " * 50, "Fix: ", " Now.")], 30)
     assert len(read.source_ids) == 30 and read.is_cut
@@ -73,6 +82,28 @@ def test_a_reply_stops_where_the_context_ends():
     model, tokenizer = tiny_chat.wrapped("gpt2", template=None, max_position_embeddings=40)
     pipe = pipeline("pointer-generator", model, tokenizer=tokenizer, notes=True, suppress_tokens=[0])
     assert ["context ends" in note["message"] for note in pipe(TEXTS[0])[0]["notes"]] == [True]
+    assert pipe(TEXTS) == pipe(TEXTS, batch_size=1)
+    (result,) = pipe(TEXTS[0] * 9, max_source_length=999)
+    assert [note["kind"] for note in result["notes"]] == ["source_cut", "output_cut"]
+
+
+@pytest.mark.parametrize("name", ["prompt_lookup_num_tokens", "num_draft_tokens"])
+def test_asking_for_drafts_changes_no_reply(pipe, name):
+    assert pipe("a dog a dog a", **{name: 3}) == pipe("a dog a dog a")
+
+
+def test_a_model_with_an_adapter_needs_no_merging_if_it_has_a_head():
+    model, tokenizer = tiny_chat.wrapped()
+    options = {"task_type": "CAUSAL_LM", "target_modules": ["v_proj"], "init_lora_weights": False}
+    adapted = peft.get_peft_model(model, peft.LoraConfig(**options))
+
+    def results(model):
+        written = pipeline("pointer-generator", model, tokenizer=tokenizer)(TEXTS, max_new_tokens=8)
+        return written, [each["source_span"] for each in pgn_hf.cite(model, tokenizer, TEXTS, TEXTS[2])]
+
+    assert results(adapted) == results(adapted.merge_and_unload())
+    with pytest.raises(ValueError, match="merge_and_unload"):
+        results(peft.get_peft_model(tiny_chat.backbone(), peft.LoraConfig(**options)))
 
 
 @pytest.mark.parametrize("option", [{"no_repeat_ngram_size": 2}, {"repetition_penalty": 1e3}])
@@ -90,6 +121,15 @@ def test_thinking_is_no_part_of_the_reply(pipe):
     assert pipe("the cat", **options)[0] == {"generated_text": "a dog", "notes": []}
     opening = ChatTokenizer(tiny_chat.tokenizer(tiny_chat.TEMPLATE + "<think>\n"), 304)
     assert opening.decode(read_prompts(opening, [Prompt("a")], 99)[0].source_ids).endswith("</think>\n\n")
+
+
+def test_a_reply_is_opened_as_the_template_opens_a_finished_one():
+    """gpt-oss thinks in one channel and answers in another."""
+    template = tiny_chat.TEMPLATE.replace(
+        "{{ message.content", "{{ 'final:' * (message.role != 'user') + message.content"
+    )
+    tokenizer = ChatTokenizer(tiny_chat.tokenizer(template), 304)
+    assert tokenizer.decode(read_prompts(tokenizer, [Prompt("a")], 99)[0].source_ids).endswith("assistant\nfinal:")
 
 
 @pytest.mark.parametrize("beams", [1, 2])

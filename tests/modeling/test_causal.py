@@ -7,7 +7,14 @@ import pytest
 import tiny_chat
 import torch
 from torch.testing import assert_close
-from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq2Seq, Trainer, TrainingArguments
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    DataCollatorForSeq2Seq,
+    DataCollatorWithFlattening,
+    Trainer,
+    TrainingArguments,
+)
 
 import pgn_hf
 
@@ -131,6 +138,42 @@ def test_trainer_trains_the_head_and_the_checkpoint_reloads(tmp_path, lora):
     tokenizer.save_pretrained(tmp_path)
     reloaded = AutoModelForCausalLM.from_pretrained(tmp_path)
     assert torch.equal(generated(reloaded, tiny_chat.batch(AutoTokenizer.from_pretrained(tmp_path))), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "packed"),
+    [
+        ({"label_smoothing_factor": 0.1}, False),
+        ({"per_device_train_batch_size": 1, "gradient_accumulation_steps": 3}, False),
+        ({}, True),
+    ],
+)
+def test_trainer_gets_the_bare_models_loss_from_an_idle_head(tmp_path, options, packed):
+    bare = tiny_chat.backbone()
+    model, tokenizer = pgn_hf.add_copy_head(copy.deepcopy(bare), tiny_chat.tokenizer())
+    model.copy_head.requires_grad_(False)
+    rows = [{"input_ids": ids, "labels": ids} for ids in tokenizer(tiny_chat.TEXTS)["input_ids"]]
+    collator = DataCollatorWithFlattening() if packed else DataCollatorForSeq2Seq(tokenizer)
+    arguments = TrainingArguments(tmp_path, max_steps=1, save_strategy="no", use_cpu=True, **options)
+    trainers = (Trainer(each, arguments, collator, rows, rows) for each in (model, bare))
+    ours, theirs = ([each.evaluate()["eval_loss"], each.train().training_loss] for each in trainers)
+    assert ours == pytest.approx(theirs, rel=1e-5)
+
+
+def test_the_attention_can_be_switched_to_show_its_weights():
+    model, tokenizer = tiny_chat.wrapped()
+    batch = tiny_chat.batch(tokenizer, "right")
+    fused = model(**batch)
+    model.set_attn_implementation("eager")
+    eager = model(**batch, output_attentions=True)
+    assert len(eager.attentions) == 2
+    assert_close(eager.pointer, fused.pointer, atol=1e-4, rtol=1e-4)
+
+
+def test_an_assistant_is_refused():
+    model, tokenizer = tiny_chat.wrapped()
+    with pytest.raises(ValueError, match="can't take assistant_model"):
+        generated(model, tokenizer("a dog", return_tensors="pt"), assistant_model=tiny_chat.backbone())
 
 
 def test_a_checkpoint_loads_without_the_package(tmp_path, monkeypatch):
