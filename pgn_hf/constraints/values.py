@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import regex
 
 from ..text.folding import fold
-from ..text.number_changes import COMMA_LIST, SourceNumbers
+from ..text.number_changes import COMMA_LIST, SourceNumbers, claims
 from ..text.number_words import HAN, NumberWords, languages_of, number_words
 from ..text.numbers import AMOUNTS, NUMBER, Mention, NumberReader
 from ..text.times import LIKELY_LANGUAGES
@@ -44,7 +44,7 @@ class Values:
         places = [place for place, part in enumerate(folded) for _ in part]
         chains = [each for each in identifiers("".join(folded)) if each[0] not in self._forms]
         spans = [(places[each.start()], places[each.end() - 1] + 1) for each in chains]
-        numbers = [each.extent for each in self.numbers_of(text) if each.certain and not self.supporting(each)]
+        numbers = [each.extent for each in claims(self.numbers_of(text), text) if not self.supporting(each)]
         spans += [span for span in numbers if not any(start < span[1] and span[0] < end for start, end in spans)]
         return iter(sorted(spans))
 

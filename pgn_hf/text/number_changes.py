@@ -23,6 +23,9 @@ from .times import WORD_EDGE, locales
 _BY_A_DIGIT = regex.compile(r"\d\D{0,6}\0|\0\D{0,4}\d")  # `\0` is the month's place: `3rd of May`, `May 3`.
 _LOOSE_SIGN = regex.compile(rf"(?<!\d\s?){SIGN_OF_A_UNIT.pattern}(?!\s?[-.]?\d)")
 COMMA_LIST = regex.compile(r"\d+(?:，\d+)+")
+_ITEM = regex.compile(
+    r"(?m)(?:^[#*_> \t]*(\d\d?)(?:[.)][*_]* +|[、．）]|\.(?=\p{Han}))|[(（](\d\d?)[)）] *)(?=[^\s\d]|(?<= )\d)"
+)
 _NEAR, _ROUNDED = 0.03, 0.1
 """How far a conversion may be off: always, and where its last digit is rounded."""
 
@@ -74,17 +77,32 @@ class SourceNumbers:
         return not is_sign or not self.loose_units.isdisjoint(new.meanings)
 
 
+def claims(numbers: list[Mention], text: str) -> list[Mention]:
+    """Those of an output's numbers that say something. A list's own `1.`, `2.` and so on don't."""
+    items = [(int(found[1] or found[2]), found.start(1 if found[1] else 2)) for found in _ITEM.finditer(text)]
+    counted, firsts, numbering = set[int](), list[int](), set[int]()
+    for number, start in items:
+        if number == 1:
+            firsts.append(start)
+        elif number - 1 in counted:  # Only a second item shows that the first was one.
+            numbering |= {start, firsts[-1]}
+        else:
+            continue
+        counted.add(number)
+    return [each for each in numbers if each.certain and each.start not in numbering]
+
+
 def supports(source: str, output: str, language: str | None = None) -> list[tuple[Mention, list[Mention]]]:
     """Each number that `output` claims, with the source's mentions of the same value: none, if it is invented."""
     languages = languages_of(source, language)
     written = NumberReader(output, number_words(languages_of(output, language, like=languages))).numbers()
-    if not (claims := [new for new in written if new.certain]):
+    if not (claimed := claims(written, output)):
         return []
     reader = NumberReader(source, number_words(languages))
     known, months = SourceNumbers(reader), list(_months(reader))
     return [
         (new, known.supporting(new) or known.converted_to(new) or [old for old in months if _agree(old, new)])
-        for new in claims
+        for new in claimed
     ]
 
 

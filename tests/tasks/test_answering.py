@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 import pgn_hf
+from pgn_hf.text.number_changes import invented_numbers
 from pgn_hf.text.sentences import citable_spans
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ ")
@@ -110,6 +111,26 @@ def test_the_guards_are_on_and_the_question_is_no_evidence(ask, invented, switch
     result = ask(**call)
     assert invented not in result["answer_text"] and {"left_out", "rewritten"} & set(kinds(result))
     assert {tuple(each["span"]) for each in result["citations"]} <= set(citable_spans(result["answer_text"]))
+
+
+@pytest.mark.parametrize(
+    ("answer", "invented"),
+    [
+        ("1. The cat met a dog.\n2. The name is Rex.\n3. It sat.", []),
+        ("**1. The cat** sat.\n\n### 2) Rex", []),
+        ("It is (1) a cat and (2) a dog.", []),
+        ("1、猫\n2、狗", []),
+        ("1.猫\n2.狗", []),
+        ("1. A cat.\n2. 13 dogs.\n7. Rex.", ["13", "7"]),
+        ("1. That is all.", ["1"]),
+        ("1.5 cats\n2.5 dogs", ["1.5", "2.5"]),
+    ],
+)
+@pytest.mark.parametrize("ask", ["chat"], indirect=True)
+def test_a_lists_numbering_is_no_invented_number(ask, answer, invented):
+    assert invented_numbers(answer, "A cat met Rex.") == invented
+    result = ask("Who?", ["A cat met Rex."], **forcing(ask.tokenizer, answer))
+    assert (result["answer_text"] == answer) == (not invented)
 
 
 def test_an_answer_that_loops_ends_before_its_first_repeat(ask):
