@@ -65,7 +65,7 @@ class ExtractionPipeline(TaskPipeline):
         # Transformers warns of a length penalty without beams.
         search: dict[str, Any] = {"length_penalty": None} if settings.generation["num_beams"] == 1 else {}
         if starts_replies(self.model):
-            search["logits_processor"] = [EndAtQuote(self.tokenizer), *(settings.generation["logits_processor"] or [])]
+            search["logits_processor"] = [*(settings.generation["logits_processor"] or []), EndAtQuote(self.tokenizer)]
             settings = replace(settings, reply=_REPLY)
         return replace(
             settings,
