@@ -17,6 +17,9 @@ P_GEN_MARGIN = 0.001
 FLOOR = 1e-30
 """The probability of what cannot be written. Label smoothing averages over it, so its logarithm must be finite."""
 
+_COPY_WEIGHT = 0.3
+"""Of the copied part's own log-probability, in `taught_log_probs`."""
+
 
 class Sharing(NamedTuple):
     """Hand `<unk>`'s probability to the slots, wherever the pointer gives them more than `threshold` together."""
@@ -139,6 +142,18 @@ def gold_routes(
 def gold_log_probs(log_vocab: Tensor, routes: Routes) -> Tensor:
     """The mixture's log-probability of each label, without a tensor as wide as the extended vocabulary."""
     return torch.logaddexp(routes.log_gate + log_vocab.gather(-1, routes.token[..., None])[..., 0], routes.log_copied)
+
+
+def taught_log_probs(log_vocab: Tensor, routes: Routes, is_copy: Tensor) -> Tensor:
+    """The values of `gold_log_probs`, with gradients that teach each route by itself.
+
+    In a plain mixture, a little weight on the pointer spares the backbone from learning a rare token, and yet is too
+    little for a search to choose that token. So the backbone gets the gradient that it would with no head, and where
+    `is_copy` (batch, target) holds, the gate and the pointer are also drawn to the label's place in the source.
+    """
+    generated = log_vocab.gather(-1, routes.token[..., None])[..., 0]
+    apart = generated + _COPY_WEIGHT * routes.log_copied * is_copy
+    return torch.logaddexp(routes.log_gate + generated.detach(), routes.log_copied) + (apart - apart.detach())
 
 
 def coverage_loss(pointer: Tensor) -> Tensor:

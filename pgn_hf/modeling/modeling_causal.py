@@ -14,7 +14,7 @@ from transformers.utils import can_return_tuple
 
 from .causal_head import CausalCopyHead
 from .configuration_pointer_generator import PointerGeneratorCausalConfig
-from .copy_math import forced_gate, gold_log_probs, gold_routes, log_mixture
+from .copy_math import forced_gate, gold_log_probs, gold_routes, log_mixture, taught_log_probs
 from .copy_model import CopyModel
 from .generation_settings import settings_of
 from .self_attention import HeadTap, TokenLayer, set_tapped_attention
@@ -117,7 +117,13 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
             routes = gold_routes(p_gen, pointer, ids, targets, logits.shape[-1], _NO_UNK)
             scored = targets != -100
             count = scored.sum().clamp(min=1) if num_items_in_batch is None else num_items_in_batch
-            loss = -gold_log_probs(logits.log_softmax(-1, dtype=torch.float32), routes).where(scored, 0).sum() / count
+            log_vocab = logits.log_softmax(-1, dtype=torch.float32)
+            if self.training and source_mask is not None and gate is None:
+                copyable = (ids[:, None] == targets[..., None]) & (pointer > 0)
+                log_probs = taught_log_probs(log_vocab, routes, copyable.sum(-1) == 1)
+            else:
+                log_probs = gold_log_probs(log_vocab, routes)
+            loss = -log_probs.where(scored, 0).sum() / count
             if output.get("aux_loss") is not None:
                 loss = (
                     loss + self.backbone.router_aux_loss_coef * output.aux_loss.to(loss.device) * scored.sum() / count

@@ -225,3 +225,15 @@ def test_a_users_own_trainer(out):
     (read,) = pipe.generator.read([pipe.settings().prompt(ROWS[0]["source"])], pipe.settings())
     assert tokenizer.decode(read.source_ids) == "User:\nthe name is Rex\n\nAssistant:\n"
     assert validation[0]["input_ids"][: len(read.source_ids)] == read.source_ids
+
+
+def test_the_backbone_learns_as_with_no_head_and_the_gate_is_drawn_to_the_source():
+    model, tokenizer = tiny_chat.wrapped()
+    batch = SwappingCollator(tokenizer, model, ROWS, share=0)(ROWS)
+    weights = model.get_output_embeddings().weight, model.copy_head.gate_bias
+    mixed, taught = model.eval()(**batch).loss, model.train()(**batch).loss
+    bare = model.backbone(**{name: batch[name] for name in ("input_ids", "attention_mask", "labels")}).loss
+    on_output, on_gate = torch.autograd.grad(taught, weights)
+    torch.testing.assert_close(taught, mixed)
+    torch.testing.assert_close(on_output, torch.autograd.grad(bare, weights[0])[0])
+    assert on_gate > torch.autograd.grad(mixed, weights[1])[0] + 0.1
