@@ -1,14 +1,22 @@
-"""Translate English into German with t5-small, stock and wrapped. The head has had no training."""
+"""A chat model's cited answer, and English into German with t5-small, stock and wrapped. Nothing is trained."""
 
 import argparse
 import sys
+import tempfile
 import textwrap
+from contextlib import chdir
+from pathlib import Path
 
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 from transformers.utils import logging
 
-import pgn_hf  # noqa: F401 (registers the pipeline)
+from pgn_hf.jobs.answering import read_documents, with_marks
 
+CHAT_MODEL, QUESTION = "HuggingFaceTB/SmolLM2-135M-Instruct", "When is the boiler replaced, and who pays for repairs?"
+DOCUMENTS = {
+    "lease.md": "# Lease\n\nThe flat is let to Mei Lin from 1 March.\nThe landlord pays for repairs.\n",
+    "letter.txt": "Dear Ms Lin,\n\nThe boiler will be replaced on 9 April.\n",
+}
 MODEL, PREFIX = "google-t5/t5-small", "translate English to German: "
 SENTENCES = ["She was born in Łódź.", "We took the train to 京都.", "Save your changes."]
 TASK_TITLE = "With `translate`, a string from an interface and a Markdown file:"
@@ -22,12 +30,24 @@ Read the [guide](docs/guide.md). It is **very** short.
 """
 
 
+def cited_answer() -> str:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name, text in DOCUMENTS.items():
+            Path(name).write_text(text, encoding="utf-8")
+        documents = read_documents(DOCUMENTS)
+    # In bfloat16, the answer could differ from one processor to the next.
+    return with_marks(pipeline("pointer-answering", model=CHAT_MODEL, dtype="float32")(QUESTION, documents))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="demo.sh", description=__doc__)
     parser.add_argument("sentences", nargs="*", default=SENTENCES, metavar="SENTENCE")
     sentences = parser.parse_args().sentences
     sys.stdout.reconfigure(errors="backslashreplace")
     logging.disable_progress_bar()
+
+    if sentences == SENTENCES:
+        print(QUESTION, cited_answer(), "With t5-small, stock and wrapped:", sep="\n\n", end="\n\n")
 
     model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
 

@@ -35,10 +35,10 @@ def test_examples_run(page, tmp_path, monkeypatch, warm_command):
 @pytest.mark.pretrained
 def test_the_readmes_show_the_demos_output(warm_python):
     done = subprocess.run([*warm_python, ROOT / "scripts/demo.py"], capture_output=True, text=True, check=True)
-    copying, translating = re.split(r"\n\nWith `translate`.*\n\n", done.stdout.strip())
+    answer, copying, translating = re.split(r"\n\nWith .*:\n\n", done.stdout.strip())
     for readme in ROOT.glob("README*.md"):
-        assert f"```text\n{copying}\n```" in readme.read_text(encoding="utf-8")
-        assert f"```text\n{translating}\n```" in readme.read_text(encoding="utf-8")
+        for shown in answer, copying, translating:
+            assert f"```text\n{shown}\n```" in readme.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", ALL_PAGES, ids=page_name)
