@@ -19,7 +19,6 @@ def write_workbook(table: Path, path: Path) -> None:
     """What is too long for a cell goes on in the next column, and what is too long for a sheet on the next sheet."""
     from xlsxwriter import Workbook
 
-    csv.field_size_limit(2**31 - 1)
     names = next(_rows(table))
     spans = [1] * len(names)
     for row in _rows(table):
@@ -55,7 +54,11 @@ def rejoined(records: Iterator[Record]) -> Iterator[Record]:
 
 def _rows(table: Path) -> Iterator[list[list[str]]]:
     with table.open(encoding="utf-8-sig", newline="") as file:
-        yield from (list(map(_parts, row)) for row in csv.reader(file))
+        limit = csv.field_size_limit(2**31 - 1)  # It holds for the whole process, and the reader relies on it.
+        try:
+            yield from (list(map(_parts, row)) for row in csv.reader(file))
+        finally:
+            csv.field_size_limit(limit)
 
 
 def _parts(cell: str) -> list[str]:

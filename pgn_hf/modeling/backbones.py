@@ -145,7 +145,7 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
     ):
         reason = "its encoder reads audio or images, so the source has no tokens to copy"
     elif not config.is_encoder_decoder:
-        reason = "it writes no text. Use an encoder-decoder or a decoder-only model, such as a chat model"
+        reason = "it is not an encoder-decoder, nor a decoder-only model of text such as a chat model"
     elif hasattr(config, "src_vocab_size"):
         reason = "it has one vocabulary for sources and another for targets, and copying needs a shared one"
     elif config.model_type == "pointer-network" or type(config) not in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
@@ -158,7 +158,8 @@ def architecture_of(config: PreTrainedConfig) -> Architecture:
 def _writes_text(config: PreTrainedConfig) -> bool:
     """BERT and its kin have a causal class too, but only a checkpoint that says so was trained as one."""
     is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-    return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder
+    transcribes = type(config) in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    return type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and not (is_encoder or transcribes)
 
 
 def sizes_of(model: PreTrainedModel) -> Sizes:

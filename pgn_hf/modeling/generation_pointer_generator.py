@@ -76,7 +76,8 @@ class PointerGenerationMixin(GenerationMixin):
                 kwargs["renormalize_logits"] = False
             processors.append(CoveragePenaltyLogitsProcessor(state, penalty))
         if settings["custom_generate"] is None and (search_for := type(self).faster_search):
-            kwargs["custom_generate"] = search_for(self, source_ids, settings)
+            asked = settings.overridden({"logits_processor": logits_processor or None})
+            kwargs["custom_generate"] = search_for(self, source_ids, asked)
         return super().generate(inputs, generation_config, processors, decoding_state=state, **kwargs)
 
     def create_masks_for_generate(self, config: PreTrainedConfig, **inputs: Any) -> Any:

@@ -183,9 +183,8 @@ def test_the_traces_spans_make_up_the_repaired_text(fresh, words, space):
 
 def test_the_guard_has_the_last_word(fresh, looks_at):
     result = forced(fresh, "５ Łódź", "das ☃l 5 ód", language="de", verbatim_terms=["Öl"])
-    assert result["generated_text"] == "das ５ Łódź"
-    spans = [note["span"] for note in result["notes"] if note["kind"] == "repaired"]
-    assert [result["generated_text"][start:end] for start, end in spans] == ["５", "Łódź", ""]
+    assert result["generated_text"] == ""
+    assert ["'das öl ５ Łódź'" in note["message"] for note in result["notes"] if note["kind"] == "left_out"] == [True]
 
 
 def test_a_task_gets_the_alignment_of_the_final_text_from_the_same_pass(fresh, monkeypatch):

@@ -103,6 +103,7 @@ def test_requests_share_a_call_and_each_reply_is_the_pipelines_own(task, start):
     assert sorted(map(len, service.calls)) == [1, 2, len(rows)]
 
     def alone(row, **options):
+        options |= {"prefix": ""} if task == "translate" else {}
         return json.loads(json.dumps(service.pipeline([row], notes=True, **SHORT | options)[0]))
 
     expected = [alone(row) for row in rows[:2] + rows] + [alone(rows[0], num_beams=2, max_new_tokens=2)]

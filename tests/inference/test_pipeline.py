@@ -53,7 +53,7 @@ def test_each_row_has_its_own_notes(pipe):
     with pytest.warns(UserWarning):
         results = pipe(texts, notes=True, logits_processor=[Writes(pipe.tokenizer.eos_token_id)])
     kinds = [[note["kind"] for note in result["notes"]] for result in results]
-    assert kinds == [[], ["source_cut"], [], ["too_many_oovs"]]
+    assert kinds == [["no_output"], ["source_cut", "no_output"], [], ["too_many_oovs", "no_output"]]
     assert results == json.loads(json.dumps(results))
 
 
@@ -107,9 +107,9 @@ def test_only_an_output_that_lost_something_gets_a_warning(pipe):
     assert losses(pipe, "▁cat", forced_eos_token_id=1) == losses(pipe, "▁cat", max_length=3) == [cut]
     assert losses(pipe, "▁cat", generation_config=GenerationConfig(max_length=3)) == [cut]
     assert losses(pipe, "▁cat", max_length=None) == [cut]
-    assert losses(pipe, "</s>", max_time=100, forced_eos_token_id=1) == []
+    assert losses(pipe, "</s>") == losses(pipe, "</s>", max_time=100, forced_eos_token_id=1) == ["outputs are empty, o"]
     assert losses(pipe, "<unk>") == [cut, "outputs lack a piece"]
-    assert losses(pipe, "</s>") == losses(pipe, "▁cat", stop_strings=["cat"]) == []
+    assert losses(pipe, "▁cat", stop_strings=["cat"]) == []
     assert losses(pipe, "▁cat", eos_token_id=pipe.tokenizer.convert_tokens_to_ids("▁cat")) == []
 
 

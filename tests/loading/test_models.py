@@ -102,7 +102,7 @@ def test_another_tokenizer_is_an_error(folder, tokenizer, message):
 @pytest.mark.parametrize(
     ("config", "reason"),
     [
-        ("bert", "writes no text"),
+        ("bert", "nor a decoder-only model"),
         ("mamba", "has no attention"),
         ("whisper", "audio or images"),
         ("detr", "text models"),

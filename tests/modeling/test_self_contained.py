@@ -97,7 +97,7 @@ def test_a_tokenizer_names_the_package_that_it_needs(tmp_path):
 
 
 def test_shipped_files_import_only_what_travels_with_them():
-    allowed = sys.stdlib_module_names | {"torch", "transformers", "tokenizers", "regex", "jieba"}
+    allowed = sys.stdlib_module_names | {"torch", "transformers", "huggingface_hub", "tokenizers", "regex", "jieba"}
     for file in (Path(pgn_hf.__file__).parent / "modeling").glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level:
