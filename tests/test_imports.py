@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -38,6 +39,12 @@ def test_imports_point_one_way(part):
             library, _, inner = imported.partition(".")
             assert library != "pgn_hf" or inner.partition(".")[0] in allowed, f"{file.name} imports {imported}"
             assert name not in WITHOUT_A_MODEL or library not in ("torch", "transformers"), file.name
+
+
+def test_no_two_classes_have_one_name():
+    modules = (ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for module in modules for node in module.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_a_program_that_only_decodes_loads_no_library_for_tables_or_training():

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import regex
 
-from .surroundings import Context, Surroundings
+from .surroundings import Neighbourhood, Surroundings
 from .token_index import TokenIndex, index_of, likely_character, starting_with
 from .token_text import Vocabulary
 
@@ -30,7 +30,7 @@ def decoded(glue: Glue, gap: str, character: str) -> tuple[str, str]:
     return " " * keeps_space + character, _DROPPED if glue.search(f"{character} ") else ""
 
 
-def context_after(context: Context | None, glue: Glue, gap: str, text: str) -> tuple[Context | None, str]:
+def context_after(context: Neighbourhood | None, glue: Glue, gap: str, text: str) -> tuple[Neighbourhood | None, str]:
     for character in text:
         added, gap = decoded(glue, gap, character) if glue else (character, "")
         for each in added:
@@ -38,7 +38,7 @@ def context_after(context: Context | None, glue: Glue, gap: str, text: str) -> t
     return context, gap
 
 
-def ends_character(context: Context, glue: Glue, gap: str, pending: bytes) -> bool:
+def ends_character(context: Neighbourhood, glue: Glue, gap: str, pending: bytes) -> bool:
     """Whether a character with these first bytes may follow."""
     characters = likely_character(pending) + "ꝏ" * (pending[0] in _TWO_BYTE_LETTERS)
     return any((after := context_after(context, glue, gap, each)[0]) and after.may_end for each in characters)
@@ -48,7 +48,7 @@ class Opening(NamedTuple):
     """Refused tokens begin with `start`, and a value could begin at its last character, after `context`."""
 
     start: str
-    context: Context
+    context: Neighbourhood
     gap: str
     refused: frozenset[int]
 
@@ -63,29 +63,29 @@ class FreeTokens:
         self.ids, self.mask = lru_cache(16 * _KEPT_MASKS)(self._ids), lru_cache(_KEPT_MASKS)(self._mask)
         self.openings = lru_cache(16 * _KEPT_MASKS)(self._openings)
 
-    def _ids(self, start: str, context: Context, gap: str) -> list[int]:
+    def _ids(self, start: str, context: Neighbourhood, gap: str) -> list[int]:
         """Those that begin with `start`, which has led to `context`, and may go on as they do."""
         return self._allowed(start, context, gap).tolist()
 
-    def _mask(self, context: Context, gap: str) -> np.ndarray:
+    def _mask(self, context: Neighbourhood, gap: str) -> np.ndarray:
         mask = np.zeros(self._width, dtype=bool)
         mask[self._allowed("", context, gap)] = True
         return mask
 
-    def _openings(self, start: str, context: Context, gap: str) -> dict[str, list[Opening]]:
+    def _openings(self, start: str, context: Neighbourhood, gap: str) -> dict[str, list[Opening]]:
         """By the value's first character."""
         found = defaultdict(list)
         for opening in self._refusals(start, context, gap)[1]:
             found[opening.start[-1]].append(opening)
         return dict(found)
 
-    def _allowed(self, start: str, context: Context, gap: str) -> np.ndarray:
+    def _allowed(self, start: str, context: Neighbourhood, gap: str) -> np.ndarray:
         allowed, within = np.ones(len(self._tree.ids), dtype=bool), starting_with(self._tree.texts, start)
         for refused in self._refusals(start, context, gap)[0]:
             allowed[refused.start : refused.stop] = False
         return self._tree.ids[within.start : within.stop][allowed[within.start : within.stop]]
 
-    def _find_refusals(self, start: str, context: Context, gap: str) -> tuple[list[range], list[Opening]]:
+    def _find_refusals(self, start: str, context: Neighbourhood, gap: str) -> tuple[list[range], list[Opening]]:
         """Places in the tree, and where a source's value may yet allow some of them."""
         texts, within = self._tree.texts, starting_with(self._tree.texts, start)
         refused: list[range] = []
@@ -109,7 +109,7 @@ class FreeTokens:
                     openings.append(Opening(start + character, before, next_gap, below_ids))
         return refused, openings
 
-    def _allows(self, at: int, context: Context | None, gap: str) -> bool:
+    def _allows(self, at: int, context: Neighbourhood | None, gap: str) -> bool:
         if context is None:
             return False
         token = self._tokens[self._ids_in_order[at]]

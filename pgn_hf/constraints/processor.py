@@ -43,7 +43,7 @@ class _Place:
 class ConstraintProcessor(LogitsProcessor):
     """Holds each source's rows to its constraints, and always leaves a row a token to choose.
 
-    With `no_repeat_ngram_size` it blocks n-grams too, but for the inside of what has been begun. Give `generate` 0.
+    With `no_repeat_ngram_size` it blocks n-grams too, except inside what has been begun. Give `generate` 0.
     """
 
     def __init__(

@@ -94,7 +94,7 @@ def _whole(name: str) -> str:
     return fold(name) + _EDGE * bool(_ENDS_IN_A_WORD.match(name))
 
 
-class Context:
+class Neighbourhood:
     """A state: the class of the last character, and the phrases that are begun."""
 
     def __init__(self, surroundings: "Surroundings", last: str, nodes: frozenset[Node]) -> None:
@@ -102,9 +102,9 @@ class Context:
         self._at_edge = nodes | _entered(node.next[_EDGE] for node in nodes if _EDGE in node.next)
         self.may_end = _WRONG not in self._at_edge
         self._keys = {key for node in self._at_edge for key in node.next} | surroundings.first_keys
-        self._ways: dict[tuple[str, bool], Context | None] = {}
+        self._ways: dict[tuple[str, bool], Neighbourhood | None] = {}
 
-    def after(self, character: str, in_value: bool = False) -> "Context | None":
+    def after(self, character: str, in_value: bool = False) -> "Neighbourhood | None":
         """None where the text has gone wrong. Inside a value, only what was begun before it goes on."""
         is_watched = character in self._keys or character.lower() in self._keys
         key = character if is_watched else _class_of(character), in_value
@@ -118,10 +118,10 @@ class Context:
             return self._last in (_BEFORE_A_POINT if character == "." else _BEFORE_A_MINUS)
         return self._last not in _IN_A_WORD or _class_of(character) not in _IN_A_WORD
 
-    def joined(self, nodes: Iterable[Node]) -> "Context":
+    def joined(self, nodes: Iterable[Node]) -> "Neighbourhood":
         return self._surroundings.context(self._last, self._nodes | _entered(nodes))
 
-    def _after(self, character: str, in_value: bool) -> "Context | None":
+    def _after(self, character: str, in_value: bool) -> "Neighbourhood | None":
         kind, around = _class_of(character), self._surroundings
         in_word = kind == "０" or (kind in _IN_A_WORD and self._last in _IN_A_WORD)
         nodes = set(self._nodes if in_word else self._at_edge)
@@ -140,7 +140,7 @@ class Surroundings:
     """The automaton for some languages' words."""
 
     def __init__(self, words: NumberWords) -> None:
-        self._words, self.context = words, cache(lambda last, nodes: Context(self, last, nodes))
+        self._words, self.context = words, cache(lambda last, nodes: Neighbourhood(self, last, nodes))
         self._more, self._units = cache(self._more_of), cache(self._units_of)
         scales, units = words.scales.meanings, words.units.meanings
         short = {name for name in scales if SHORT_SCALE.fullmatch(name)}

@@ -19,7 +19,7 @@ from ..text.times import time_words
 from ..text.words import words
 from .free_tokens import HELD, FreeTokens, Glue, Opening, decoded, ends_character, free_tokens
 from .protocol import Choices
-from .surroundings import Context, Node, after_an_hour, surroundings_of
+from .surroundings import Neighbourhood, Node, after_an_hour, surroundings_of
 from .text_rule import IN_A_WORD
 from .token_index import SourceTokens, TokenIndex, branches, starting_with
 from .values import Values
@@ -33,7 +33,7 @@ _BEFORE_A_UNIT = ("", " ", "-", ". ", " of ", " de ", " d'")
 class Thread(NamedTuple):
     """One reading of an output: in free text, in a spelling that is `begun`, or in the unit of a whole `value`."""
 
-    context: Context
+    context: Neighbourhood
     gap: str = ""
     begun: str = ""
     value: str = ""

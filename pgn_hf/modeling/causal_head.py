@@ -1,39 +1,25 @@
 """The copy head of a decoder-only model: all the weights that wrapping adds to it."""
 
 import math
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
-from transformers import initialization as init
 
+from .configuration_pointer_generator import PointerGeneratorCausalConfig
+from .copy_head import HeadWeights
 from .copy_math import FLOOR, P_GEN_MARGIN
 
 _FAINT = 1e-4
-"""Added to a weight before its logarithm, which would otherwise have no bound."""
+"""Added to a weight before its square root, whose gradient at 0 has no bound."""
 
 
-class CausalCopyHead(nn.Module):
-    """Turns a few heads' self-attention into the pointer, and the last state and the same attention into the gate.
+class CausalCopyHead(HeadWeights):
+    """Turns a few heads' self-attention into the pointer, and the last state and the same attention into the gate."""
 
-    `Trainer` gives these few weights the backbone's small learning rate. The config's gains let them move faster.
-    """
-
-    def __init__(self, config: Any) -> None:
-        super().__init__()
-        self.gate_start, self.gate_gain, self.mix_gain = config.gate_start, config.gate_gain, config.mix_gain
+    def __init__(self, config: PointerGeneratorCausalConfig) -> None:
         heads = len(config.pointer_heads)
-        self.mix = nn.Parameter(torch.empty(heads))
-        self.gate_weight = nn.Parameter(torch.empty(config.sizes.state_width + 2 * heads))
-        self.gate_bias = nn.Parameter(torch.empty(1))
-
-    def reset_parameters(self) -> None:
-        """Weigh all heads alike, and hold the gate at `gate_start` whatever it reads."""
-        start = (self.gate_start - P_GEN_MARGIN) / (1 - 2 * P_GEN_MARGIN)
-        init.zeros_(self.mix)
-        init.zeros_(self.gate_weight)
-        init.constant_(self.gate_bias, math.log(start / (1 - start)) / self.gate_gain)
+        super().__init__(config, (heads,), config.sizes.state_width + 2 * heads)
 
     def forward(self, states: Tensor, attention: Tensor, pointable: Tensor) -> tuple[Tensor, Tensor]:
         """Return `p_gen` (batch, target, 1) and the pointer (batch, target, source), in float32.

@@ -12,18 +12,17 @@ from .configuration_pointer_generator import PointerGeneratorConfig
 from .copy_math import FLOOR, P_GEN_MARGIN
 
 
-class CopyHead(nn.Module):
-    """Turns the backbone's attention to the source into the pointer, and its states into the gate.
+class HeadWeights(nn.Module):
+    """A weight for each attention head in the pointer, and the gate's.
 
     `Trainer` gives these few weights the backbone's small learning rate. The config's gains let them move faster.
     """
 
-    def __init__(self, config: PointerGeneratorConfig) -> None:
+    def __init__(self, config: PointerGeneratorConfig, heads: Sequence[int], gate_width: int) -> None:
         super().__init__()
-        sizes = config.sizes
         self.gate_start, self.gate_gain, self.mix_gain = config.gate_start, config.gate_gain, config.mix_gain
-        self.mix = nn.Parameter(torch.empty(len(config.pointer_layers), sizes.heads))
-        self.gate_weight = nn.Parameter(torch.empty(sizes.state_width + sizes.encoder_width))
+        self.mix = nn.Parameter(torch.empty(*heads))
+        self.gate_weight = nn.Parameter(torch.empty(gate_width))
         self.gate_bias = nn.Parameter(torch.empty(1))
 
     def reset_parameters(self) -> None:
@@ -32,6 +31,14 @@ class CopyHead(nn.Module):
         init.zeros_(self.mix)
         init.zeros_(self.gate_weight)
         init.constant_(self.gate_bias, math.log(start / (1 - start)) / self.gate_gain)
+
+
+class CopyHead(HeadWeights):
+    """Turns the backbone's attention to the source into the pointer, and its states into the gate."""
+
+    def __init__(self, config: PointerGeneratorConfig) -> None:
+        sizes = config.sizes
+        super().__init__(config, (len(config.pointer_layers), sizes.heads), sizes.state_width + sizes.encoder_width)
 
     def forward(
         self,

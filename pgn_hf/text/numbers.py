@@ -248,7 +248,7 @@ class NumberReader:
             is_vague = minus["vague"] or self.lower.endswith("\n-", 0, minus.end())
             number.meanings = {-value for value in number.amounts} | (number.meanings if is_vague else set())
         self._stretch(number, minus.start() if minus else start, end)
-        # After a full stop it is another sentence, but for `5 Mio. Euro`.
+        # After a full stop it is another sentence, except in `5 Mio. Euro`.
         if not self.lower.startswith(".", end) or (self.lower[start].isdigit() and self.lower[end - 1].isalpha()):
             number.unit = number.unit or self._unit_after(end)
         if (number.unit and number.amounts == [1]) or (number.unit and number.unit.text == "百分之"):  # `one mile`

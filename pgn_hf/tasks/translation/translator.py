@@ -61,7 +61,7 @@ class Translator:
             yield note("untranslated", "A sentence is not in the source language's script, so it stands as it was.")
 
     def _fits(self, text: str) -> bool:
-        # No token is shorter than a byte, but for the mark of a word's start.
+        # No token is shorter than a byte, except the mark of a word's start.
         return 2 * len(text.encode()) <= self.room or self.generator.length(text, special=False) <= self.room
 
     def _translate(self, texts: Iterable[str]) -> None:
