@@ -39,14 +39,13 @@ def citations(alignment: Alignment, sentences: Sequence[Span], places: Sequence[
     by_place = (attention @ in_place + np.sqrt(on_twins @ in_place)) / 2
     language = guess_language(alignment.output) or guess_language(alignment.source)
     rarities = np.array([_rarity(word, language) for word in written])
+    on_any_twin, on_one_word = np.sqrt(on_twins.sum(1)), attention.max(1)
 
     found = []
     for sentence in sentences:
         weights = rarities * [overlap(word, sentence) for word in alignment.output_words]
         weights = weights / (weights.sum() or 1)
-        rests = (
-            weights @ np.sqrt(on_twins.sum(1)) >= _LEAST_ON_TWINS or weights @ attention.max(1) >= _LEAST_ON_ONE_WORD
-        )
+        rests = weights @ on_any_twin >= _LEAST_ON_TWINS or weights @ on_one_word >= _LEAST_ON_ONE_WORD
         scores = weights @ by_place
         best = np.flatnonzero(rests & (scores >= _LEAST_SHARE_OF_BEST * scores.max()))
         found.append({int(place): float(scores[place]) for place in sorted(best, key=lambda place: -scores[place])})

@@ -77,8 +77,10 @@ class Generator:
 
     def unreadable(self, text: str, name: str = "source", least_words: int = 0) -> list[Note]:
         """A note if most of the text is unknown to the model, and no training has taught it to copy such text."""
-        is_trained = self.model.config.max_target_length is not None or not self.model.head_is_untrained
-        if is_trained or self.is_chat or not is_mostly_unknown(self.tokenizer, text, least_words):
+        if self.is_chat or self.model.config.max_target_length is not None:
+            return []
+        # Asking about the head reads its weights from the device, and most texts need no answer.
+        if not (is_mostly_unknown(self.tokenizer, text, least_words) and self.model.head_is_untrained):
             return []
         fix = "Use a model that knows its language, or train this one on such texts."
         return [note("unreadable", f"The model can't read the {name}: its vocabulary lacks most of it. {fix}")]

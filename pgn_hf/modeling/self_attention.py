@@ -67,7 +67,7 @@ class HeadTap:
 
     def weights(self, part: slice = slice(None)) -> tuple[Tensor, Tensor]:
         """(batch, heads, steps, positions) for some steps, and (batch, steps, positions): what any head sees."""
-        weights, seen = zip(*(self.of_head(pair, part) for pair in self.wanted or self.kept), strict=True)
+        weights, seen = zip(*(self.of_head(pair, part) for pair in self.wanted), strict=True)
         return torch.stack(weights, 1), torch.stack(seen).any(0)
 
     def of_head(self, pair: tuple[int, int], part: slice = slice(None)) -> tuple[Tensor, Tensor]:
