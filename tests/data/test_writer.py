@@ -8,22 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.utils.escape import unescape
-from results import open_results
+from results import TABLES, generated, open_results, write
 
 from pgn_hf.data import workbook_writer
-from pgn_hf.data.reader import read_rows
-
-TABLES = [".csv", ".tsv", ".xlsx", ".jsonl", ".json"]
-
-
-def write(path, texts, **options):
-    with open_results(path, **options) as results:
-        for text in texts:
-            results.write({"id": "007", "text": text}, text, {"generated_text": text})
-
-
-def generated(path):
-    return list(read_rows(path, source_columns=["generated_text"]).table["generated_text"])
 
 
 @pytest.mark.filterwarnings("ignore:.*apostrophe")

@@ -4,21 +4,7 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from results import open_results
-
-from pgn_hf.data.reader import read_rows
-
-TABLES = [".csv", ".tsv", ".xlsx", ".jsonl", ".json"]
-
-
-def write(path, texts, **options):
-    with open_results(path, **options) as results:
-        for text in texts:
-            results.write({"id": "007", "text": text}, text, {"generated_text": text})
-
-
-def generated(path):
-    return list(read_rows(path, source_columns=["generated_text"]).table["generated_text"])
+from results import TABLES, generated, open_results, write
 
 
 @pytest.mark.parametrize("suffix", TABLES)
