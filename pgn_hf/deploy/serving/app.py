@@ -1,23 +1,19 @@
 """The routes."""
 
 import asyncio
-import base64
-import hashlib
 import json
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
-from ...alignment import page as explain_page
 from .batcher import Batcher
 from .limits import MAX_BODY_SIZE
+from .page.routes import add_page
 from .protocol import Error
 from .refusals import add_refusals
 from .service import Service
@@ -44,7 +40,6 @@ def create_app(
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
     post = partial(app.post, max_body_size=max_body_size, responses=_REFUSALS, dependencies=security)
     query_type: Any = service.task.request
-    page, policy = _page(service.name, has_token=bool(token))
 
     @post("/", response_model=service.task.reply)
     async def run(query: query_type, request: Request) -> Response:
@@ -56,25 +51,13 @@ def create_app(
         is_bare = service.name == "extract" and (getattr(query.parameters, "top_k", None) or 1) == 1
         return JSONResponse(results[0] if is_bare or isinstance(results[0], list) else results)
 
-    @post("/explain")
-    async def explain(query: query_type, request: Request) -> dict[str, str]:
-        """For one input, as `html`, a page that shows where each word of its output came from."""
-        if isinstance(query.inputs, list):
-            raise HTTPException(422, "`inputs` is a list, but a page shows one input.")
-        (html,) = await _queued(batcher, service.pages, query, request)
-        return {"html": html}
-
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str | int]:
         """Answers even while the model is busy. `waiting` counts the requests in the queue."""
         return {"status": "ok", "task": service.name, "waiting": len(batcher.waiting)}
 
-    @app.head("/", include_in_schema=False)
-    @app.get("/", include_in_schema=False)
-    async def try_it() -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": policy})
-
+    add_page(app, post, service, partial(_queued, batcher), has_token=bool(token))
     return app
 
 
@@ -99,15 +82,3 @@ async def _queued(batcher: Batcher, work: Callable[..., list[Any]], query: Any, 
         return reply.result()
     except ValueError as error:
         raise HTTPException(400, str(error)) from None
-
-
-def _page(task: str, has_token: bool) -> tuple[str, str]:
-    """The page to try the model, and a policy that runs no script but its own and that of the page in its frame."""
-    template, script, framed = (
-        (files(package) / name).read_text(encoding="utf-8")
-        for package, name in ((__package__, "try.html.jinja"), (__package__, "try.js"), (explain_page, "page.js"))
-    )
-    page = jinja2.Template(template, autoescape=True).render(task=task, has_token=has_token, script=script)
-    hashes = (base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in (script, framed))
-    scripts = " ".join(f"'sha256-{each}'" for each in hashes)
-    return page, f"default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; script-src {scripts}"
