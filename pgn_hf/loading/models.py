@@ -56,7 +56,7 @@ def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, no_copy:
 
 def without_copy_head(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> Pair:
     """Wrap a backbone so that it writes just what it would by itself: no slots, and a gate that is fixed at 1."""
-    stored = {name: value for name in BARE_SETTINGS if (value := getattr(model.config, name, None))}
+    stored = {name: value for name in BARE_SETTINGS if (value := getattr(model.config, name, None)) is not None}
     settings = stored | settings | {"no_copy": True, "max_oovs": 0, "share_unk": False}
     return add_copy_head(model, tokenizer, **settings)
 

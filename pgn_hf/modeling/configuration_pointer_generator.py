@@ -10,7 +10,7 @@ from .backbones import REGISTERED, architecture_of, read_backbone_config
 from .copy_math import P_GEN_MARGIN
 from .format_version import FORMAT_VERSION, check_format_version
 
-BARE_SETTINGS = ("no_copy", "prefix", "max_source_length", "max_target_length")
+BARE_SETTINGS = ("no_copy", "prefix", "max_source_length", "max_target_length", "record_schema", "record_threshold")
 """What a checkpoint without a head keeps in its backbone's config."""
 _UNSET: Any = None
 
@@ -35,6 +35,8 @@ class PointerGeneratorConfig(PreTrainedConfig):
         gate_gain, mix_gain: Constant factors on the gate's and the heads' logits.
         prefix: What the pipeline and the command put before each source.
         max_source_length, max_target_length: Where the pipeline and the command cut text, in tokens.
+        record_schema: The JSON Schema that the model was trained to fill. It is text, since saving sorts a dict's keys.
+        record_threshold: The score below which a value of such a record is dropped.
         no_copy: Fix the gate at 1, so that the model is its bare backbone, and is saved as that.
     """
 
@@ -67,6 +69,8 @@ class PointerGeneratorConfig(PreTrainedConfig):
     prefix: str = ""
     max_source_length: int | None = None
     max_target_length: int | None = None
+    record_schema: str | None = None
+    record_threshold: float | None = None
     no_copy: bool = False
     format_version: int = FORMAT_VERSION
     is_encoder_decoder: bool = True
