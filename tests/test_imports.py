@@ -12,7 +12,7 @@ import pytest
 import pgn_hf
 
 PACKAGE = Path(pgn_hf.__file__).parent
-WITHOUT_A_MODEL = ["text", "data", "documents"]
+WITHOUT_A_MODEL = ["text", "records", "data", "documents"]
 ORDER = [
     *WITHOUT_A_MODEL,
     *("modeling", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),

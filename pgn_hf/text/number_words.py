@@ -113,7 +113,7 @@ class NumberWords:
 
     @cached_property
     def months(self) -> Lexicon:
-        return Lexicon(self.languages, _months, WORD_EDGE)
+        return Lexicon(self.languages, month_names, WORD_EDGE)
 
     @cached_property
     def plain_units(self) -> set[str]:
@@ -200,7 +200,7 @@ def _scales(locale: Locale) -> list[tuple[str, Decimal]]:
 
 
 @cache
-def _months(locale: Locale) -> list[tuple[str, int]]:
+def month_names(locale: Locale) -> list[tuple[str, int]]:
     """Short ones keep their case, which tells `May` from `may`. `11月` is read as a number."""
     names = []
     for context, width in product(("format", "stand-alone"), ("wide", "abbreviated")):
