@@ -71,7 +71,8 @@ _WORD.then = [_NO_DIGIT, _before(product(["", *"-_/"], _LETTERS), _WORD), _befor
 _RANGE = Node()
 """Its second end is a plain number. Three numbers would make an identifier."""
 _RANGE.then = [_before(["０", ".０", ",０"], _RANGE), _before(_LETTERS, _WRONG), _before("-_/", _NO_JOIN)]
-_OPENS_A_RANGE = _before(["-０", "/０"], _RANGE)
+_OPENS_A_RANGE = _before(["-０"], _RANGE)
+_NO_FRACTION = _before(["/０", "＿０/０"], _WRONG)
 _ENDING_ENDS = _before(["", "_"], _NO_JOIN), _before(product("-/", "Ａ＾"), _WRONG)
 _NO_MINUS = Node()
 """Here a dash or `minus` may be no sign: `5 -10`, `plus or minus 5`."""
@@ -282,7 +283,7 @@ def _after_chain(folded: str) -> list[Node]:
     """What would join a value's last letters and digits to more."""
     last = next((chain[0] for chain in CHAIN.finditer(folded) if chain.end() == len(folded)), "")
     if NUMBER.fullmatch(last):
-        return [*_ENDING_ENDS, _NO_DECIMALS, _OPENS_A_RANGE]
+        return [*_ENDING_ENDS, _NO_DECIMALS, _NO_FRACTION, _OPENS_A_RANGE]
     if NUMBER_AND_ENDING.fullmatch(last):
         return [*_ENDING_ENDS, _WORD]
     if NUMBER.search(last):

@@ -45,6 +45,7 @@ class SourceNumbers:
                 clocks = [each.replace(hour=each.hour % 12 or 12) for each in number.meanings if isinstance(each, time)]
                 for key in (*part.meanings, *clocks):
                     self._parts[key].append(part)
+        self._fractions = [number for number in self.numbers if number.numerator]
         for found in COMMA_LIST.finditer(reader.text):  # Most tokenizers turn `12，15` into `12,15`.
             listed = [each for each in self.numbers if found.start() <= each.start < found.end()]
             self._by_key[fold(found[0].replace("，", ","))] += listed
@@ -58,6 +59,7 @@ class SourceNumbers:
         found = [old for key in keys for old in self._by_key.get(key, ())]
         if not any(map(str.isalpha, new.text)):
             found += [old for key in keys for old in self._parts.get(key, ())]
+        found = found or [old for old in self._fractions if _is_numerator(new, old)]
         if not found and new.parts:
             by_part = [[old for key in each.amounts for old in self._by_key.get(key, ())] for each in new.parts]
             found = [old for olds in by_part for old in olds] if all(by_part) else []
@@ -142,6 +144,7 @@ def changes(source: str, output: str, src_lang: str | None, tgt_lang: str | None
     same += _pair_off(lost, invented, _converts)
     _pair_off(lost, invented, lambda old, new: old.text == new.text and not (old.unit or new.unit) and _agree(old, new))
     kept = _pair_off(lost, invented, _agree)
+    _pair_off(lost, invented, lambda old, new: _is_numerator(old, new) or _is_numerator(new, old))
     lost = [old for old in lost if not _spells_out(after, old)]
     invented = [new for new in invented if not _spells_out(before, new)]
     # What is left is paired only so that a note can name both, but a month for a month counts even if uncertain.
@@ -188,6 +191,12 @@ def _spells_out(reader: NumberReader, mention: Mention) -> bool:
         for word in words.union(*(spellings(number, language) for number in numbers))
         if word in reader.lower and any(map(str.isdigit, mention.text))
     )
+
+
+def _is_numerator(word: Mention, fraction: Mention) -> bool:
+    """A fraction in words is not read as one, so the `two` of `two thirds` stands for `2/3`."""
+    has_unit = word.unit and "duration-quarter" not in word.unit.meanings  # `three quarters`
+    return fraction.numerator in word.amounts and word.text.isalpha() and not has_unit
 
 
 def _converts(old: Mention, new: Mention) -> bool:

@@ -39,6 +39,12 @@ _ONE_CHARACTER_UNITS = "℃℉㎎㎏㎜㎝㎞㎡㎥"
 _MORE_UNITS = {"lbs": "mass-pound", "kgs": "mass-kilogram", "mcg": "mass-microgram", "pct": PERCENT}
 _MORE_UNITS |= {"qm": "area-square-meter", "qkm": "area-square-kilometer", "cbm": "volume-cubic-meter"}
 _MORE_UNITS |= {"倍": "×"}  # CLDR has no name for it, so a repair writes the sign.
+_POINTS = (
+    "percentage point,percentage-point,percent point,% point,prozentpunkt,%-punkt,point de pourcentage,"
+    "points de pourcentage,puntos porcentuales,punti percentuali,процентный пункт,процентных пункт,процентного пункт,"
+    "百分点,个百分点,個百分點,パーセントポイント,%ポイント,퍼센트포인트,퍼센트 포인트,%포인트"
+)
+_MORE_UNITS |= dict.fromkeys(_POINTS.split(","), "pp") | dict.fromkeys(("basis point", "basispunkt", "个基点"), "bp")
 _MORE_NUMERALS = {"a hundred": 100, "a thousand": 10**3, "a million": 10**6, "a billion": 10**9, "a dozen": 12}
 _MORE_NUMERALS |= {"both": 2, "twice": 2, "pair": 2, "couple": 2}
 _HALVES = ("half", "half a", "a half")

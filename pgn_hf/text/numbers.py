@@ -11,6 +11,7 @@ from itertools import pairwise
 import regex
 
 from .folding import fold
+from .notations import notations
 from .number_words import COUNTERS, HAN, HAN_DIGITS, PERCENT, Entry, NumberWords, languages_of, number_words
 from .times import RANGE_GAP, WORD_EDGE, is_known, times_in
 
@@ -62,6 +63,7 @@ class Mention:
     unit: "Mention | None" = None
     parts: list["Mention"] = field(default_factory=list)
     """Another way to read it: `3:10` may be a score, and `5 100` two numbers."""
+    numerator: int | None = None
 
     @property
     def amounts(self) -> list[Decimal]:
@@ -105,7 +107,9 @@ class NumberReader:
 
     def numbers(self) -> list[Mention]:
         found: list[Mention] = []
-        for number in sorted([*self._in_digits(), *self._in_words()], key=lambda each: each.start):
+        for number in sorted(
+            [*self._in_notations(), *self._in_digits(), *self._in_words()], key=lambda each: each.start
+        ):
             if not found or number.start >= found[-1].end:
                 found.append(number)
         found = self._with_times(found)
@@ -114,6 +118,11 @@ class NumberReader:
                 self._complete(number)
         self._share(found)
         return found
+
+    def _in_notations(self) -> Iterator[Mention]:
+        for start, end, value, numerator in notations(self.lower, self._unit_after):
+            end, value = self._composed(end, value)
+            yield Mention(start, end, self.text[start:end], {value}, numerator=numerator)
 
     def _in_digits(self) -> Iterator[Mention]:
         for found in _DIGITS.finditer(self.lower):

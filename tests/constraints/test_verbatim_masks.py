@@ -217,6 +217,11 @@ def test_cases(spelling_tokenizer, source, allowed, refused):
         ("€19 million in 2019, and $5", ["19 million euros", "in 2019 $5", "€19m"], ["$19 million", "€19", "€5"]),
         ("EUR 19", ["€19", "19 euros"], ["USD 19", "19 dollars"]),
         ("a tenant, 8 percentage points", ["tenant", "8 percentage points"], ["ten", "8 percent", "8%"]),
+        ("up 5% or 5.5", ["5 percent", "5%"], ["5 percentage points", "5 basis points", "5% points"]),
+        ("1/2 cup", ["1/2 cup", "0.5 cups", "half a cup"], ["2 cups", "1 cup", "two"]),
+        ("1 egg, 2 cups, 24/7", ["1-2", "24/7"], ["1/2 cups"]),
+        ("1 1/2 cups, 1/4 mile", ["1 1/2 cups", "1.5 cups", "1/4 mile"], ["1/2 cups", "1 1/4"]),
+        ("a rate of 1e-5", ["1e-5", "0.00001"], ["1e5", "5", "1"]),
         ("at 4 pm", ["4pm", "4:00 pm", "4 p.m.", "4"], ["4 am", "16:00"]),
         (
             "一万二千人，增长8%",

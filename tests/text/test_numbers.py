@@ -46,6 +46,9 @@ def claims(text, language=None):
         ("quatre-vingt-dix mille", {"quatre-vingt-dix mille": 90000}),
         ("Non sono più di dodici, ma anche per questo", {"dodici": 12}),
         ("Das ist mehr als 1 Billion, sagt er", {"1 Billion": 1e12}),
+        ("1/2, 1 3/4, 2½, -1/8, 3/10 mile", {"1/2": 0.5, "1 3/4": 1.75, "2½": 2.5, "-1/8": -0.125, "3/10": 0.3}),
+        ("8/10, 24/7, 1/2/2020", {each: int(each) for each in ("8", "10", "24", "7", "1", "2", "2020")}),
+        ("1e-5, 2.5E+3, 3 × 10⁻², 10^6", {"1e-5": 1e-5, "2.5E+3": 2500, "3 × 10⁻²": 0.03, "10^6": 1e6}),
         ("1,00,000", {"1,00,000": 1e5}),
         ("deux mille cent", {"deux mille cent": 2100}),
         ("北京1987", {"1987": 1987}),
@@ -62,7 +65,7 @@ def test_values_with_no_language_given(text, expected):
 @pytest.mark.parametrize(
     ("text", "units"),
     [
-        ("8%, 8 per cent, 8 percentage points", ["%", "per cent", None]),
+        ("8%, 8 per cent, 8 percentage points", ["%", "per cent", "percentage points"]),
         ("7 B12, 2019 US$5, 5ft10", [None, None, None, "US$", "ft", None]),
         ("€19 million, in 2019 $5, 5 € 10 €, USD 3", ["€", None, "$", "€", "€", "USD"]),
         ("5 in 2019, 5 Indian soldiers, a 5-year plan, it was 5. Miles away", [None, None, None, "year", None]),
