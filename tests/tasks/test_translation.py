@@ -259,6 +259,14 @@ def test_what_is_left_in_the_sources_language_has_a_note(language, source, writt
     assert noted == ([source if left == "all" else left] if left else [])
 
 
+def test_a_phrase_that_is_left_is_translated_on_its_own():
+    script = {"See Share a note to share it.": "Siehe Share a note, um sie zu teilen.", "Share a note": "Notiz teilen."}
+    pipe = Scripted(script, src_lang="en", tgt_lang="de")
+    (result,) = pipe("See Share a note to share it.")
+    assert result["translation_text"] == "Siehe Notiz teilen, um sie zu teilen."
+    assert [(note["kind"], note["span"]) for note in result["notes"]] == [("repaired", [6, 18])]
+
+
 def test_a_notes_span_is_in_the_whole_output():
     script = {"Good.": "Sehr gut.", "X1 is 40 feet.": "X1 ist 40 Meter."}
     (result,) = Scripted(script, tgt_lang="de")("<p>Good. {name} is 40 feet.</p>")

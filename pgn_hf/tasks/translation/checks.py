@@ -1,6 +1,7 @@
 """What can be seen to be wrong with a sentence's translation."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +10,9 @@ import regex
 from ...alignment.words import Alignment
 from ...inference.generator import Generator
 from ...inference.settings import Settings
-from ...notes import Note, note
+from ...notes import Note, is_loss, note
 from ...output import Output
+from ...text.edits import Edit, edited, moved
 from ...text.loops import loop_start
 from .kept import STAND_IN
 from .leftovers import leftovers
@@ -41,6 +43,25 @@ class Attempt:
     text: str | None
     notes: list[Note]
     faults: float
+
+    def phrases_left(self, source: str) -> list[str]:
+        """Those of the source that stand in the text untranslated."""
+        return [phrase for phrase in map(self._left, self.notes) if phrase and phrase in source]
+
+    def with_phrases(self, attempts: Mapping[str, "Attempt"]) -> "Attempt":
+        """With each of these phrases in its own translation, where that has no fault."""
+        edits, notes = [], []
+        for each in self.notes:
+            attempt = attempts.get(phrase := self._left(each))
+            if attempt and attempt.text and each["span"] and not (attempt.faults or any(map(is_loss, attempt.notes))):
+                edits.append(Edit(each["span"][0], phrase, attempt.text.rstrip(".。")))
+                each = note("repaired", f"Translated {phrase!r:.60} apart from its sentence.", each["span"])
+            notes.append(each)
+        notes = [note(each["kind"], each["message"], each["span"] and moved(each["span"], edits)) for each in notes]
+        return Attempt(self.text and edited(self.text, edits), notes, self.faults - len(edits))
+
+    def _left(self, of: Note) -> str:
+        return self.text[slice(*of["span"])] if self.text and of["span"] and of["kind"] == "untranslated" else ""
 
 
 class Checker:

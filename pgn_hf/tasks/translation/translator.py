@@ -49,7 +49,9 @@ class Translator:
         for window in self.generator.windows(units, self.settings, lambda unit: len(unit.text)):
             split = list(map(self.split, window))
             sentences = [sentence for cells in split for sentence in sentences_in(cells)]
-            self._translate(sentence.text for sentence in sentences)
+            if len(self.attempts) > _SENTENCES_REMEMBERED:
+                self.attempts.clear()
+            self._translate_leftovers(self._translate(sentence.text for sentence in sentences))
             alignments = self._align(sentences)
             for unit, cells in zip(window, split, strict=True):
                 translated, notes = from_cells(self._written(cells, alignments), unit.place)
@@ -64,9 +66,8 @@ class Translator:
         # No token is shorter than a byte, except the mark of a word's start.
         return 2 * len(text.encode()) <= self.room or self.generator.length(text, special=False) <= self.room
 
-    def _translate(self, texts: Iterable[str]) -> None:
-        if len(self.attempts) > _SENTENCES_REMEMBERED:
-            self.attempts.clear()
+    def _translate(self, texts: Iterable[str]) -> list[str]:
+        """Returns those that had no attempt yet."""
         new = [text for text in dict.fromkeys(texts) if text not in self.attempts]
         written = write_guarded(self.generator, map(self.settings.prompt, new), self.settings)
         for text, (output,) in zip(new, written, strict=True):
@@ -80,6 +81,14 @@ class Translator:
         failed = [text for text in new if self.attempts[text].faults == math.inf and '"' not in text]
         self._retry(failed, with_beams, quote='"')
         self._retry([text for text in new if self.attempts[text].faults], with_beams)
+        return new
+
+    def _translate_leftovers(self, texts: Sequence[str]) -> None:
+        """A phrase that a model copies within a sentence, such as a link's text, it often translates on its own."""
+        left = {text: self.attempts[text].phrases_left(text) for text in texts}
+        self._translate(phrase for phrases in left.values() for phrase in phrases)
+        for text, phrases in left.items():
+            self.attempts[text] = self.attempts[text].with_phrases({each: self.attempts[each] for each in phrases})
 
     def _retry(self, texts: Sequence[str], settings: Settings, quote: str = "") -> None:
         plain = map(settings.prompt, texts)
