@@ -69,6 +69,7 @@ setup(
             "onnx",
             "onnxruntime",
             "onnxscript",
+            "openai",
             "pandas",
             "peft",
             "playwright",

@@ -24,6 +24,8 @@ class Output:
     oov_map: str = "[]"
     is_cut: bool = False
     """Whether the model read only a part of the source."""
+    stop: tuple[str, str] | None = None
+    """If a stream's stop string ended it: the white space that followed `text`, and that string."""
     notes: list[Note] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
     """What its constraints add to the result."""

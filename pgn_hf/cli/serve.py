@@ -14,17 +14,20 @@ _OWN_FLAGS = {
     "translate": ("keep", "keep_pattern", "glossary", "markup"),
     "summarize": (),
     "extract": ("threshold",),
+    "answer": (),
 }
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="pgn-hf serve",
-        description="Serve a model with the Hugging Face inference protocol, and a page to try it. "
+        description="Serve a model with Hugging Face's and OpenAI's protocols, and a page to try it. "
         f"If {TOKEN_VARIABLE} is set, a request needs it as its bearer token. Any --host but loopback needs one. "
         "The model's and the task's flags are the defaults of each request.",
     )
-    parser.add_argument("--task", choices=_OWN_FLAGS, default="generate", help="as that command (default: %(default)s)")
+    parser.add_argument(
+        "--task", choices=_OWN_FLAGS, default="generate", help="as that command; answer is ask (default: %(default)s)"
+    )
     parser.add_argument("--host", default="127.0.0.1", help="the default, %(default)s, is this machine alone")
     parser.add_argument("--no-token", action="store_true", help="let anyone who can reach --host use the model")
     for flag, least, most, default, summary in (
@@ -63,7 +66,9 @@ def run(arguments: argparse.Namespace) -> None:
         )
     options = generate_options(arguments) | {name: value for name, value in of_task.items() if value not in (None, [])}
     serve(
-        lambda: Service(arguments.task, load_pipeline(arguments, TASKS[arguments.task].pipeline), options),
+        lambda: Service(
+            arguments.task, load_pipeline(arguments, TASKS[arguments.task].pipeline), options, arguments.model
+        ),
         arguments.host,
         arguments.port,
         arguments.max_queue,

@@ -100,10 +100,11 @@ def pause() -> None:
         raise Abandoned
 
 
-def count(**amounts: int) -> None:
-    """Add to the work that this call has done, which tells its progress and its usage."""
-    if call := _CALL.get():
-        call.counts.update(amounts)
+def count(**amounts: int) -> Counter[str]:
+    """Add to the work that this call has done, which tells its progress and its usage, and return the totals."""
+    counts = call.counts if (call := _CALL.get()) else Counter()
+    counts.update(amounts)
+    return counts.copy()
 
 
 @contextmanager

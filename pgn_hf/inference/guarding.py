@@ -16,9 +16,10 @@ from ..text.edits import Edit
 from ..text.number_changes import supports
 from ..text.prompt import Prompt
 from ..text.sentences import sentence_spans
-from ..text.words import Span, overlap, word_spans
+from ..text.words import Span, overlap, shifted, word_spans
 from .generator import Generator, OnBatch
 from .settings import Settings
+from .streaming import Stream
 
 _SPARE_CANDIDATES = 3
 _CONTEXT = 20
@@ -29,20 +30,33 @@ _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}\W*\Z")
 def write_guarded(
     generator: Generator, prompts: Iterable[Prompt], settings: Settings, on_batch: OnBatch = None
 ) -> Iterator[list[Output]]:
-    """As `Generator.write`. An output has only what its source supports, and a note if a guard changed it."""
+    """As `Generator.write`. An output has only what its source supports, and a note if a guard changed it.
+
+    Whatever a task's `stream` has settled stays as it is.
+    """
+    stream: Stream = settings.task.get("stream") or Stream()
     free = replace(settings, rules=unmasked(settings.rules) if settings.generation["no_repeat_ngram_size"] else ())
     for window in generator.windows(prompts, settings, lambda prompt: len(prompt.text)):
-        drafts = list(generator.write(window, free, on_batch))
+        if "stream" in settings.task:
+            drafts = [[stream.draft(generator, prompt, free, settings)] for prompt in window]
+        else:
+            drafts = list(generator.write(window, free, on_batch))
         for outputs in drafts:
             for draft in outputs:
                 _check(generator, draft, settings)
         faulty = [outputs for outputs in drafts if any(draft.has_note("unsupported") for draft in outputs)]
-        searches = generator.write([outputs[0].prompt for outputs in faulty], _for_candidates(settings))
-        for outputs, candidates in zip(faulty, map(iter, searches), strict=True):
+        searches = generator.write([outputs[0].prompt for outputs in faulty], stream.keeping(_for_candidates(settings)))
+        for outputs, found in zip(faulty, searches, strict=True):
+            for candidate in found:
+                stream.cut(candidate)
+            candidates = (
+                each for each in found if each.text.startswith(stream.settled) and each.text != stream.settled
+            )
             for at, draft in enumerate(outputs):
                 if draft.has_note("unsupported"):
                     sound = (each for each in candidates if _can_replace(generator, draft, each, settings))
-                    outputs[at] = _mended(generator, draft, next(sound, None), settings)
+                    outputs[at] = _mended(generator, draft, next(sound, None), settings, len(stream.settled))
+        stream.output = drafts[0][0]
         yield from drafts
 
 
@@ -74,7 +88,7 @@ def _for_candidates(settings: Settings) -> Settings:
 def _can_replace(generator: Generator, draft: Output, candidate: Output, settings: Settings) -> bool:
     text = candidate.text
     stops_early = _SENTENCE_END.search(draft.text) and not _SENTENCE_END.search(text)
-    if not text or stops_early or candidate.has_note("unsupported"):
+    if stops_early or candidate.has_note("unsupported"):
         return False
     pointer = generator.pointer(candidate)
     return all(
@@ -106,11 +120,13 @@ def _origins(output: Output, span: Span) -> tuple[Span, list[Span]]:
     return span, places(*span) + [(old.start, old.end) for old in equal] or places(*words[0])
 
 
-def _mended(generator: Generator, draft: Output, candidate: Output | None, settings: Settings) -> Output:
-    """The candidate, or else the draft without its faulty sentences."""
+def _mended(generator: Generator, draft: Output, candidate: Output | None, settings: Settings, settled: int) -> Output:
+    """The candidate, or else the draft without its faulty sentences. Its first `settled` characters stay."""
     faults = [each for each in draft.notes if each["kind"] == "unsupported"]
     wrong = [each["span"] for each in faults if each["span"]]
-    spans = [span for span in sentence_spans(draft.text) if any(overlap(span, each) for each in wrong)]
+    sentences = shifted(sentence_spans(draft.text[settled:]), settled)
+    if not (spans := [span for span in sentences if any(overlap(span, each) for each in wrong)]):
+        return draft
     said = " ".join(draft.text[start:end] for start, end in spans)
     if candidate:
         candidate.notes.append(

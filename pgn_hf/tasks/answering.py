@@ -53,6 +53,8 @@ class FileText(str):
 class AnsweringPipeline(TaskPipeline):
     """A question and documents in, `{"answer_text", "citations", "notes"}` out."""
 
+    arguments = ("stream", "history")
+
     def __call__(self, question: Any = None, documents: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
         is_one = isinstance(question, str | Mapping) or not isinstance(question, Iterable)
         rows = [question] if is_one else list(question)
@@ -84,6 +86,7 @@ class AnsweringPipeline(TaskPipeline):
             if (loop := loop_start(output.text, output.source)) is not None:
                 output.notes = [each for each in output.notes if each["kind"] != "output_cut"]
                 notes.append(note("looped", "The model repeated itself, so the repeats were left out."))
+                loop = max(loop, len(settings.task["stream"].settled) if "stream" in settings.task else 0)
                 output.edit([Edit(loop, output.text[loop:], "")])
                 self.generator.annotate([output], replace(settings, align=True))
             cited = _cited(output.alignment, row["documents"])
@@ -156,6 +159,7 @@ def _example(row: Question, result: Result) -> Example:
 def _prompt(generator: Generator, settings: Settings, question: str, documents: list[str]) -> Prompt:
     """A cut document could have held the answer."""
     prompt = settings.prompt(_BETWEEN.join(documents), question or None)
+    prompt = replace(prompt, history=settings.task.get("history", ()))
     if (length := generator.length(prompt)) > settings.max_source_length:
         most, longest = max((generator.length(text, special=False), at) for at, text in enumerate(documents))
         raise ValueError(

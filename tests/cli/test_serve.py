@@ -69,14 +69,16 @@ def uploading(server, body):
 
 
 @pytest.mark.pretrained
-def test_the_examples_of_the_docs(warm_command):
+@pytest.mark.parametrize("heading", ["## Serving", "### Hugging Face's protocol"])
+def test_the_examples_of_the_docs(heading, warm_command):
     """They need a server that runs beside them, which test_docs.py doesn't have. Only the port differs here."""
     page = (Path(__file__).parents[2] / "docs/deploying.md").read_text(encoding="utf-8")
+    page = page.partition(heading)[2].partition("\n#")[0]
     with running(*shlex.split(re.search(r"^\$ (pgn-hf serve .*)", page, re.MULTILINE)[1])) as server:
         page = page.replace("http://127.0.0.1:8000", server.url)
         assert re.search(r"^Serving .*", page, re.MULTILINE)[0] in server.log
-        command, reply = re.search(r"^\$ (curl .*)\n(.*)", page, re.MULTILINE).groups()
-        assert subprocess.check_output(shlex.split(command), text=True) == reply
+        for command, reply in re.findall(r"^\$ (curl .*)\n(.*)", page, re.MULTILINE):
+            assert subprocess.check_output(shlex.split(command), text=True) == reply
         exec(re.search(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1], {})
 
 

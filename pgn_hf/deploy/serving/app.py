@@ -1,22 +1,25 @@
-"""The routes."""
+"""The app, and the routes of the Hugging Face inference protocol."""
 
-import asyncio
 import json
-from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+import huggingface_hub
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from .batcher import Batcher
+from .chat import add_chat
 from .limits import MAX_BODY_SIZE
 from .page.routes import add_page
 from .protocol import Error
 from .refusals import add_refusals
 from .service import Service
+from .text_generation import generated, send_generated
+from .waiting import outcome, streamed, submit
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Error, "description": cause}
@@ -28,14 +31,19 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         503: "The queue is full.",
     }.items()
 }
-_CLIENT_HAS_LEFT = 499
+_CLIENTS_PARAMETERS = {
+    "generate": huggingface_hub.TextGenerationInputGenerateParameters,
+    "translate": huggingface_hub.TranslationParameters,
+    "summarize": huggingface_hub.SummarizationParameters,
+    "extract": huggingface_hub.QuestionAnsweringParameters,
+}
 
 
 def create_app(
     service: Service, batcher: Batcher, token: str | None = None, max_body_size: int = MAX_BODY_SIZE
 ) -> FastAPI:
     app = FastAPI(title=f"pgn-hf {service.name}", version=version("pgn_hf"), redoc_url=None)
-    add_refusals(app, token, max_body_size)
+    add_refusals(app, token, max_body_size, service.own_task)
     # The dependency only tells OpenAPI of the token. A check there would come after the body's.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
     post = partial(app.post, max_body_size=max_body_size, responses=_REFUSALS, dependencies=security)
@@ -44,11 +52,23 @@ def create_app(
     @post("/", response_model=service.task.reply)
     async def run(query: query_type, request: Request) -> Response:
         """A result for each input, as the pipeline gives it, with its notes."""
-        results = await _queued(batcher, service.results, query, request)
-        if isinstance(query.inputs, list):
+        rows, options, is_list = query.rows(), query.options(), isinstance(query.inputs, list)
+        if _is_for_another_task(service, request, await request.json()):
+            raise HTTPException(400, f"The client asked for another task. {service.own_task}")
+        if query.stream:
+            if is_list:
+                raise HTTPException(422, "`inputs` is a list, but a stream has one input.")
+            return await streamed(batcher, request, partial(send_generated, service, options), rows[0])
+        work = partial(generated, service) if service.name == "generate" else service.results
+        # A chat model's scheduler batches across calls. And what a seed draws depends on the rows beside it.
+        kind = None if service.is_chat or "seed" in options else json.dumps(options)
+        results = await outcome(submit(batcher, request, partial(work, options), rows, kind))
+        if is_list:
             return JSONResponse(results)
         # The protocol has a bare object only for one answer to one question.
-        is_bare = service.name == "extract" and (getattr(query.parameters, "top_k", None) or 1) == 1
+        is_bare = service.name == "answer" or (
+            service.name == "extract" and (getattr(query.parameters, "top_k", None) or 1) == 1
+        )
         return JSONResponse(results[0] if is_bare or isinstance(results[0], list) else results)
 
     @app.head("/health", include_in_schema=False)
@@ -57,28 +77,18 @@ def create_app(
         """Answers even while the model is busy. `waiting` counts the requests in the queue."""
         return {"status": "ok", "task": service.name, "waiting": len(batcher.waiting)}
 
-    add_page(app, post, service, partial(_queued, batcher), has_token=bool(token))
+    add_chat(app, partial(post, responses={}), service, batcher)
+    add_page(app, post, service, batcher, has_token=bool(token))
     return app
 
 
-async def _queued(batcher: Batcher, work: Callable[..., list[Any]], query: Any, request: Request) -> list[Any]:
-    inputs = query.model_dump(include={"inputs"})["inputs"]
-    rows = inputs if isinstance(inputs, list) else [inputs]
-    options = query.parameters.options() if query.parameters else {}
-    # What a seed draws for a row depends on the rows beside it.
-    kind = object() if "seed" in options else (work, json.dumps(options))
-    try:
-        reply = batcher.submit(partial(work, options), kind, rows, size=len(str(rows)))
-    except asyncio.QueueFull:
-        cause = f"The queue is full, with {batcher.max_queue} requests. Try again shortly."
-        raise HTTPException(503, cause, {"Retry-After": "1"}) from None
-    # Once the body is read, the only message left is that the client has gone, and then its work needn't be done.
-    leaving: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
-    await asyncio.wait([reply, leaving], return_when=asyncio.FIRST_COMPLETED)
-    leaving.cancel()
-    if reply.cancel():
-        raise HTTPException(_CLIENT_HAS_LEFT, "The client left before its reply.")
-    try:
-        return reply.result()
-    except ValueError as error:
-        raise HTTPException(400, str(error)) from None
+def _is_for_another_task(service: Service, request: Request, body: dict[str, Any]) -> bool:
+    """The protocol names no task. But each of InferenceClient's methods sends only its own parameters."""
+    if body.get("stream") and service.name != "generate":
+        return True
+    if "hf_hub/" not in request.headers.get("user-agent", "") or service.name not in _CLIENTS_PARAMETERS:
+        return False
+    own = {field.name for field in fields(_CLIENTS_PARAMETERS[service.name])}
+    return bool(set(body.get("parameters") or ()) - own) or (
+        service.name == "extract" and isinstance(body["inputs"], str)
+    )

@@ -1,7 +1,7 @@
 """What a server lets in. This imports nothing, so that the command's help can show it."""
 
 MAX_BODY_SIZE = 250_000
-"""In bytes. A long text holds up all the requests behind it."""
+"""In bytes."""
 MAX_QUEUE = 256
 """Requests that wait for the model."""
 MAX_TEXTS = 256

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import warnings
 from collections.abc import Callable
 
 import uvicorn
@@ -33,9 +34,9 @@ def serve(
         )
     with _bound(address, port) as listener:
         port = listener.getsockname()[1]
-        batcher = Batcher(max_queue)
         service = load()
-        batcher.thread.submit(service.try_out).result()
+        batcher = Batcher(max_queue, service.max_calls)
+        batcher.threads.submit(service.try_out).result()
         app = create_app(service, batcher, token, max_body_size)
         server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=stop_timeout))
         # uvicorn raises the signal again when it is done, which would end a clean stop with a failure's status.
@@ -43,7 +44,9 @@ def serve(
         listener.listen()
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         print(f"Serving {service.name} at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
-        server.run([listener])
+        # A pipeline's warnings count the notes of a call's rows. Here each reply has its own.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            server.run([listener])
 
 
 def _token(no_token: bool) -> str | None:

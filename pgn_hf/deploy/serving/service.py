@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 
+from ...engine import turns
 from ...inference.explanation import explain
+from ...tasks.answering import AnsweringPipeline
 from ...tasks.base import TaskPipeline
 from ...tasks.extraction import ExtractionPipeline
 from ...tasks.generation import PointerGeneratorPipeline
@@ -17,28 +19,46 @@ from ...text.languages import language_of
 from . import protocol
 
 _TRIAL = "This is a short text, to see that the model runs."
+_FEW_CALLS, _MANY_CALLS, _MOST_THREADS = 4, 32, 512
 
 
 class Task(NamedTuple):
+    """`method` is that of Hugging Face's `InferenceClient`, or for a task that it lacks, the one that serves."""
+
     pipeline: type[TaskPipeline]
+    method: str
     request: Any
     reply: Any
     trial: Any = _TRIAL
 
 
+_Extracted = protocol.ExtractionResult | protocol.RecordResult
 TASKS = {
     "generate": Task(
         PointerGeneratorPipeline,
+        "text_generation",
         protocol.GenerationRequest,
         list[protocol.GenerationResult] | list[list[protocol.GenerationResult]],
     ),
-    "translate": Task(TranslationPipeline, protocol.TranslationRequest, list[protocol.TranslationResult]),
-    "summarize": Task(SummarizationPipeline, protocol.SummarizationRequest, list[protocol.SummarizationResult]),
+    "translate": Task(
+        TranslationPipeline, "translation", protocol.TranslationRequest, list[protocol.TranslationResult]
+    ),
+    "summarize": Task(
+        SummarizationPipeline, "summarization", protocol.SummarizationRequest, list[protocol.SummarizationResult]
+    ),
     "extract": Task(
         ExtractionPipeline,
+        "question_answering",
         protocol.ExtractionRequest,
-        protocol.ExtractionResult | list[protocol.ExtractionResult],
+        _Extracted | list[_Extracted],
         {"question": "What runs?", "context": _TRIAL},
+    ),
+    "answer": Task(
+        AnsweringPipeline,
+        "chat_completion",
+        protocol.AnsweringRequest,
+        protocol.AnsweringResult | list[protocol.AnsweringResult],
+        {"question": "What runs?", "documents": [_TRIAL]},
     ),
 }
 
@@ -46,40 +66,55 @@ TASKS = {
 class Service:
     """`options` are the server's arguments for each call, which a request's own override."""
 
-    def __init__(self, name: str, pipeline: TaskPipeline, options: Mapping[str, Any]) -> None:
-        self.name, self.task, self.pipeline = name, TASKS[name], pipeline
+    def __init__(
+        self, name: str, pipeline: TaskPipeline, options: Mapping[str, Any], model_name: str = "model"
+    ) -> None:
+        self.name, self.task, self.pipeline, self.model_name = name, TASKS[name], pipeline, model_name
         self.options = {**options, "notes": True}
+        self.is_chat = pipeline.generator.is_chat
+        self.own_task = f"This server's task is `{name}`, and InferenceClient's method for it is `{self.task.method}`."
+        self.schema: dict[str, Any] | None = None
+        self._pipelines = {name: pipeline}
+
+    @property
+    def max_calls(self) -> int:
+        """A chat model's calls share their steps and memory. But torch gives each thread workers of its own."""
+        return (
+            max(_FEW_CALLS, min(_MANY_CALLS, _MOST_THREADS // torch.get_num_threads())) if self.is_chat else _FEW_CALLS
+        )
+
+    def pipeline_for(self, task: str) -> TaskPipeline:
+        """Any task's, with the same model and engine."""
+        if task not in self._pipelines:
+            own = self.pipeline
+            self._pipelines[task] = TASKS[task].pipeline(model=own.model, tokenizer=own.tokenizer, device=own.device)
+            self._pipelines[task].generator = own.generator
+        return self._pipelines[task]
 
     def try_out(self) -> None:
         """Fail at the start, and not at each request, if the server's own options are wrong. It also warms up."""
         try:
-            self.results({}, [self.task.trial])
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                self.results({}, [self.task.trial])
         except ValueError as error:
             if self.name != "translate" or self.options.get("tgt_lang") or "`tgt_lang`" not in str(error):
                 raise
             warnings.warn(f"Each request will have to name its language. {error}", stacklevel=2)
 
     def results(self, asked: Mapping[str, Any], rows: list[Any]) -> list[Any]:
-        with self._call(asked) as options:
+        with self.call(asked) as options:
             return self.pipeline(rows, **options)
 
     def pages(self, asked: Mapping[str, Any], rows: list[Any]) -> list[str]:
-        with self._call(asked) as options:
+        with self.call(asked) as options:
             return [explain(self.pipeline, row, **options).html for row in rows]
 
     @contextmanager
-    def _call(self, asked: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    def call(self, asked: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """The arguments for a pipeline, which is to run inside."""
         options = self._merged(asked)
-        seed, device = options.pop("seed", None), self.pipeline.device
-        devices = [] if device.type == "cpu" else [device]
-        with (
-            # A pipeline's warnings count the notes of a call's rows. Here each reply has its own.
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-            # One client's seed must not settle what the next ones draw.
-            torch.random.fork_rng(devices, enabled=seed is not None, device_type=device.type),
-        ):
-            if seed is not None:
-                torch.manual_seed(seed)
+        seed = options.pop("seed", None)
+        with nullcontext() if seed is None else turns.seeded(seed, self.pipeline.device):
             yield options
 
     def _merged(self, asked: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -11,13 +12,13 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from ....alignment import page as explain_page
+from ..batcher import Batcher
 from ..service import Service
+from ..waiting import outcome, submit
 
-Queued = Callable[[Callable[..., list[Any]], Any, Request], Awaitable[list[Any]]]
 
-
-def add_page(app: FastAPI, post: Callable[..., Any], service: Service, queued: Queued, has_token: bool) -> None:
-    """`post` declares a route with the server's limits, and `queued` runs work on a request's inputs."""
+def add_page(app: FastAPI, post: Callable[..., Any], service: Service, batcher: Batcher, has_token: bool) -> None:
+    """`post` declares a route with the server's limits."""
     query_type: Any = service.task.request
     page, policy = _page(service.name, has_token)
 
@@ -26,7 +27,7 @@ def add_page(app: FastAPI, post: Callable[..., Any], service: Service, queued: Q
         """For one input, as `html`, a page that shows where each word of its output came from."""
         if isinstance(query.inputs, list):
             raise HTTPException(422, "`inputs` is a list, but a page shows one input.")
-        (html,) = await queued(service.pages, query, request)
+        (html,) = await outcome(submit(batcher, request, partial(service.pages, query.options()), query.rows()))
         return {"html": html}
 
     @app.head("/", include_in_schema=False)
