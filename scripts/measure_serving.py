@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import select
 import statistics
 import subprocess
 import sys
@@ -74,11 +75,15 @@ def body_of(inputs, **parameters):
     return json.dumps({"inputs": inputs, "parameters": parameters}).encode()
 
 
+def sentences(file):
+    """A job translates a repeated sentence only once."""
+    rows = map(json.loads, file.read_text(encoding="utf-8").splitlines())
+    return list(dict.fromkeys(re.sub(r"</?[a-zA-Z][^<>]*>", "", row["source"]) for row in rows))
+
+
 def throughput(arguments):
     """Single sentences into German, from one client and from many, beside the pipeline on all of them at once."""
-    rows = map(json.loads, arguments.file.read_text(encoding="utf-8").splitlines())
-    # A job translates a repeated sentence only once.
-    texts = list(dict.fromkeys(re.sub(r"</?[a-zA-Z][^<>]*>", "", row["source"]) for row in rows))[: arguments.rows]
+    texts = sentences(arguments.file)[: arguments.rows]
     bodies, int8 = list(map(body_of, texts)), {"int8": True} if arguments.int8 else {}
     translate = pipeline("pointer-translation", model=arguments.model, tgt_lang="de", **int8)
     flags = "--model", arguments.model, "--task", "translate", "--tgt-lang", "de", *(f"--{name}" for name in int8)
@@ -107,6 +112,28 @@ def throughput(arguments):
             f"client's and {rate / of_file:.0%} of the file job's. A reply takes {waits[9]:.2f} s (median) and",
             f"{waits[18]:.2f} s (95th percentile). {equal[clients]} of {len(got)} equal the job's.",
         )
+
+
+def fairness(arguments):
+    """Single sentences into German, alone and beside a long document, whose client then leaves."""
+    texts = sentences(arguments.file)
+    short, long = list(map(body_of, texts[: arguments.rows])), body_of("\n\n".join(texts[arguments.rows :])[:200_000])
+    with server("--model", arguments.model, "--task", "translate", "--tgt-lang", "de") as (port, process):
+        send(port, short[:3], 1)
+        alone = send(port, short, 1)
+        with closing(HTTPConnection("127.0.0.1", port)) as other:
+            other.request("POST", "/", long, {"Content-Type": "application/json"})
+            beside = send(port, short, 1)
+            if select.select([other.sock], [], [], 0)[0]:
+                sys.exit("The long document was done first. Give a larger file, or fewer --rows.")
+        used = sum(process.cpu_times()[:2])
+        time.sleep(5)
+        used = sum(process.cpu_times()[:2]) - used
+    ratios = [late.seconds / early.seconds for early, late in zip(alone, beside, strict=True)]
+    medians = (statistics.median(reply.seconds for reply in replies) for replies in (alone, beside))
+    print("A reply takes {:.2f} s alone, and {:.2f} s beside the document (medians).".format(*medians))
+    print(f"That is {statistics.median(ratios):.1f} times as long (median), and at most {max(ratios):.1f} times.")
+    print(f"In the 5 s after the document's client left, the server used {used:.2f} s of CPU time.")
 
 
 def soak(arguments):
@@ -153,15 +180,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     jobs = parser.add_subparsers(required=True)
     tiny = str(Path(__file__).parents[1] / "tests/stored/v1/t5")
-    for job, model in (throughput, "google-t5/t5-small"), (soak, tiny):
+    for job, model in (throughput, "google-t5/t5-small"), (fairness, "google-t5/t5-small"), (soak, tiny):
         flags = jobs.add_parser(job.__name__, help=job.__doc__)
         flags.add_argument("--model", default=model)
         flags.add_argument("--clients", type=int, default=32)
         flags.set_defaults(job=job)
     jobs.choices["soak"].add_argument("--requests", type=int, default=10_000)
-    flags = jobs.choices["throughput"]
-    flags.add_argument("file", type=Path, help="JSON Lines with an English source")
-    flags.add_argument("--rows", type=int, default=256)
+    for name, rows in ("fairness", 20), ("throughput", 256):
+        flags = jobs.choices[name]
+        flags.add_argument("file", type=Path, help="JSON Lines with an English source")
+        flags.add_argument("--rows", type=int, default=rows)
     flags.add_argument("--repeats", type=int, default=3)
     flags.add_argument("--int8", action="store_true")
     arguments = parser.parse_args()
