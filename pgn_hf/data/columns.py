@@ -72,6 +72,8 @@ class Wanted:
             sources = (_only(found, "source", columns, name),)
         if target is None:
             found = [column for column in free if column_key(column) in usual_targets]
+            if self.need_target and not found and any(column.partition(".")[0] == "record" for column in free):
+                raise ValueError(f"{name} has records, and no targets. Give their `schema`.")
             if (self.need_target and not (self.may_be_plain and len(columns) == 1)) or len(found) == 1:
                 target = _only(found, "target", columns, name)
         return sources, target

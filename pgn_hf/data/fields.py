@@ -55,7 +55,7 @@ def as_text(records: Iterator[Record], not_text: dict[str, str], keep_fields: bo
     for place, values in records:
         row, texts = dict.fromkeys(row, ""), ""
         try:
-            for column, value in _flat(values):
+            for column, value in flat(values):
                 if type(value) in _NOT_TEXT:
                     not_text.setdefault(column, f"{place}: {column!r} holds {_NOT_TEXT[type(value)]}")
                 if not isinstance(value, dict):
@@ -94,11 +94,11 @@ def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+def flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in values.items():
         yield prefix + key, value
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flat(value, f"{prefix}{key}.")
 
 
 def _cell(value: object) -> str:

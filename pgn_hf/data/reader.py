@@ -1,7 +1,7 @@
 """The one reader behind every command: a user's file, or a Hub data set, as a `datasets.Dataset` of text."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,13 +82,14 @@ def read_rows(
     repeated_headers: str | None = None,
     pad_rows: bool = False,
     keep_fields: bool = False,
+    kind: Callable[..., Wanted] = Wanted,
 ) -> Rows:
     """Read `path` (`-` is standard input), the line-aligned `path` and `target_path`, or a Hub `dataset`.
 
     Rows with an empty side are kept. Bad or ambiguous input raises `ValueError` or `OSError`.
     """
     sources = (source_columns,) if isinstance(source_columns, str) else tuple(source_columns)
-    wanted = Wanted(sources, target_column, need_target, sheet, repeated_headers, pad_rows, may_be_plain)
+    wanted = kind(sources, target_column, need_target, sheet, repeated_headers, pad_rows, may_be_plain)
     if path is not None and dataset is None:
         if dataset_config is not None or split is not None:
             raise ValueError(f"`dataset_config` and `split` go with `dataset`, not with the file {path}.")
