@@ -1,8 +1,11 @@
 """Puts a copy head on a stock model."""
 
+import logging
 import os
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -116,13 +119,31 @@ def _wrapped(model_class: Any, backbone: PreTrainedModel, settings: dict[str, An
 def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
     """Load a stock model, once its config has shown that it can take a head."""
     auto_class = architecture_of(load_config(name)).auto_class
-    with naming_damage(name):
+    with naming_damage(name), _without_advice():
         model, info = auto_class.from_pretrained(
             name, weights_only=True, trust_remote_code=False, output_loading_info=True
         )
     # Pegasus works its positions out, and nothing reads a BERT encoder's pooler.
     check_weights(name, [key for key in info["missing_keys"] if not re.search(r"embed_positions|\.pooler\.", key)])
     return model
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """Transformers' warnings on tied and unused weights are for a checkpoint's author, and we check for missing ones.
+
+    Its report of wrong shapes stays, since the error that follows refers to it.
+    """
+
+    def matters(record: logging.LogRecord) -> bool:
+        return record.levelno != logging.WARNING or "MISMATCH" in record.getMessage()
+
+    logger = logging.getLogger("transformers.modeling_utils")
+    logger.addFilter(matters)
+    try:
+        yield
+    finally:
+        logger.removeFilter(matters)
 
 
 def load_config(name: str | os.PathLike[str]) -> Any:

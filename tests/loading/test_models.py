@@ -133,6 +133,20 @@ def test_bad_arguments_are_named(folder, tmp_path):
             tiny.wrapped("bart", **settings)
 
 
+def test_a_stock_checkpoint_loads_without_advice_for_its_author(tmp_path, caplog, monkeypatch):
+    model, tokenizer = tiny.wrapped()
+    model.backbone.save_pretrained(tmp_path)
+    tokenizer.backbone_tokenizer.save_pretrained(tmp_path)
+    weights = load_file(tmp_path / "model.safetensors")
+    untied = {"lm_head.weight": weights["shared.weight"] + 1, "unused": torch.zeros(1)}
+    save_file(weights | untied, tmp_path / "model.safetensors", {"format": "pt"})
+    monkeypatch.setattr(transformers.logging.get_logger(), "propagate", True)
+    load(tmp_path)
+    assert not caplog.records
+    AutoModelForSeq2SeqLM.from_pretrained(tmp_path)
+    assert "NOT tie" in caplog.text
+
+
 def test_a_no_copy_checkpoint_stays_bare(tmp_path):
     save(tmp_path / "stock", tiny.backbone(), tiny.unigram_tokenizer())
     model, tokenizer = load(tmp_path / "stock", no_copy=True, prefix="copy: ")
