@@ -5,7 +5,7 @@ outputs need no more. Whether it is one, and of which, only the alignment can sa
 """
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from .words import LEAST_WEIGHT, Alignment
 
 _MOST_WORDS = 3
 """That a tokenizer makes of one word, or one of: `…` is `...`, and `Foo™` is `FooTM`."""
+_MOST_PAIRS = 10_000
+"""Of one stretch's places in the source and in the output. Only a loop has more, and no alignment tells them apart."""
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _LAYOUT = regex.compile(r"\s\s|[^\S\p{Zs}]")
 _BRACKET = regex.compile(r"[\p{Ps}\p{Pe}]")
@@ -48,20 +50,20 @@ def possible_copies(tokenizer: PointerGeneratorTokenizer, source: str, output: s
     origins = defaultdict(list)
     for origin in _stretches(read):
         origins[_key(origin, source)].append(origin)
-    copies = []
-    for words in _stretches(written):
-        found: list[_Words] = []
-        for origin in origins.get(_key(words, output), []):
-            # `name` came from `name`, and not from the whole of `{name}`.
-            is_padded = any(origin.start <= other.start and other.end <= origin.end for other in found)
-            if 1 in (words.length, origin.length) and _gaps(words) <= _gaps(origin) and not is_padded:
-                found.append(origin)
-        copies += [_copy(source, output, words[:2], origin[:2]) for origin in found]
+    keys = {words: _key(words, output) for words in _stretches(written)}
+    times = Counter(keys.values())
+    copies = [
+        _copy(source, output, words[:2], origin[:2])
+        for words, key in keys.items()
+        if times[key] * len(origins[key]) <= _MOST_PAIRS
+        for origin in _fitting(words, origins[key])
+    ]
 
     # The unknown words that the output has too few of.
     lost = [word for word in read if skips and word.seen == GAP]
     lost = [word for word in lost if output.count(text := source[word.start : word.end]) < source.count(text)]
-    copies += list(_joints(tokenizer, source, output, copies, [word for word in read if word not in lost], written))
+    skipped = set(lost)
+    copies += list(_joints(tokenizer, source, output, copies, [word for word in read if word not in skipped], written))
     for gap in (word for word in written if output[word.start : word.end] == GAP):
         copies += [_copy(source, output, gap[:2], word[:2]) for word in lost]
 
@@ -110,6 +112,16 @@ def _stretches(words: Sequence[_Words]) -> list[_Words]:
         if each.length < _MOST_WORDS and (word := following.get(each.end)):
             stretches.append(_Words(each.start, word.end, each.seen + word.seen, each.length + 1))
     return stretches
+
+
+def _fitting(words: _Words, origins: Sequence[_Words]) -> Iterator[_Words]:
+    """`name` came from `name`, and not from the whole of `{name}`."""
+    ends: dict[int, int] = {}
+    for origin in origins:
+        is_padded = any(ends[at] <= origin.end for at in range(origin.start, origin.end) if at in ends)
+        if 1 in (words.length, origin.length) and _gaps(words) <= _gaps(origin) and not is_padded:
+            ends[origin.start] = origin.end
+            yield origin
 
 
 def _key(words: _Words, text: str) -> str:

@@ -9,7 +9,7 @@ from .html_tokens import ENTITY, hidden_token, html_tokens, one_space, text_toke
 from .markdown_extensions import TAG, events, hide_extensions, keeps_line_break
 from .marks import Escapes, Run
 from .templates import BREAK, WORD
-from .tokens import BLOCKS, MarkupToken, pair, runs
+from .tokens import BLOCKS, MAX_NESTING, MarkupToken, pair, runs
 from .units import Part, Skipped, Span, TextBlock
 
 # What may be syntax somewhere. The last character of a match is the one to escape.
@@ -45,6 +45,7 @@ class Tokenizer:
         self.labels: set[str] = set()
         self._read = 0  # Where the last token ends.
         self._end = 0  # Where the last block ends.
+        self._depth = 0  # Of links and images, which may hold images.
         self._events = events(_URL.sub(lambda url: url[0].replace("_", _UNDERSCORE), self.parsed))
         for event in self._events:
             self._add(*event)
@@ -143,8 +144,12 @@ class Tokenizer:
             return
         first = len(self.tokens)
         self._append(MarkupToken("open", start, start + (2 if name == "Image" else 1), name=name))
+        if self._depth == MAX_NESTING:
+            raise ValueError(f"{self.place(start)}: images are nested over the limit of {MAX_NESTING} deep.")
+        self._depth += 1
         for event in self._until(name):
             self._add(*event)
+        self._depth -= 1
         bracket = self.source.index("]", self._read)
         end += 2 * (kind == "Collapsed" and self.source.startswith("[]", end))
         # The text of `[name]` is also its label, which a translation must spell out.

@@ -11,6 +11,7 @@ from transformers import pipeline
 
 import pgn_hf
 from pgn_hf.alignment import aligner, restoration
+from pgn_hf.alignment.copies import possible_copies
 from pgn_hf.cli import main
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ outputs")
@@ -227,3 +228,8 @@ def test_t5_with_the_command(capsys):
     assert capsys.readouterr().out.splitlines() == list(right.values())
     main([*command[:6], "--no-restore"])
     assert capsys.readouterr().out == "Speichern Sie Ihre nderungen.\n"
+
+
+def test_a_loop_on_a_repetitive_source_has_few_possible_copies(fresh):
+    copies = possible_copies(fresh[1], "ｃａｔ " + "…" * 3000, "cat " + "." * 3000, skips=True)
+    assert [copy.edit.new for copy in copies] == ["ｃａｔ"]

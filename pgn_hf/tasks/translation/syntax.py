@@ -61,6 +61,9 @@ _ENCLOSED = compiled(
 )
 # Chinese follows an address with no space, so it belongs to one only after a sign such as a slash.
 _RUN = compiled(rf"(?:(?<!\d)[%$]{OBJECT}|[^\s{_NO_SPACES}{EDGE}{OBJECT}—…]|(?<=[a-z\d][/=#_])\p{{Lo}}++)++")
+# A dash or an ellipsis ends a run, but no sentence joins twenty words with them and no space.
+_LINK = rf"[^\s{_NO_SPACES}{EDGE}{OBJECT}—…]"
+_CHAIN = compiled(rf"(?<!{_LINK})(?:{_LINK}++[—…]++){{20,}}+{_LINK}*+")
 _OPENING = compiled(r"(?:\p{L}{1,2}['’](?=\W)|[(¡¿–\p{Quotation_Mark}\p{Cf}])*+")
 _CLOSING = compiled(r"(?r)(?:['’]s|[)\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Cf}])*+")
 _LEADING = compiled(r"[\W_]*")
@@ -71,7 +74,7 @@ _HAS_PROSE = compiled(
     r"(?<![\w.$%\-])\p{L}\p{Ll}++,? \p{L}\p{Ll}++(?![\w=(\\])|(?<![/=#\p{Lo}])\p{Lo}{4}",
     r"\w\{\p{Lu}\p{Ll}{2}|\w\|\p{L}{3,}+[|}]|[\]}>]\p{L}\p{Ll}{2}",
     r"^\p{L}\p{Ll}{2,}+[{|<*^~#$%&\\]|^&\p{L}{3}|^\*++\p{Lu}\p{Ll}|^(?:%\w|\{\w*+\})/\p{Ll}{3,}+$",
-    rf"^[\p{{L}}\p{{Pd}},.;]{{{_LONGEST_WORD}}}",
+    rf"^[\p{{L}}\p{{Pd}},.;!?…]{{{_LONGEST_WORD}}}",
     CHOICE.pattern,
 )
 # A whole message such as `MMM d, yyyy`, where `DD` must not become `TT`.
@@ -92,7 +95,8 @@ _LABEL = compiled(r"\[\p{Ll}{3,}\]|[\W_]*+\p{Lu}(?:[&_]?\p{Ll}){2,}+[\W_]*+")
 def syntax_spans(text: str) -> Iterator[Span]:
     """They are in no order, and may overlap."""
     always, closed = ([found.span() for found in pattern.finditer(text)] for pattern in (_ALWAYS, CLOSED))
-    yield from always + closed + [found.span() for found in _DATE_PATTERN.finditer(text)]
+    yield from always + closed
+    yield from (found.span() for pattern in (_DATE_PATTERN, _CHAIN) for found in pattern.finditer(text))
     text = filled(text, always, OBJECT)
     odd = bytearray(len(text))
     for found in _NOT_PROSE.finditer(filled(text, closed, _CLOSED)):
