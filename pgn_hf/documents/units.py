@@ -117,11 +117,12 @@ class Written:
     text: str
     blocks: Sequence[Span] = field(repr=False)
     _units: Sequence[Unit] = field(repr=False)
-    _passages: Sequence[Span] = field(repr=False)
+    passages: Sequence[Span] = field(repr=False)
+    """Where each unit stands in `text`, with its markup."""
 
     def span(self, unit_index: int, span: Span) -> Span:
         """Where characters of a unit stand in `text`. If a tag or an escape parts them, where the whole unit does."""
-        text, (start, end) = self._units[unit_index].text, self._passages[unit_index]
+        text, (start, end) = self._units[unit_index].text, self.passages[unit_index]
         wanted = re.compile(re.escape(text[span[0] : span[1]]))
         before = [match.span() for match in wanted.finditer(text)]
         after = [match.span() for match in wanted.finditer(self.text, start, end)]

@@ -124,6 +124,66 @@ def test_what_the_model_reads(source, read):
     assert pipe.read == read
 
 
+@pytest.mark.parametrize("run", ["kqzd", "7301", "!?.,", "kq—", "kq…", "k,", "k/7+", "我们"])
+def test_a_long_run_with_no_space_never_reaches_the_model(run):
+    pipe = Scripted(str.upper, src_lang="en", tgt_lang="de")
+    assert text_of(pipe, run * 800) == run * 800
+    assert not pipe.read
+
+
+@pytest.mark.parametrize("markup", [None, "html", "markdown"])
+def test_tags_are_translated_up_to_their_limit_and_refused_past_it(markup):
+    pipe = Scripted({"the cat": "die Katze"})
+    assert (
+        text_of(pipe, f"the {'<b>' * 100}cat{'</b>' * 100}", markup=markup) == f"die {'<b>' * 100}Katze{'</b>' * 100}"
+    )
+    deep = [f"the {'<b>' * 2000}cat{'</b>' * 2000}", *[f"{'![a ' * 101}cat{'](u)' * 101}"] * (markup == "markdown")]
+    for source in deep:
+        with pytest.raises(ValueError, match=r"Text 1.* nested over the limit of 100"):
+            pipe(source, markup=markup)
+
+
+def origins(pipe, source, **options):
+    """Each word of the translation, with the span of the source that it came from most."""
+    (example,) = pipe.examples([source], **options)
+    found = example.alignment
+    assert (found.source, found.output) == (source, text_of(pipe, source, **options))
+    return [
+        (found.output[slice(*word)], found.source_words[weights.argmax()] if weights.any() else None)
+        for word, weights in zip(found.output_words, found.weights, strict=True)
+    ]
+
+
+def test_a_word_points_into_its_own_sentence_however_the_translation_would_be_split():
+    script = {"Her 50th birthday came.": "Ihr 50. Geburtstag kam.", "The cat sat.": "Die Katze saß;"}
+    source = "Her 50th birthday came. The cat sat. The cat sat. " * 40
+    found = origins(Scripted(script), source)
+    for word, origin in ("Geburtstag", "came|birthday"), ("Katze", "cat"):
+        places = [place for text, place in found if text == word]
+        assert all(re.fullmatch(origin, source[slice(*place)]) for place in places)
+        assert places == sorted(set(places)) and len(places) == source.count(origin.split("|")[0])
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ('Go. <a href="cat">a cat</a> &amp; {name}', {}),
+        ("Go.\r\n\r\n```\r\ngo\r\n```\r\n[a](cat) **cat** ![dog](cat.png) {name}", {"markup": "markdown"}),
+        ('<html lang="en"><p title="dog">Go.</p><p>A <i>CAT</i> &amp; {name}</p></html>', {"markup": "html"}),
+        ("Go. {name, plural, one {a dog} other {# cat}}", {"glossary": {"dog": "Hund"}}),
+    ],
+)
+def test_words_point_past_markup_and_what_is_kept_points_at_itself(source, options):
+    words = {"Go": "Los", "cat": "Katze", "dog": "Hund", "a": "eine", "A": "Eine"}
+    pipe = Scripted(lambda text: re.sub(r"\w+", lambda word: words.get(word[0].replace("CAT", "cat"), word[0]), text))
+    expected = {new.lower(): old.lower() for old, new in words.items()}
+    found = origins(pipe, source, **options)
+    assert "katze" in [word.lower() for word, _ in found]
+    for word, place in found:
+        assert source[slice(*place)].lower() == expected.get(word.lower(), word.lower())
+        assert word.lower() != "katze" or source[place[0] - 1] in " >*"
+
+
 def test_a_long_sentence_is_split_and_never_cut():
     pipe = Scripted(str.upper, max_source_length=20)
     source = " ".join(f"the cat {number}," for number in range(40))

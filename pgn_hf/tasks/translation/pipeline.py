@@ -4,25 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from scipy.linalg import block_diag
-
 from ...alignment.explanation import Example
-from ...alignment.words import Alignment
 from ...documents.messages import message
 from ...documents.reader import parse
 from ...documents.units import Context, Document, Unit
 from ...inference.generator import OnBatch
 from ...inference.settings import Settings
 from ...notes import Note, note
-from ...text.sentences import sentence_spans
-from ...text.words import shifted
 from ..base import Result, TaskPipeline
 from .direction import with_languages
+from .origins import whole_alignment
 from .packing import packed, unpacked
 from .translator import Translator
 
 MARKUPS = ("html", "markdown")
-_LONGEST_EXPLAINED = 5_000
+LONGEST_EXPLAINED = 5_000
 """In characters. An alignment holds a weight for each pair of words."""
 
 
@@ -49,15 +45,7 @@ class TranslationPipeline(TaskPipeline):
 
     def _results(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         translator = Translator(self.generator, settings)
-        markup, language = settings.task.get("markup"), settings.task["tgt_lang"]
-        context = Context(language, settings.task["src_lang"])
-        # Without markup, a text may still hold tags, as an interface's strings do.
-        documents = (
-            parse(text, markup, name=f"Text {number}", language=language)
-            if markup
-            else message(text, f"Text {number}", context)
-            for number, text in enumerate(texts, 1)
-        )
+        documents = (_document(text, f"Text {number}", settings) for number, text in enumerate(texts, 1))
         for window in self.generator.windows(documents, settings, _characters):
             translated = translator(unit for document in window for unit in document.units)
             for document in window:
@@ -66,29 +54,20 @@ class TranslationPipeline(TaskPipeline):
                     on_batch(1)
 
     def _examples(self, texts: Iterator[str], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
-        for source in texts:
-            if len(source) > _LONGEST_EXPLAINED:
+        for number, source in enumerate(texts, 1):
+            if len(source) > LONGEST_EXPLAINED:
                 raise ValueError(
-                    f"The text has {len(source):,} characters, and a page shows at most {_LONGEST_EXPLAINED:,}. "
+                    f"The text has {len(source):,} characters, and a page shows at most {LONGEST_EXPLAINED:,}. "
                     "Shorten it."
                 )
-            (result,) = self._results(iter([source]), settings, on_batch)
-            yield [Example(self._alignment(source, result["translation_text"], settings), notes=result["notes"])]
-
-    def _alignment(self, source: str, output: str, settings: Settings) -> Alignment:
-        """Of a finished translation: by sentences, as it was written, wherever both texts have as many."""
-        read, written = sentence_spans(source, settings.task["src_lang"]), sentence_spans(output, settings.language)
-        if len(read) != len(written) or not read:
-            read, written = [(0, len(source))], [(0, len(output))]
-        prompts = [settings.prompt(source[start:end]) for start, end in read]
-        parts = self.generator.align(prompts, [output[start:end] for start, end in written], settings)
-        return Alignment(
-            source,
-            output,
-            [word for part, (start, _) in zip(parts, read, strict=True) for word in shifted(part.source_words, start)],
-            [word for part, (at, _) in zip(parts, written, strict=True) for word in shifted(part.output_words, at)],
-            block_diag(*(part.weights for part in parts)),
-        )
+            translator = Translator(self.generator, settings, traces=True)
+            document = _document(source, f"Text {number}", settings)
+            translated = list(translator(document.units))
+            written = document.write([unit for unit, _ in translated])
+            if on_batch:
+                on_batch(1)
+            alignment = whole_alignment(source, document, written, translator.pieces)
+            yield [Example(alignment, notes=_result(document, translated)["notes"])]
 
     def stream_units(
         self, units: Iterable[Mapping[str, Any]], on_batch: OnBatch = None, **kwargs: Any
@@ -99,6 +78,14 @@ class TranslationPipeline(TaskPipeline):
             if on_batch:
                 on_batch(1)
             yield packed(unit) | {"notes": notes}
+
+
+def _document(text: str, name: str, settings: Settings) -> Document:
+    """Without markup, a text may still hold tags, as an interface's strings do."""
+    markup, language = settings.task.get("markup"), settings.task["tgt_lang"]
+    if markup:
+        return parse(text, markup, name=name, language=language)
+    return message(text, name, Context(language, settings.task["src_lang"]))
 
 
 def _characters(document: Document) -> int:

@@ -60,14 +60,17 @@ class Sentence:
     """Where a space parts a stand-in from a word that touches it in the source."""
     pairs: list[TagPair] = field(default_factory=list)
     is_all_caps: bool = False
+    owners: list[int] = field(default_factory=list)
+    """For each character of `text`, the position of its cell."""
 
     def __post_init__(self) -> None:
         letters = "".join(cell for cell in self.cells if isinstance(cell, str) and cell.isalpha())
         self.is_all_caps = len(letters) >= _SHORTEST_IN_CAPITALS and all(map(str.isupper, letters))
         opened: list[tuple[Edge | None, int, int, list[TagPair]]] = []
-        for cell in self.cells:
+        for at, cell in enumerate(self.cells):
             if not isinstance(cell, Edge):
                 self._add(cell)
+                self.owners += [at] * (len(self.text) - len(self.owners))
             elif cell.opens:
                 opened.append((cell, len(self.text), len(self.kept) + 1, self.pairs))
                 self.pairs = []

@@ -19,6 +19,7 @@ from .glossary import glossary_of
 from .hiding import Hider
 from .kept import OTHER_SCRIPT, Keeper
 from .marks import with_marks
+from .origins import locate, trace
 from .revision import Revision
 from .sentence import Cell, Kept, Sentence
 from .splitting import UnitSplitter, sentences_in
@@ -31,7 +32,10 @@ _SENTENCES_REMEMBERED = 100_000
 
 
 class Translator:
-    def __init__(self, generator: Generator, settings: Settings) -> None:
+    """If it `traces`, it keeps in `pieces` the text of each translated unit, in pieces that know their origins."""
+
+    def __init__(self, generator: Generator, settings: Settings, traces: bool = False) -> None:
+        self.traces, self.pieces = traces, list[list[str]]()
         self.generator, self.settings = generator, replace(settings, align=True)
         self.check = Checker(generator, settings)
         src_lang, tgt_lang = self.check.languages
@@ -54,7 +58,12 @@ class Translator:
             self._translate_leftovers(self._translate(sentence.text for sentence in sentences))
             alignments = self._align(sentences)
             for unit, cells in zip(window, split, strict=True):
-                translated, notes = from_cells(self._written(cells, alignments), unit.place)
+                if self.traces:
+                    locate(cells)
+                written = list(self._written(cells, alignments))
+                if self.traces:
+                    self.pieces.append([cell for cell in written if isinstance(cell, str)])
+                translated, notes = from_cells(written, unit.place)
                 yield translated, [*notes, *self._skipped(cells)]
 
     def _skipped(self, cells: Sequence[Cell]) -> Iterator[Note]:
@@ -104,15 +113,16 @@ class Translator:
                     break
 
     def _align(self, sentences: Sequence[Sentence]) -> dict[str, Alignment]:
-        """Only for the sentences that have something to place."""
         wanted = {
             sentence.text: text
             for sentence in sentences
-            if (text := self._new_text(sentence)) is not None
-            and (sentence.pairs or stand_in_errors(sentence.text, text) or any(self.glossary.terms(sentence.text)))
+            if (text := self._new_text(sentence)) is not None and (self.traces or self._has_to_place(sentence, text))
         }
         found = self.generator.align(list(map(self.settings.prompt, wanted)), list(wanted.values()), self.settings)
         return dict(zip(wanted, found, strict=True))
+
+    def _has_to_place(self, sentence: Sentence, text: str) -> bool:
+        return bool(sentence.pairs or stand_in_errors(sentence.text, text)) or any(self.glossary.terms(sentence.text))
 
     def _new_text(self, sentence: Sentence) -> str | None:
         """None where the source stays as it is, with its own spaces and marks."""
@@ -144,6 +154,8 @@ class Translator:
         put_back(revision, self.keeper)
         for word in revision.words if sentence.is_all_caps else ():
             word.text = word.text.upper()
+        if self.traces:
+            trace(revision)
         return with_marks(revision)
 
 
