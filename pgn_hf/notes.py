@@ -19,6 +19,9 @@ KINDS = {
     "untranslated": "texts have a sentence that is not translated.",
     "outdated": "translations by a person stay, though their source has changed.",
     "edit_dropped": "edits by a person have no more place in the source.",
+    "invalid": "records lack a value that the model found, but that their schema doesn't allow.",
+    "ambiguous": "records have a number or a date that can be read in another way.",
+    "missing": "records lack a required field.",
     "misplaced": "texts have a tag, a placeholder or a term that may stand in the wrong place.",
 }
 """How the warning at the end counts each kind. Any other kind, such as "repaired", loses nothing."""

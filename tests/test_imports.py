@@ -12,10 +12,10 @@ import pytest
 import pgn_hf
 
 PACKAGE = Path(pgn_hf.__file__).parent
-WITHOUT_A_MODEL = ["text", "records", "data", "documents"]
+WITHOUT_A_MODEL = ["text", "notes", "records", "data", "documents"]
 ORDER = [
     *WITHOUT_A_MODEL,
-    *("modeling", "notes", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
+    *("modeling", "output", "loading", "constraints", "engine", "alignment", "inference", "tasks"),
     *("jobs", "training", "deploy", "hull", "registration", "cli", "__main__", "__init__"),
 ]
 

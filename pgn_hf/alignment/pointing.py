@@ -34,7 +34,7 @@ class Pointer:
         steps = [step for step, token in enumerate(written[1:]) if overlap(token, span)]
         if not steps or not places:
             return False
-        weights, first, last = self._weights, steps[0], steps[-1]
+        weights, first, last = self.weights, steps[0], steps[-1]
         around = weights[max(first - _NEIGHBOURS, 0) : first].sum(0) + weights[last + 1 :][:_NEIGHBOURS].sum(0)
         by_sentence = {sentence: self._on(sentence, around) for sentence in sentence_spans(self._output.source)}
         least = _ON_ITS_SENTENCE * max(by_sentence.values())
@@ -48,7 +48,7 @@ class Pointer:
         return weights[[overlap(token, place) for token in self._output.offsets]].sum()
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
         """(target, source), without the punctuation and special tokens, which soak up idle attention."""
         output, layers = self._output, self._model.sizes.layers
         if self._model.config.is_encoder_decoder:

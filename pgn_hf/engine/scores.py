@@ -13,15 +13,25 @@ from ..output import Output
 from .replies import forced_reply
 
 
-@torch.no_grad()
 def log_probabilities(
     model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]], ends: Sequence[int] = ()
 ) -> list[float]:
     """Of one target for each output's source. A target begins with the decoder's start token, as `Output.ids` do."""
+    return [sum(row) for row in token_log_probabilities(model, outputs, targets, ends)]
+
+
+@torch.no_grad()
+def token_log_probabilities(
+    model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]], ends: Sequence[int] = ()
+) -> list[list[float]]:
+    """The same for each token after the start."""
     if not model.config.is_encoder_decoder:
         logits = (forced_reply(model, *each)[0].logits[0] for each in zip(outputs, targets, strict=True))
         return [
-            float(of_row[range(len(ids) - 2), list(ids[1:-1])].sum() + of_row[-1, list({ids[-1], *ends})].logsumexp(0))
+            [
+                *of_row[range(len(ids) - 2), list(ids[1:-1])].tolist(),
+                float(of_row[-1, list({ids[-1], *ends})].logsumexp(0)),
+            ]
             for of_row, ids in zip(logits, targets, strict=True)
         ]
 
@@ -30,10 +40,10 @@ def log_probabilities(
         return ids.clamp(min=0), ids >= 0
 
     source_ids, present = padded([output.source_ids for output in outputs])
-    ids, written = padded(targets)
+    ids, _ = padded(targets)
     states = BaseModelOutput(pad_sequence([output.encoder_states for output in outputs], batch_first=True))
     encoding = SourceEncoder(model, lambda **_inputs: states)(source_ids, present)
     inputs = {"encoder_outputs": encoding, "attention_mask": present.long(), "decoder_input_ids": ids[:, :-1]}
     logits = model(**inputs, use_cache=False).logits
     steps = logits.gather(-1, ids[:, 1:, None])[..., 0]
-    return steps.where(written[:, 1:], 0).sum(1).tolist()
+    return [row[: len(target) - 1] for row, target in zip(steps.tolist(), targets, strict=True)]

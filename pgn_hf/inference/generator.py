@@ -25,7 +25,7 @@ from ..engine.closing import EndWhenClosed, around_result
 from ..engine.engine import Engine, stock_search
 from ..engine.families import FAMILIES
 from ..engine.replies import Prefill, search_replies
-from ..engine.scores import log_probabilities
+from ..engine.scores import log_probabilities, token_log_probabilities
 from ..loading.chat import END_OF_THINKING, THINK, encode_prompt
 from ..loading.languages import any_target_language, languages
 from ..loading.reading import read_prompts
@@ -157,6 +157,10 @@ class Generator:
         with any_target_language(self.tokenizer):
             ids = self.tokenizer(text_target=instead, verbose=False)["input_ids"]
         return log_probabilities(self.model, outputs, [[output.ids[0], *ids] for output in outputs], ends)
+
+    def token_log_probabilities(self, outputs: Sequence[Output]) -> list[list[float]]:
+        """Of each of an output's ids after the start, before any constraint. Call it in `inspect`."""
+        return token_log_probabilities(self.model, outputs, [output.ids for output in outputs])
 
     def constraints(self, prompt: Prompt, settings: Settings, oov_map: str = "[]") -> list[Constraint[Any]]:
         return [rule(self.tokenizer, prompt.evidence, read_map(oov_map)) for rule in settings.rules]

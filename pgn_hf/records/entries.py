@@ -21,6 +21,18 @@ class Entry:
     weights: Sequence[float] = ()
     """The pointer's, on each of those."""
     score: float = 1.0
+    window: Span = (0, 0)
+    """The part of the text that the model read."""
+    doubt: str = ""
+
+    def shifted(self, window: Span) -> "Entry":
+        """From the window's offsets to the text's."""
+        span = self.span and (self.span[0] + window[0], self.span[1] + window[0])
+        entries = [entry.shifted(window) for entry in self.entries]
+        return Entry(self.field, self.value, span, entries, score=self.score, window=window)
+
+    def is_within(self, window: Span) -> bool:
+        return self.span is None or (window[0] <= self.span[0] and self.span[1] <= window[1])
 
 
 def leaves(entries: Iterable[Entry]) -> Iterator[Entry]:

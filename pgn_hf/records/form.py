@@ -43,7 +43,7 @@ PAIRS = Marks("{} =", ", ", " none", (" ", ""), (" [ ", " ]"), ("", ""))
 """As FLAN's tasks have it."""
 
 
-class Piece(NamedTuple):
+class FormPiece(NamedTuple):
     """Fixed text. With a `field`, it opens that object or is that enum's `option`. With no text, it is a span."""
 
     text: str = ""
@@ -59,11 +59,18 @@ class _Members(NamedTuple):
     is_first: bool = True
 
 
-class _MoreItems(NamedTuple):
+class _Content(NamedTuple):
+    """What follows a key, or with `is_begun`, an item of its list."""
+
+    field: Field
+    is_begun: bool = False
+
+
+class _Item(NamedTuple):
     field: Field
 
 
-Goals = tuple[Piece | _Members | _MoreItems, ...]
+Goals = tuple[FormPiece | _Members | _Content | _Item, ...]
 """What is left to write."""
 
 
@@ -75,8 +82,8 @@ class Form:
         self.labels: dict[Field, str] = {}
         self.options: dict[Field, dict[Any, str]] = {}
         self._name(schema.root)
-        self.start: Goals = (Piece(marks.record[0]), _Members(schema.root), Piece(marks.record[1]))
-        self._root = schema.root
+        self.start: Goals = (FormPiece(marks.record[0]), _Members(schema.root), FormPiece(marks.record[1]))
+        self.root = schema.root
 
     @cached_property
     def words(self) -> list[str]:
@@ -84,13 +91,12 @@ class Form:
         options = (label for labels in self.options.values() for label in labels.values())
         return [self.marks.null, self.marks.separator, *self.marks.objects, *map(self._key, self.labels), *options]
 
-    def pieces(self, goals: Goals, is_open: Callable[[Field], bool]) -> Iterator[tuple[Piece | None, Goals]]:
+    def pieces(self, goals: Goals, is_open: Callable[[Field], bool]) -> Iterator[tuple[FormPiece | None, Goals]]:
         """Each piece that may come next, or None for the end, and the goals after it. Only open fields get a value."""
         if not goals:
             yield None, ()
-        elif not isinstance(goal := goals[0], Piece):
-            ways = self._members(goal, is_open) if isinstance(goal, _Members) else self._items(goal.field, is_open)
-            for way in ways:
+        elif not isinstance(goal := goals[0], FormPiece):
+            for way in self._ways(goal, is_open):
                 yield from self.pieces((*way, *goals[1:]), is_open)
         elif goal.text.strip() or goal.field:
             yield goal, goals[1:]
@@ -100,7 +106,7 @@ class Form:
     def write(self, entries: Sequence[Entry], text: str) -> tuple[str, list[tuple[Span, Span]]]:
         """The record's text, and where each value stands in it and in the source. A label with no span is as given."""
         written, places = "", []
-        for part in (self.marks.record[0], *self._written(self._root, entries), self.marks.record[1]):
+        for part in (self.marks.record[0], *self._written(self.root, entries), self.marks.record[1]):
             if isinstance(part, Entry):
                 value = " ".join((text[slice(*part.span)] if part.span else str(part.value)).split())
                 places += [((len(written), len(written) + len(value)), part.span)] if part.span else []
@@ -132,37 +138,42 @@ class Form:
         is_bare = field.fields and self.marks.lists is None  # Its bracket follows.
         return self.labels[field] if is_bare else self.marks.key.format(self.labels[field])
 
+    def _ways(self, goal: _Members | _Content | _Item, is_open: Callable[[Field], bool]) -> Iterator[Goals]:
+        if isinstance(goal, _Item):
+            return self._values(goal.field)
+        return self._members(goal, is_open) if isinstance(goal, _Members) else self._content(goal, is_open)
+
     def _members(self, goal: _Members, is_open: Callable[[Field], bool]) -> Iterator[Goals]:
         marks, left = self.marks, [field for field in goal.parent.fields if field not in goal.done]
         if not (left and self.is_dense):
-            is_wordless = goal.is_first and goal.parent is self._root and not marks.record[0]
-            yield (Piece(marks.null),) if is_wordless else ()
+            is_wordless = goal.is_first and goal.parent is self.root and not marks.record[0]
+            yield (FormPiece(marks.null),) if is_wordless else ()
         for field in left[:1] if self.is_dense else filter(is_open, left):
-            key = Piece(marks.separator * (not goal.is_first) + self._key(field), is_forced=self.is_dense)
+            key = FormPiece(marks.separator * (not goal.is_first) + self._key(field), is_forced=self.is_dense)
             is_repeated = field.is_list and marks.lists is None
-            rest = _Members(goal.parent, goal.done if is_repeated else goal.done | {field}, False)
-            brackets = marks.lists if field.is_list else None
-            if self.is_dense:
-                yield key, Piece(marks.null, is_forced=True), rest
-                if brackets and brackets[0]:
-                    yield key, Piece("".join(brackets), is_forced=True), rest
-            for value in self._values(field) if is_open(field) else ():
-                yield (key, Piece(brackets[0]), *value, _MoreItems(field), rest) if brackets else (key, *value, rest)
+            yield key, _Content(field), _Members(goal.parent, goal.done if is_repeated else goal.done | {field}, False)
 
-    def _items(self, field: Field, is_open: Callable[[Field], bool]) -> Iterator[Goals]:
-        yield (Piece(self.marks.lists[1] if self.marks.lists else ""),)
-        for value in self._values(field) if is_open(field) else ():
-            yield Piece(self.marks.separator.rstrip()), *value, _MoreItems(field)
+    def _content(self, goal: _Content, is_open: Callable[[Field], bool]) -> Iterator[Goals]:
+        field, marks = goal.field, self.marks
+        brackets = marks.lists if field.is_list else None
+        opening, closing = brackets or ("", "")
+        if goal.is_begun:
+            yield (FormPiece(closing),)
+        elif self.is_dense:
+            yield (FormPiece(opening + closing or marks.null, is_forced=True),)
+        lead = FormPiece(marks.separator.rstrip() if goal.is_begun else opening)
+        if is_open(field):
+            yield lead, _Item(field), *([_Content(field, is_begun=True)] if brackets else [])
 
     def _values(self, field: Field) -> Iterator[Goals]:
         (opening, closing), quotes = self.marks.objects, self.marks.quotes
         if field.fields:
-            yield Piece(opening, field), _Members(field), Piece(closing, closes=True)
+            yield FormPiece(opening, field), _Members(field), FormPiece(closing, closes=True)
         elif field.options:
             for option, label in self.options[field].items():
-                yield (Piece(label.join(quotes), field, option),)
+                yield (FormPiece(label.join(quotes), field, option),)
         else:
-            yield Piece(quotes[0]), Piece(field=field), Piece(quotes[1])
+            yield FormPiece(quotes[0]), FormPiece(field=field), FormPiece(quotes[1])
 
     def _written(self, parent: Field, entries: Sequence[Entry]) -> Iterator[str | Entry]:
         marks, ordered = self.marks, in_text_order(entries)

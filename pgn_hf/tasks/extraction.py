@@ -1,7 +1,8 @@
-"""The `pointer-extraction` pipeline: an answer is a span of its context, or None."""
+"""The `pointer-extraction` pipeline: an answer, or each value of a record, is a span of its context, or None."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice, tee
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,12 +17,14 @@ from ..inference.generator import OnBatch
 from ..inference.settings import Settings
 from ..notes import Note, note
 from ..output import Output
+from ..records.schema import Schema, read_schema
 from ..text.consensus import consensus
 from ..text.frequencies import guess_language
 from ..text.words import Span, shifted, word_spans
 from .base import Result, TaskPipeline, checked
 from .extraction_windows import Window, windows
 from .prompts import PROMPTS, greedy, is_trained_here, prompt_for, starts_replies
+from .records import default_threshold, extract_records, plan_for, record_search, stored_schema
 
 DEFAULT_THRESHOLD = 0.55
 """Above one half, so that a model that would rather refuse is never overruled."""
@@ -35,6 +38,7 @@ _SEARCH = {"num_beams": 4, "length_penalty": 0.0, "min_length": 0, "no_repeat_ng
 """A search for the likeliest span. What a checkpoint stores is for writing of another kind."""
 _REPLY = 'The answer to the question "{question}" is "'
 """How a chat model's reply is started. Left to itself it writes a sentence, whose first words would be the span."""
+_NO_QUESTION = "A `schema`, or a model that was trained on one, takes no question. Pass only `context`."
 
 
 class _Answer(NamedTuple):
@@ -44,12 +48,23 @@ class _Answer(NamedTuple):
 
 
 class ExtractionPipeline(TaskPipeline):
-    """Questions and contexts in, `{"answer", "start", "end", "score", "notes"}` out. See docs/extraction.md."""
+    """Questions and contexts in, `{"answer", "start", "end", "score", "notes"}` out. See docs/extraction.md.
 
-    arguments = ("threshold",)
+    With a schema, contexts in, `{"record", "spans", "scores", "notes"}` out. See docs/records.md.
+    """
+
+    arguments = ("threshold", "schema", "examples")
 
     def __call__(self, question: Any = None, context: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
-        if context is None and isinstance(question, Iterable) and not isinstance(question, str):
+        if self._schema(kwargs):
+            if question is not None and context is not None:
+                raise ValueError(_NO_QUESTION)
+            texts = question if context is None else context
+            if isinstance(texts, bytes) or not isinstance(texts, Iterable):
+                raise ValueError(f"`context` is {texts!r:.60}. Pass a text, or a list of texts.")
+            is_one = isinstance(texts, str | Mapping)
+            rows = [texts] if is_one else texts
+        elif context is None and isinstance(question, Iterable) and not isinstance(question, str):
             is_one = isinstance(question, Mapping)
             rows = [question] if is_one else question
         else:
@@ -58,35 +73,50 @@ class ExtractionPipeline(TaskPipeline):
         return results[0] if is_one else results
 
     def settings(self, **call: Any) -> Settings:
-        settings = super().settings(**call)
-        threshold = settings.task.get("threshold")
-        threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+        schema, given = self._schema(call), self._given(call)
+        settings = super().settings(**call | {"schema": schema})
+        if (threshold := settings.task.get("threshold")) is None:
+            threshold = default_threshold(self.model) if schema else DEFAULT_THRESHOLD
         if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
             raise ValueError(f"`threshold` is {threshold!r}, but must be from 0 to 1.")
+        task = {"threshold": float(threshold), "schema": schema}
         # Transformers warns of a length penalty without beams.
         search: dict[str, Any] = {"length_penalty": None} if settings.generation["num_beams"] == 1 else {}
-        if starts_replies(self.model):
-            search["logits_processor"] = [*(settings.generation["logits_processor"] or []), EndAtQuote(self.tokenizer)]
-            settings = replace(settings, reply=_REPLY)
-        return replace(
-            settings,
-            generation=settings.generation.overridden(search),
-            rules=(*settings.rules, _rule),
-            task={"threshold": float(threshold)},
-            restore=False,  # The source's own characters take the place of the model's.
-        )
+        if schema:
+            task |= {"plan": plan_for(self.generator, schema, settings, given), "language": given.get("language")}
+        elif "examples" in given:
+            raise ValueError("`examples` are texts with their records. Pass a `schema` too.")
+        else:
+            settings = replace(settings, rules=(*settings.rules, _rule))
+            if starts_replies(self.model):
+                processors = settings.generation["logits_processor"] or []
+                search["logits_processor"] = [*processors, EndAtQuote(self.tokenizer)]
+                settings = replace(settings, reply=_REPLY)
+        # The source's own characters take the place of the model's, so nothing needs restoring.
+        return replace(settings, generation=settings.generation.overridden(search), task=task, restore=False)
+
+    def _given(self, call: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in (*self._forward_params.items(), *call.items()) if value is not None}
+
+    def _schema(self, call: Mapping[str, Any]) -> Schema | None:
+        given = self._given(call)
+        return read_schema(given["schema"]) if "schema" in given else stored_schema(self.model)
 
     def _layers(self, call: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        prefix = prompt_for(self.model, "extraction")
-        return [greedy(self.model) | _SEARCH | {"prefix": prefix}, *super()._layers(call)]
+        schema = self._schema(call)
+        own = record_search(self.model, schema) if schema else {"prefix": prompt_for(self.model, "extraction")}
+        return [greedy(self.model) | _SEARCH | own, *super()._layers(call)]
 
-    def _checked(self, texts: Iterable[Any]) -> Iterator[tuple[str, str]]:
-        for number, row in enumerate(texts, 1):
-            if not (isinstance(row, Mapping) and "question" in row and "context" in row):
-                raise ValueError(f"Row {number} is {row!r:.60}. Pass a `question` and a `context`, or dicts with both.")
-            yield checked(row["question"], f"Question {number}"), checked(row["context"], f"Context {number}")
+    def _checked(self, texts: Iterable[Any]) -> Iterator[Any]:
+        """What a row must be depends on the settings."""
+        return iter(texts)
 
-    def _results(self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+    def _results(self, texts: Iterator[Any], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
+        if settings.task["schema"]:
+            return extract_records(self.generator, _contexts(texts), settings, on_batch)
+        return self._answers(_pairs(texts), settings, on_batch)
+
+    def _answers(self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch) -> Iterator[Result]:
         generator = self.generator
         for pairs in generator.windows(texts, settings, lambda pair: len(pair[1])):
             unread = [
@@ -115,8 +145,8 @@ class ExtractionPipeline(TaskPipeline):
         self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch
     ) -> Iterator[list[Example]]:
         """An answer is a span of its context, so each word's place is known."""
-        pairs, ahead = tee(texts)
-        for (_, context), result in zip(pairs, self._results(ahead, settings, on_batch), strict=True):
+        pairs, ahead = tee(_pairs(texts))
+        for (_, context), result in zip(pairs, self._answers(ahead, settings, on_batch), strict=True):
             answer = result["answer"] or ""
             words = word_spans(answer)
             alignment = Alignment(context, answer, shifted(words, result["start"]), words, np.eye(len(words)))
@@ -126,9 +156,9 @@ class ExtractionPipeline(TaskPipeline):
     def _windows(self, question: str, context: str, settings: Settings) -> list[Window]:
         if not (question.strip() and context.strip()):
             return []
-        return list(
-            windows(settings.prompt, question.strip(), context, self.generator.length, settings.max_source_length)
-        )
+        prompt = partial(settings.prompt, question=question.strip())
+        name = f"the question {question.strip()[:40]!r}"
+        return list(windows(prompt, context, self.generator.length, settings.max_source_length, name))
 
     def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
         is_flan = settings.prefix == PROMPTS["flan-t5"]["extraction"] and not is_trained_here(self.model)
@@ -151,6 +181,20 @@ class ExtractionPipeline(TaskPipeline):
         """Which of several equal spans the output came from."""
         (alignment,) = self.generator.align_outputs([output])
         return spans[int(np.argmax(alignment.shares((0, len(output.text)), spans)))]
+
+
+def _pairs(rows: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    for number, row in enumerate(rows, 1):
+        if not (isinstance(row, Mapping) and "question" in row and "context" in row):
+            raise ValueError(f"Row {number} is {row!r:.60}. Pass a `question` and a `context`, or dicts with both.")
+        yield checked(row["question"], f"Question {number}"), checked(row["context"], f"Context {number}")
+
+
+def _contexts(rows: Iterable[Any]) -> Iterator[str]:
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, Mapping) and row.get("question") is not None:
+            raise ValueError(f"Row {number}: {_NO_QUESTION}")
+        yield checked(row.get("context", row) if isinstance(row, Mapping) else row, f"Context {number}")
 
 
 def _rule(tokenizer: Any, passage: str, oovs: list[str]) -> SourceSpan:

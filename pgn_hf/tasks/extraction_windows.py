@@ -1,4 +1,4 @@
-"""Lays a question and a context out as prompts: one, or one for each window of a long context."""
+"""Lays a context out as prompts: one, or one for each window of a long context."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from ..text.words import Span, stripped
 _OVERLAP = 1 / 5
 """The least share of a window that the next one reads again."""
 _LEAST_ROOM = 1 / 4
-"""The share of a prompt's tokens that a question must leave to the windows."""
+"""The share of a prompt's tokens that its frame must leave to the windows."""
 
 
 class Window(NamedTuple):
@@ -23,22 +23,25 @@ class Window(NamedTuple):
 
 
 def windows(
-    prompt: Callable[[str, str], Prompt], question: str, context: str, length: Callable[[Prompt], int], limit: int
+    prompt: Callable[[str], Prompt], context: str, length: Callable[[Prompt], int], limit: int, asked: str
 ) -> Iterator[Window]:
-    """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can."""
+    """Each has at most `limit` tokens, by `length`. Windows end with a sentence where they can.
+
+    `asked` is what an error calls the user's part of the prompt.
+    """
 
     def window_at(start: int, end: int) -> Window:
-        return Window(prompt(context[start:end], question), (start, end))
+        return Window(prompt(context[start:end]), (start, end))
 
     whole = window_at(*stripped(context, (0, len(context))))
     if length(whole.prompt) <= limit:
         yield whole
         return
-    room, frame = limit - length(prompt("", question)), length(Prompt(""))
+    room, frame = limit - length(prompt("")), length(Prompt(""))
     if room < limit * _LEAST_ROOM:
         raise ValueError(
-            f"The question {question[:40]!r} and its prompt take {limit - room:,} of {limit:,} tokens, which leaves "
-            "too few for the context. Shorten the question, or raise `max_source_length`."
+            f"The prompt takes {limit - room:,} of {limit:,} tokens, which leaves too few for the context. "
+            f"Shorten {asked}, or raise `max_source_length`."
         )
     overlap = max(room * _OVERLAP, 1)
     parts = [

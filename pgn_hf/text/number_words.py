@@ -54,7 +54,7 @@ _ORDINARY |= {"both", "couple", "due", "elf", "neuf", "once", "pair", "seize", "
 _SURE_WORDS, _SAMPLE, _LARGEST_SPELLED = 5, 400, 10**13
 
 
-class Entry(NamedTuple):
+class LexiconEntry(NamedTuple):
     start: int
     end: int
     name: str
@@ -81,15 +81,15 @@ class Lexicon:
                 self.names[meaning].append(name)
             self._by_start[name[:2]].append(name)
 
-    def at(self, text: str, start: int) -> Entry | None:
+    def at(self, text: str, start: int) -> LexiconEntry | None:
         """The longest name that starts there."""
         for key in text[start : start + 2], text[start : start + 1]:
             for name in self._by_start.get(key, ()):
                 if text.startswith(name, start) and (end := self._end.match(text, start + len(name))):
-                    return Entry(start, end.end(), name, self.meanings[name])
+                    return LexiconEntry(start, end.end(), name, self.meanings[name])
         return None
 
-    def find(self, text: str) -> Iterator[Entry]:
+    def find(self, text: str) -> Iterator[LexiconEntry]:
         end = 0
         for word in _WORD.finditer(text):
             if word.start() >= end and (found := self.at(text, word.start())):

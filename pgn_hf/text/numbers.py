@@ -12,7 +12,7 @@ import regex
 
 from .folding import fold
 from .notations import notations
-from .number_words import COUNTERS, HAN, HAN_DIGITS, PERCENT, Entry, NumberWords, languages_of, number_words
+from .number_words import COUNTERS, HAN, HAN_DIGITS, PERCENT, LexiconEntry, NumberWords, languages_of, number_words
 from .times import RANGE_GAP, WORD_EDGE, is_known, times_in
 
 NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
@@ -208,7 +208,7 @@ class NumberReader:
             return None
         return None if is_scale and start > after + 1 else (entry.end, min(entry.meanings), is_scale)
 
-    def _is_short_scale(self, entry: Entry) -> bool:
+    def _is_short_scale(self, entry: LexiconEntry) -> bool:
         return entry.name in self.words.scales.meanings and bool(SHORT_SCALE.fullmatch(entry.name))
 
     def _with_times(self, numbers: list[Mention]) -> list[Mention]:

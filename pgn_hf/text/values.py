@@ -18,7 +18,7 @@ TYPED = ("number", "integer", "date")
 _MOST_DIGITS = 28
 """`Decimal` rounds a longer number."""
 _EITHER_MARK = regex.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}(?![.,]?\d)")
-_DECIMAL_MARK = regex.compile(r"(?<![\d.,])(?:\d+|\d{1,3}(?:[.,]\d{3})+)([.,])\d\d?(?![.,]?\d)")
+_DECIMAL_MARK = regex.compile(r"(?<![\d.,])(?:\d+|\d{1,3}(?:[.,]\d{3})+)([.,])\d\d(?![.,]?\d)")
 _DIGITS = regex.compile(r"\d(?:.*\d)?")
 _LETTERS = rf"[{WORD_CHARACTER}--\d]"
 _GLUED_BEFORE = regex.compile(rf"(?V1r)(?<![{WORD_CHARACTER}]){_LETTERS}{{1,8}}")
@@ -38,7 +38,7 @@ _DATE = rf"""(?<!\d[.,]?) (?:
     | (?: (?P<year>\d{{4}}|\d\d|{_HAN}{{4}}) \s? [年년] \s? )? (?P<month>\d\d?|{_HAN}{{1,2}}) \s? [月월] \s?
       (?P<day>\d\d?|{_HAN}{{1,3}}) (?:\s?[日号號일])?
     | (?P<year>\d{{4}}) [-/\ ] (?P<month>\L<months>) \.? [-/\ ] {_DAY} (?![.:]\d)
-    | {_DAY} (?:\.\s?|[-/]|\s+(?:of\s|de\s)?)? (?P<month>\L<months>) (?!\p{{L}})
+    | {_DAY} (?:\.\s?|[-/]|\s+(?:of\s|de\s)?)? (?P<month>\L<months>) (?!\p{{L}} | \.?\s\d\d?\w*,?\s\d{{4}})
       (?: \.? (?:[-/]|,?\s*(?:de\s)?) {_YEAR} )?
     | (?<!\p{{L}}) (?P<month>\L<months>) \.? [-/\s]? (?:the\s)? {_DAY} (?!\d) (?: (?:[-/]|,\s*|\s+) {_YEAR} )?
 ) (?!\d)"""
@@ -65,17 +65,16 @@ def read_values(text: str, kind: str, language: str | None = None) -> list[Value
 
 
 def _numbers(reader: NumberReader, are_whole: bool) -> Iterator[Value]:
-    # `9,50` shows what the comma of `1,250` is.
-    marks = set(_DECIMAL_MARK.findall(reader.plain))
-    mark = min(marks) if len(marks) == 1 else reader.words.decimal_mark
+    # `9,50` shows what the comma of `1,250` is, and so does English. German texts have English numbers too often.
+    marks, own = set(_DECIMAL_MARK.findall(reader.plain)), reader.words.decimal_mark
+    mark = min(marks) if len(marks) == 1 else own
     for found in reader.numbers():
         for number in [found, *_apart(reader, found)] if found.amounts else found.parts:
             if not number.amounts or len(number.text) > _MOST_DIGITS + _MOST_DIGITS // 3:
                 continue
             span, amounts = (number.start, number.end), _likeliest_first(reader, number, mark)
-            # No language groups digits with a point and writes English.
             either = _EITHER_MARK.match(reader.plain, *span)
-            is_settled = either and (len(marks) == 1 or (either[1], mark) == (",", "."))
+            is_settled = either and (marks == {own} or (either[1], mark, own) == (",", ".", "."))
             amounts = amounts[:1] if is_settled and len(amounts) == 2 else amounts
             fitting = [each for each in amounts if each == each.to_integral() or not are_whole]
             if len(amounts[0].as_tuple().digits) > _MOST_DIGITS or abs(amounts[0].adjusted()) > 300:

@@ -127,7 +127,7 @@ def test_windows_fit_and_hold_any_two_neighbouring_words(context, limit):
     def length(prompt):
         return len(word_spans(prompt.text)) + 1
 
-    found = list(windows(partial(Prompt.of, "{context} ask {question}"), "a cat", context, length, limit))
+    found = list(windows(partial(Prompt.of, "{context} ask {question}", question="a cat"), context, length, limit, ""))
     assert all(
         prompt.text == f"{context[slice(*span)]} ask a cat" and length(prompt) <= limit for prompt, span in found
     )
@@ -138,11 +138,7 @@ def test_windows_fit_and_hold_any_two_neighbouring_words(context, limit):
 def test_the_text_read_grows_in_line_with_the_context():
     def characters_read(sentences):
         lengths, context = [], "The cat sat on a mat. " * sentences
-        list(
-            windows(
-                partial(Prompt.of, ""), "a", context, lambda each: lengths.append(len(each.text)) or lengths[-1], 400
-            )
-        )
+        list(windows(Prompt, context, lambda each: lengths.append(len(each.text)) or lengths[-1], 400, ""))
         return sum(lengths)
 
     assert characters_read(2000) < 10.5 * characters_read(200)
