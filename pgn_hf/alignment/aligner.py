@@ -10,7 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..engine.replies import forced_reply
 from ..loading.languages import any_target_language
-from ..loading.models import check_pair, prepare
+from ..loading.models import Pair, check_pair, prepare
 from ..loading.reading import read_prompts
 from ..loading.wrap import source_limit
 from ..modeling.backbones import backbone_of, sizes_of
@@ -44,9 +44,7 @@ def align(
     check_texts(outputs, "outputs")
     if len(sources) != len(outputs):
         raise ValueError(f"Got {len(sources)} sources and {len(outputs)} outputs. Pass one output for each source.")
-    if not model.config.is_encoder_decoder:
-        model, tokenizer = prepare(model, tokenizer)
-    extended = extended_tokenizer(model, tokenizer)
+    model, extended = aligning_pair(model, tokenizer)
     return align_texts(model, extended, read_sources(model, extended, sources, prefix), outputs)
 
 
@@ -129,6 +127,13 @@ def check_texts(texts: Sequence[object], name: str) -> None:
             raise ValueError(f"{name}[{number}] is {text!r}, which is not a string.")
 
 
+def aligning_pair(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Pair:
+    """An encoder-decoder's attention can be read with no copy head, which is slow to put on."""
+    if model.config.is_encoder_decoder:
+        return model, extended_tokenizer(model, tokenizer)
+    return prepare(model, tokenizer)
+
+
 def extended_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> PointerGeneratorTokenizer:
     """Ours gives offsets where a stock tokenizer may not. Unlike the pipeline, this changes nothing of the model."""
     check_pair(model.config, tokenizer)
@@ -142,8 +147,11 @@ def read_sources(
 ) -> list[Output]:
     """With the checkpoint's limit, and by default its prefix. A stock model has neither."""
     prefix = (getattr(model.config, "prefix", None) or "") if prefix is None else prefix
-    limit = getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
-    return read_prompts(tokenizer, [Prompt.of(prefix, source) for source in sources], limit)
+    return read_prompts(tokenizer, [Prompt.of(prefix, source) for source in sources], source_length(model, tokenizer))
+
+
+def source_length(model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer) -> int:
+    return getattr(model.config, "max_source_length", None) or source_limit(backbone_of(model), tokenizer)
 
 
 def output_limit(model: PreTrainedModel, row: Output) -> int:

@@ -38,8 +38,9 @@ def run(arguments: argparse.Namespace) -> None:
     # Taking one result stops short of the stream's closing warnings, which count rows.
     result = next(load_pipeline(arguments, AnsweringPipeline).stream([row], **generate_options(arguments)))
     if arguments.json:
+        result |= row | {"documents": [document.text for document in row["documents"]]}
         # A GBK or cp1252 console still gets valid JSON.
-        print(printable(json.dumps(result | row, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8")))
+        print(printable(json.dumps(result, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8")))
     else:
         print(with_marks(result))
     for each in result["notes"]:

@@ -11,7 +11,7 @@ import regex
 import torch
 from transformers import PreTrainedModel
 
-from ..alignment.aligner import align_outputs, align_texts, output_limit
+from ..alignment.aligner import align_outputs, align_texts
 from ..alignment.heads import alignment_heads
 from ..alignment.pointing import Pointer
 from ..alignment.restoration import restore_outputs
@@ -121,10 +121,6 @@ class Generator:
     def align(self, prompts: Sequence[Prompt], texts: Sequence[str], settings: Settings) -> list[Alignment]:
         """Align texts from anywhere with the prompts' sources."""
         return align_texts(self.model, self.tokenizer, self.read(prompts, settings), texts)
-
-    def room_to_align(self, prompt: Prompt, settings: Settings) -> int:
-        """How many tokens of a text can be aligned with this prompt."""
-        return output_limit(self.model, self.read([prompt], settings)[0]) - 2
 
     def align_outputs(self, outputs: Sequence[Output]) -> list[Alignment]:
         """Align the model's own outputs, as their texts are now."""

@@ -15,7 +15,7 @@ from ..data.reader import TABLE_SUFFIXES, read_records
 from ..data.text import FilePath, display_name
 from ..documents.reader import FORMATS, document_format, read_document
 from ..documents.units import PlainText
-from ..tasks.answering import FileText, asked
+from ..tasks.answering import SourceText, asked
 from ..tasks.base import MAX_CHARACTERS, Result
 from .inputs import READER_OPTIONS, Input, Sources, format_of, plain_text_of
 
@@ -24,15 +24,14 @@ _ESCAPED = regex.compile(r"(?:\\u[0-9A-Fa-f]{4})+")
 _CONTROL = regex.compile(r"(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]")
 
 
-def read_documents(paths: FilePath | Iterable[FilePath], encoding: str | None = None, **table: Any) -> list[FileText]:
-    """Each file's text, as a string that knows its lines. `-` is standard input. Options are as in `read_rows`."""
+def read_documents(paths: FilePath | Iterable[FilePath], encoding: str | None = None, **table: Any) -> list[SourceText]:
+    """Each file's text, name and lines. `-` is standard input. Options are as in `read_rows`."""
     columns = table.pop("source_columns", ())
     wanted = _AllColumns((columns,) if isinstance(columns, str) else tuple(columns), **table)
     documents = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         plain = _read(path, wanted, encoding)
-        documents.append(text := FileText(plain.text))
-        text.file, text.line = display_name(path), plain.line
+        documents.append(SourceText(plain.text, display_name(path), plain.line))
     return documents
 
 

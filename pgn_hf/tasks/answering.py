@@ -1,20 +1,23 @@
 """The `pointer-answering` pipeline and `cite`: each sentence with those that it rests on. See docs/citations.md."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, tee
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..alignment.aligner import align_texts, aligning_pair, output_limit, source_length
 from ..alignment.citations import citations
 from ..alignment.explanation import Example
 from ..alignment.words import Alignment
 from ..inference.generator import Generator, OnBatch
 from ..inference.guarding import write_guarded
 from ..inference.settings import Settings
-from ..loading.models import prepare
+from ..loading.reading import read_prompts
+from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import note
 from ..text.edits import Edit
 from ..text.loops import loop_start
@@ -43,11 +46,14 @@ class Citation(TypedDict):
 Question = dict[str, Any]
 
 
-class FileText(str):
-    """A document that remembers its file. Its citations also have `file`, `line` and `text`."""
+@dataclass(frozen=True)
+class SourceText:
+    """One of the documents. If it has a file, its citations also have `file`, `line` and `text`."""
 
-    file: str
-    line: Callable[[int], int]
+    text: str
+    file: str | None = None
+    line: Callable[[int], int] | None = None
+    """The file's line for an offset in the text."""
 
 
 class AnsweringPipeline(TaskPipeline):
@@ -112,7 +118,7 @@ def asked(question: Any, documents: Any, name: str = "The question") -> Question
 def cite(
     model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
-    documents: Sequence[str],
+    documents: Sequence[str | SourceText],
     text: str,
     question: str | None = None,
 ) -> list[Citation]:
@@ -120,29 +126,32 @@ def cite(
 
     A citation is where a sentence came from, and no proof that it is true.
     """
-    documents, text = _documents(documents), checked(text, "`text`")
+    sources, text = _documents(documents), checked(text, "`text`")
+    question = checked(question or "", "`question`").strip()
     modes = {module: module.training for module in model.modules()}
     try:
-        generator = Generator(*prepare(model.eval(), tokenizer), model.device)
-        return _cite(generator, documents, text, checked(question or "", "`question`").strip())
+        return _cite(*aligning_pair(model.eval(), tokenizer), sources, text, question)
     finally:  # A caller may be in the midst of training.
         for module, mode in modes.items():
             module.training = mode
 
 
-def _cite(generator: Generator, documents: list[str], text: str, question: str) -> list[Citation]:
-    settings = generator.settings([{"prefix": prompt_for(generator.model, "answering" if question else "citing")}])
-    prompt = _prompt(generator, settings, question, documents)
-    needed, room = generator.length(text, special=False), generator.room_to_align(prompt, settings)
-    if needed > room:
+def _cite(
+    model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, documents: list[SourceText], text: str, question: str
+) -> list[Citation]:
+    prompt = Prompt.of(prompt_for(model, "answering" if question else "citing"), _joined(documents), question or None)
+    (read,) = read_prompts(tokenizer, [prompt], sys.maxsize)
+    _check_fit(tokenizer, documents, len(read.source_ids), source_length(model, tokenizer))
+    if (needed := _length(tokenizer, text)) > (room := output_limit(model, read) - 2):
         raise ValueError(f"The text has {needed:,} tokens, and the model has room for {room:,}. Cite it in parts.")
-    return _cited(generator.align([prompt], [text], settings)[0], documents) if text.strip() else []
+    return _cited(align_texts(model, tokenizer, [read], [text])[0], documents) if text.strip() else []
 
 
 def _example(row: Question, result: Result) -> Example:
     """An answer as `explain` shows it: its sentences, over the documents one below the other."""
     documents, sentences = row["documents"], citable_spans(result["answer_text"])
-    starts = [0, *accumulate(map(len, documents))]
+    texts = [document.text for document in documents]
+    starts = [0, *accumulate(map(len, texts))]
     scores = {
         (tuple(each["span"]), *shifted([each["source_span"]], starts[each["document"]])): each["score"]
         for each in result["citations"]
@@ -151,29 +160,41 @@ def _example(row: Question, result: Result) -> Example:
     weights = np.array([[scores.get((sentence, place), 0.0) for place in places] for sentence in sentences])
     weights = weights.reshape(len(sentences), len(places))
     weights /= weights.sum(1, keepdims=True).clip(min=1e-9)
-    alignment = Alignment("".join(documents), result["answer_text"], places, sentences, weights)
-    named = [(getattr(text, "file", f"Document {number}"), text) for number, text in enumerate(documents, 1)]
+    alignment = Alignment("".join(texts), result["answer_text"], places, sentences, weights)
+    named = [(each.file or f"Document {number}", each.text) for number, each in enumerate(documents, 1)]
     return Example(alignment, notes=result["notes"], by_sentence=True, question=row["question"], documents=named)
 
 
-def _prompt(generator: Generator, settings: Settings, question: str, documents: list[str]) -> Prompt:
-    """A cut document could have held the answer."""
-    prompt = settings.prompt(_BETWEEN.join(documents), question or None)
+def _prompt(generator: Generator, settings: Settings, question: str, documents: list[SourceText]) -> Prompt:
+    prompt = settings.prompt(_joined(documents), question)
     prompt = replace(prompt, history=settings.task.get("history", ()))
-    if (length := generator.length(prompt)) > settings.max_source_length:
-        most, longest = max((generator.length(text, special=False), at) for at, text in enumerate(documents))
-        raise ValueError(
-            f"The documents and their prompt have {length:,} tokens, and the model reads "
-            f"{settings.max_source_length:,} (`max_source_length`). The longest, "
-            f"{getattr(documents[longest], 'file', f'documents[{longest}]')}, has {most:,}. "
-            "Give fewer or shorter documents, or use a model with a longer context."
-        )
+    _check_fit(generator.tokenizer, documents, generator.length(prompt), settings.max_source_length)
     return prompt
 
 
-def _cited(alignment: Alignment, documents: Sequence[str]) -> list[Citation]:
-    places = [(number, span) for number, text in enumerate(documents) for span in citable_spans(text)]
-    starts, sentences = [0, *accumulate(len(text + _BETWEEN) for text in documents)], citable_spans(alignment.output)
+def _check_fit(tokenizer: PointerGeneratorTokenizer, documents: list[SourceText], length: int, limit: int) -> None:
+    """A cut document could have held the answer."""
+    if length > limit:
+        most, longest = max((_length(tokenizer, document.text), at) for at, document in enumerate(documents))
+        raise ValueError(
+            f"The documents and their prompt have {length:,} tokens, and the model reads {limit:,} "
+            f"(`max_source_length`). The longest, {documents[longest].file or f'documents[{longest}]'}, has {most:,}. "
+            "Give fewer or shorter documents, or use a model with a longer context."
+        )
+
+
+def _length(tokenizer: PointerGeneratorTokenizer, text: str) -> int:
+    return len(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def _joined(documents: list[SourceText]) -> str:
+    return _BETWEEN.join(document.text for document in documents)
+
+
+def _cited(alignment: Alignment, documents: list[SourceText]) -> list[Citation]:
+    places = [(number, span) for number, each in enumerate(documents) for span in citable_spans(each.text)]
+    starts = [0, *accumulate(len(each.text + _BETWEEN) for each in documents)]
+    sentences = citable_spans(alignment.output)
     found = citations(alignment, sentences, [shifted([span], starts[number])[0] for number, span in places])
     return [
         _citation(sentence, documents, *places[place], score)
@@ -182,21 +203,23 @@ def _cited(alignment: Alignment, documents: Sequence[str]) -> list[Citation]:
     ]
 
 
-def _citation(sentence: Span, documents: Sequence[str], number: int, place: Span, score: float) -> Citation:
+def _citation(sentence: Span, documents: list[SourceText], number: int, place: Span, score: float) -> Citation:
     citation = Citation(span=list(sentence), document=number, source_span=list(place), score=score)
-    if isinstance(text := documents[number], FileText):
+    text, file, line = documents[number].text, documents[number].file, documents[number].line
+    if file and line:
         # Only words have known lines, so an opening quotation mark would be on that of the word before it.
         start = next((at for at in range(*place) if text[at].isalnum()), place[0])
-        citation.update({"file": text.file, "line": text.line(start), "text": text[slice(*place)]})
+        citation.update({"file": file, "line": line(start), "text": text[slice(*place)]})
     return citation
 
 
-def _documents(given: Any) -> list[str]:
+def _documents(given: Any) -> list[SourceText]:
+    given = [given] if isinstance(given, str | SourceText) else given
     if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
         raise ValueError(f"`documents` is {given!r:.60}. Pass a list of texts.")
-    texts = [given] if isinstance(given, str) else given
-    documents = [checked(text, f"documents[{number}]") for number, text in enumerate(texts)]
-    if not any(map(str.strip, documents)):
+    documents = [each if isinstance(each, SourceText) else SourceText(each) for each in given]
+    texts = [checked(each.text, f"documents[{number}]") for number, each in enumerate(documents)]
+    if not any(map(str.strip, texts)):
         raise ValueError("The documents have no text. Give at least one that isn't empty.")
-    checked(_BETWEEN.join(documents), "The text of all documents")
+    checked(_joined(documents), "The text of all documents")
     return documents

@@ -35,14 +35,15 @@ PROMPTS = {
 
 
 def prompt_for(model: PreTrainedModel, task: str) -> str:
-    if is_trained_here(model) and task in ("extraction", "answering") and "{question}" not in model.config.prefix:
+    prefix = getattr(model.config, "prefix", None) or ""
+    if is_trained_here(model) and task in ("extraction", "answering") and "{question}" not in prefix:
         # In training, the question was the start of the source.
-        return model.config.prefix.replace("{context}", "{question} {context}", 1)
-    if is_trained_here(model) or model.config.prefix:
-        return model.config.prefix
+        return prefix.replace("{context}", "{question} {context}", 1)
+    if is_trained_here(model) or prefix:
+        return prefix
     config = backbone_config(model)
     stored = (getattr(config, "prefix", None), stored_for(model, task).get("prefix"))
-    own = next((prefix for prefix in stored if prefix and prefix.strip()), None)
+    own = next((each for each in stored if each and each.strip()), None)
     return own or PROMPTS.get(_family(model), {}).get(task, "")
 
 
@@ -70,7 +71,7 @@ def greedy(model: PreTrainedModel) -> dict[str, Any]:
 
 def is_trained_here(model: PreTrainedModel) -> bool:
     """`pgn-hf train` stores a target length. Such a model knows only the prefix it had there, even an empty one."""
-    return model.config.max_target_length is not None
+    return getattr(model.config, "max_target_length", None) is not None
 
 
 def stored_for(model: PreTrainedModel, task: str) -> dict[str, Any]:

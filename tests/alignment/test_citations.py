@@ -29,6 +29,20 @@ def test_idle_attention_is_no_citation_and_a_translations_is():
     assert cited("The Moon is round. Die Miete ist hoch.", looks) == [[], [1]]
 
 
+def test_a_first_word_that_no_head_foresaw_is_found_by_the_next():
+    assert cited("Rents rose.", {"rose": {"is": 0.2}}) == [[1]]
+    assert cited("Taxes rose.", {"rose": {"is": 0.2}}) == [[]]
+
+
+def test_a_word_that_many_sentences_have_counts_less():
+    source = "Okoro sails. Okoro sings. Okoro cooks. Weiss paints."
+    read, written = word_spans(source), word_spans("Okoro paints")
+    attention = np.zeros((len(written), len(read)))
+    attention[0, 0], attention[1, -2] = 0.6, 0.6
+    alignment = Alignment.from_tokens(source, "Okoro paints", read, written, attention)
+    assert list(citations(alignment, [(0, 12)], citable_spans(source))[0]) == [3, 0]
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_a_heading_or_an_item_is_cited_alone_and_a_wrapped_sentence_whole(end):
     wrapped = (

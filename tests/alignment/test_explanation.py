@@ -18,7 +18,7 @@ from pgn_hf.alignment.words import Alignment
 from pgn_hf.inference.explanation import explain
 from pgn_hf.loading.models import without_copy_head
 from pgn_hf.notes import note
-from pgn_hf.tasks.answering import AnsweringPipeline, FileText
+from pgn_hf.tasks.answering import AnsweringPipeline, SourceText
 from pgn_hf.tasks.generation import PointerGeneratorPipeline
 from pgn_hf.text.words import word_spans
 
@@ -400,8 +400,7 @@ def test_a_summarys_sentence_lights_all_of_its_support_in_a_long_source(show):
 def test_an_answers_sentence_lights_its_citations_under_their_documents_names(show, monkeypatch):
     cite_equal_sentences(monkeypatch)
     ask = AnsweringPipeline(*tiny.wrapped(max_target_length=64, max_oovs=32), device="cpu")
-    first = FileText("👍🏽 𠮷.\r\nThe cat sat." + "\n" * 60)
-    first.file, first.line = MARKUP, lambda _: 1
+    first = SourceText("👍🏽 𠮷.\r\nThe cat sat." + "\n" * 60, MARKUP, lambda _: 1)
     row = {"question": MARKUP, "documents": [first, "", "The cat sat. A dog went."]}
     with pytest.warns(UserWarning, match="lacks"):
         page = show(explain(ask, row, **forcing(ask.tokenizer, "The cat sat. A dog went. It is so.")).html)

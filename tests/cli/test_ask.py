@@ -105,8 +105,8 @@ def test_a_workbooks_rows_in_the_chosen_columns():
     for row in ("name", "age", "home"), ("Rex", 2, "Oslo"), ("Tom", 3, "Rome"):
         book.active.append(row)
     book.save("a.xlsx")
-    (text,) = read_documents("a.xlsx", source_columns=["name", "home"])
-    rows = [(text.line(start), text[start:end]) for start, end in citable_spans(text)]
+    (table,) = read_documents("a.xlsx", source_columns=["name", "home"])
+    rows = [(table.line(start), table.text[start:end]) for start, end in citable_spans(table.text)]
     assert rows == [(2, "name: Rex; home: Oslo"), (3, "name: Tom; home: Rome")]
 
 
