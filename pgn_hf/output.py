@@ -37,7 +37,8 @@ class Output:
     encoder_states: Any = None
     prefill: Any = None
     attention: Any = None
-    """These spare a pass. The states, or a decoder-only model's prefill and its row, go once the batch is done."""
+    log_probs: list[float] = field(default_factory=list)
+    """These spare a pass. The states, and what holds a decoder-only model's prompt, go once the batch is done."""
 
     @property
     def source(self) -> str:
@@ -51,7 +52,8 @@ class Output:
 
     def written(self, text: str, ids: list[int]) -> "Output":
         """Another output for the same prompt."""
-        return Output(self.prompt, text, ids, self.source_ids, self.offsets, self.oov_map, self.is_cut)
+        read = self.source_ids, self.offsets, self.oov_map, self.is_cut
+        return Output(self.prompt, text, ids, *read, prefill=self.prefill)
 
     def has_note(self, kind: str) -> bool:
         return any(note["kind"] == kind for note in self.notes)

@@ -13,6 +13,7 @@ import string
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import mean
@@ -21,7 +22,6 @@ from typing import Any
 from numpy import array_split
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
-from pgn_hf.engine.replies import search_replies
 from pgn_hf.inference.settings import Settings
 from pgn_hf.output import Output
 from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD, ExtractionPipeline
@@ -79,9 +79,9 @@ class AlsoFree(ExtractionPipeline):
     def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
         super()._place_and_score(outputs, settings)
         generation = settings.generation.overridden({"max_new_tokens": 20})
-        replies, _ = search_replies(outputs[0].prefill[0], self.tokenizer.start_id, generation, None)
-        for output, text in zip(outputs, self.tokenizer.batch_decode(replies, skip_special_tokens=True), strict=True):
-            self.free[output.prompt.text] = text.strip()
+        free = replace(settings, generation=generation, rules=())
+        for (output,) in self.generator.write([each.prompt for each in outputs], free):
+            self.free[output.prompt.text] = output.text
 
 
 def chat(extract: Any, rows: list[Row]) -> None:

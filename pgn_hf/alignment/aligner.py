@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..engine.replies import forced_reply
+from ..engine.replies import score_replies
 from ..loading.languages import any_target_language
 from ..loading.models import Pair, check_pair, prepare
 from ..loading.reading import read_prompts
@@ -105,7 +105,7 @@ def token_attention(
         return []
     sizes, rows = sizes_of(model), [replace(row, ids=row.ids[: output_limit(model, row)]) for row in rows]
     if not model.config.is_encoder_decoder:
-        return [forced_reply(model, row, row.ids)[1] for row in rows]
+        return [each.attention for each in score_replies(model, rows, [row.ids for row in rows])]
     # The LSTM has only its pointer, which rests on a word in the step before the one that reads it.
     lead = int(sizes.layers * sizes.heads == 1)
     heads = [[0, 0]] if lead else alignment_heads(model, tokenizer)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ..engine.replies import forced_reply
+from ..engine.replies import score_replies
 from ..modeling.bans import bans_of
 from ..modeling.copy_math import FLOOR
 from ..modeling.decoding import DecodingState
@@ -115,9 +115,10 @@ def _steps(model: PreTrainedModel, output: Output, settings: GenerationSettings)
         bans = bans_of(settings, model.sizes.vocab, model.config.unk_token_id)
         state = DecodingState(1, settings["force_p_gen"], bans)
         step = model(source_ids[None], decoder_input_ids=target[None, :-1], decoding_state=state, use_cache=False)
+        logits, p_gen, pointer = step.logits[0], step.p_gen[0], step.pointer[0]
     else:
-        bans, (step, _) = None, forced_reply(model, output, output.ids, force_p_gen=settings["force_p_gen"])
-    logits, p_gen, pointer = step.logits[0], step.p_gen[0], step.pointer[0]
+        (scored,) = score_replies(model, [output], [output.ids], settings["force_p_gen"], whole=True)
+        bans, logits, p_gen, pointer = None, scored.logits, scored.p_gen, scored.pointer
     left = torch.ones_like(p_gen)
     if bans is not None:
         # The search took these out too, and copied none of them.

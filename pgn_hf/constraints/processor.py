@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,11 @@ class _Place:
             states = tuple(each.step(state, id_) for each, state in zip(self.constraints, self.states, strict=True))
             self.ways[id_] = self.known.setdefault(states, _Place(self.constraints, states, self.known))
         return self.ways[id_]
+
+    @cached_property
+    def continuing(self) -> list[int]:
+        pairs = zip(self.constraints, self.states, strict=True)
+        return [id_ for constraint, state in pairs for id_ in constraint.choices(state).continuing]
 
     def restrict(self, allowed: np.ndarray) -> list[int]:
         """Clear what may not follow in `allowed`, and return the ids that go on with something begun."""
@@ -123,6 +128,14 @@ class MovingConstraints(LogitsProcessor):
 
     def advance(self, parents_and_ids: Sequence[tuple[int, int]]) -> None:
         self._places = [self._places[parent].after(id_) for parent, id_ in parents_and_ids]
+
+    def forced(self, most: int) -> list[int]:
+        """The first row's next ids, as far as there is just one way to go on with something begun."""
+        place, ids = self._places[0], list[int]()
+        while len(ids) < most and len(ways := place.continuing) == 1:
+            ids.append(ways[0])
+            place = place.after(ways[0])
+        return ids
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         return self._processor.restrict(self._places, input_ids, scores)

@@ -33,8 +33,12 @@ def in_batches(
     device: torch.device,
     most: int | None = None,
     states_a_token: int = 1,
+    positions: int | None = None,
 ) -> Iterator[tuple[list[int], Result]]:
-    """Call `run` on batches of places in `lengths`, longest first. When memory runs out, the budget is halved."""
+    """Call `run` on batches of places in `lengths`, longest first. When memory runs out, the budget is halved.
+
+    `positions` is the context that a source and its output share. A search ends where its longest row fills that.
+    """
     beams = max(settings["num_beams"] or 1, settings["num_return_sequences"] or 1)
     share: float = 1 if device.type == "cpu" else ACCELERATOR_FACTOR
     budget = min(CPU_TOKENS, CPU_STATES / states_a_token)
@@ -45,6 +49,8 @@ def in_batches(
         size = max(1, min(int(share * fitting), most or len(waiting), len(waiting)))
         if size < len(waiting) < 2 * size:  # The last few would be slow by themselves.
             size = (len(waiting) + 1) // 2
+        if positions and lengths[waiting[0]] + (settings.longest_output or 0) > positions:
+            size = sum(lengths[place] == lengths[waiting[0]] for place in waiting[:size])
         try:
             result = run(waiting[:size])
         except (RuntimeError, MemoryError) as error:

@@ -1,15 +1,17 @@
 """Where a task's result ends in a chat model's reply, which the task has started. What follows is chatter."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import regex
 from torch import Tensor
-from transformers import LogitsProcessor, PreTrainedTokenizerBase
+from transformers import LogitsProcessor, PreTrainedTokenizerBase, StoppingCriteria
 
 from ..constraints.token_text import vocabulary_of
 from ..text.prompt import Prompt
+
+Listener = Callable[[Prompt, str], object]
 
 _PARAGRAPH_BREAK = regex.compile(r"\n\s*\n")
 _MARKS = '"“”„«»「」'
@@ -46,6 +48,20 @@ class EndWhenClosed(LogitsProcessor):
         scores[closed] = -math.inf
         scores[closed, self.tokenizer.eos_token_id] = 0
         return scores
+
+
+class Listening(StoppingCriteria):
+    """Tells `listen` each prompt's reply so far, which starts at column `start`. A true result ends that reply."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, prompts: Sequence[Prompt], listen: Listener, start: int
+    ) -> None:
+        self.tokenizer, self.prompts, self.listen, self.start = tokenizer, prompts, listen, start
+
+    def __call__(self, input_ids: Tensor, scores: object, **_: object) -> Tensor:
+        replies = self.tokenizer.batch_decode(input_ids[:, self.start :], skip_special_tokens=True)
+        prompts = (self.prompts[row * len(self.prompts) // len(replies)] for row in range(len(replies)))
+        return input_ids.new_tensor([bool(self.listen(*each)) for each in zip(prompts, replies, strict=True)]).bool()
 
 
 class EndAtQuote(LogitsProcessor):

@@ -1,6 +1,7 @@
 """Guesses an output's next tokens from its source, so that greedy decoding can check several in one decoder pass."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from numbers import Integral
 
 from torch import Tensor
@@ -12,7 +13,6 @@ from ..modeling.generation_settings import GenerationSettings
 
 DRAFT_TOKENS = 11
 """With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
-_LONGEST_MATCH = 4
 _FREE_MISSES = 2
 _SHORTEST_DRAFT = 2
 
@@ -22,6 +22,8 @@ class Drafter:
 
     Some decoders leave padding out when they number a pass's positions. For them, `pad` is in no pass with a draft.
     """
+
+    longest_match = 4
 
     def __init__(self, source: list[int], length: int, pad: int | None = None, positions: int | None = None) -> None:
         self.source, self.length, self.pad, self.positions = source, length, pad, positions
@@ -53,17 +55,47 @@ class Drafter:
         return best + 1, self.length if self._match(written, best) > 1 else wary
 
     def _match(self, written: list[int], place: int) -> int:
-        most = min(_LONGEST_MATCH, len(written), place + 1)
+        most = min(self.longest_match, len(written), place + 1)
         return next((n for n in range(1, most) if self.source[place - n] != written[-1 - n]), most)
+
+
+class ReplyDrafter(Drafter):
+    """For a row among others. A run that has lasted so long tends to last as long again, so drafts grow with it.
+
+    `forced` gives the tokens that the row's constraints leave no choice in.
+    """
+
+    longest_match = 32
+    boldness = 1.0
+    """Drafted tokens for each that has matched."""
+
+    def __init__(self, prompt: list[int], length: int, forced: Callable[[int], list[int]] | None = None) -> None:
+        super().__init__(prompt, length)
+        self.forced = forced
+
+    def draft(self, written: list[int], max_length: int) -> list[int]:
+        forced = self.forced and self.forced(min(self.length, max_length - 1 - len(written)))
+        return forced or super().draft(written, max_length)
+
+    def _stretch(self, written: list[int]) -> tuple[int, int]:
+        if len(written) == 1 or not (places := self.places.get(written[-1])):
+            return 0, 0
+        match, _, best = max((self._match(written, place), self.pointer[place], place) for place in places)
+        return best + 1, min(self.length, int(self.boldness * (match - (self.misses > _FREE_MISSES))))
+
+
+def draft_length(settings: GenerationSettings) -> int | None:
+    length = settings["num_draft_tokens"]
+    if length is not None and not (isinstance(length, Integral) and int(length) >= 0):
+        raise ValueError(f"num_draft_tokens is {length!r}, but must be a whole number, 0 or more.")
+    return None if length is None else int(length)
 
 
 def drafters_for(model: PreTrainedModel, source_ids: Tensor, settings: GenerationSettings) -> list[Drafter]:
     """One for each source, if the settings ask for drafts and the model and the search can take them."""
-    length, architecture = settings["num_draft_tokens"], model.architecture
-    if length is not None and not (isinstance(length, Integral) and int(length) >= 0):
-        raise ValueError(f"num_draft_tokens is {length!r}, but must be a whole number, 0 or more.")
+    length, architecture = draft_length(settings), model.architecture
     can_take_steps_back = isinstance(architecture, TappedArchitecture) and not architecture.is_recurrent
     if not (length and can_take_steps_back and settings.mode == GenerationMode.GREEDY_SEARCH):
         return []
     pad = settings["pad_token_id"] if architecture.positions_skip_padding else None
-    return [Drafter(source, int(length), pad, model.sizes.target_positions) for source in source_ids.tolist()]
+    return [Drafter(source, length, pad, model.sizes.target_positions) for source in source_ids.tolist()]

@@ -3,8 +3,9 @@
 The stock `generate` checks the settings and makes their processors, and then calls our search in place of its own.
 """
 
+import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,11 +20,14 @@ from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_manage
 from ..constraints.processor import ConstraintProcessor, MovingConstraints
 from ..modeling.generation_settings import HEAD_SETTINGS, GenerationSettings
 from ..modeling.source_encoder import SourceEncoder, SourceEncoding
+from . import turns
+from .decoders import fit_decoder
 from .drafts import DRAFT_TOKENS, Drafter, drafters_for
 from .families import FAMILIES
-from .packing import Copies, Matmuls
+from .packing import Copies, WeightsState, Matmuls, is_stock
 from .rows import AttentionRecord, Follower, LiveRows, Steps
-from .search import search
+from .scheduler import Scheduler
+from .search import SearchLoop
 from .stacks import FastEncoder
 from .steps import FastSteps, StockSteps, fits_fast_stacks
 
@@ -63,10 +67,30 @@ class Engine:
 
     def __init__(self) -> None:
         self.copies: Copies = {}
+        self._schedulers: dict[bool, tuple[object, Scheduler | None]] = {}
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy starts empty, because packed tensors can't be pickled."""
         return Engine, ()
+
+    def scheduler(self, model: PreTrainedModel, int8: bool = False) -> Scheduler | None:
+        """For a decoder-only model as it is now, or None if only the stock `generate` can run it."""
+        if not _can_run(model) or torch.is_autocast_enabled(model.device.type):
+            return None
+        with self._lock, torch.inference_mode():
+            is_plain = is_stock(model.backbone)
+            now = is_plain, WeightsState(model.backbone.parameters())
+            then, scheduler = self._schedulers.get(int8, (None, None))
+            if now != then:
+                fit = fit_decoder(model, Matmuls(model, {}).for_one_pass(), is_plain)
+                scheduler = fit and Scheduler(model, fit, int8, remembers=is_plain)
+                self._schedulers[int8] = now, scheduler
+            return scheduler
+
+    def stock_layers(self, model: PreTrainedModel, int8: bool) -> AbstractContextManager[Any]:
+        """A context in which a decoder-only model's own `generate` gets the engine's matrix multiplications."""
+        return Matmuls(model, self.copies, int8).for_one_pass().for_stock_layers()
 
     @torch.no_grad()
     def search(
@@ -117,11 +141,14 @@ def search_supports(model: PreTrainedModel, settings: GenerationSettings, also_k
     return (
         all(value is None or value is False for value in unknown)
         and settings["use_cache"] is not False
-        and settings.mode in (GenerationMode.GREEDY_SEARCH, GenerationMode.BEAM_SEARCH)
-        and not model.training
-        # Sharded models keep their processes in step through the stock loop.
-        and not (is_fsdp_managed_module(model) or is_deepspeed_zero3_enabled())
+        and settings.mode in (GenerationMode.GREEDY_SEARCH, GenerationMode.SAMPLE, GenerationMode.BEAM_SEARCH)
+        and _can_run(model)
     )
+
+
+def _can_run(model: PreTrainedModel) -> bool:
+    """Sharded models keep their processes in step through the stock loop."""
+    return not (model.training or is_fsdp_managed_module(model) or is_deepspeed_zero3_enabled())
 
 
 @torch.no_grad()
@@ -135,6 +162,7 @@ def stock_search(
     """The same through the model's own `generate`."""
     encoded = model.get_encoder()(source_ids, mask)
     options = _options(settings, [] if constraints is None else [constraints])
+    options["stopping_criteria"] = [*(settings["stopping_criteria"] or []), turns.Pausing()]
     output = model.generate(input_ids=source_ids, attention_mask=mask, encoder_outputs=encoded, **options)
     return Found(getattr(output, "sequences", output).tolist(), encoded.last_hidden_state)
 
@@ -199,5 +227,10 @@ def _run(
     **inputs: Any,
 ) -> list[list[int]]:
     """From `model` on, the arguments are `generate`'s."""
-    rows = LiveRows(steps_of(model, inputs), input_ids, logits_processor, inputs["decoding_state"], followers)
-    return search(rows, ends, generation_config, drafters)
+    steps = steps_of(model, inputs)
+    rows = LiveRows(steps, input_ids, logits_processor, inputs["decoding_state"], followers)
+    search = SearchLoop(rows, ends, generation_config, drafters)
+    while rows.sources:
+        turns.pause()
+        search.take(steps(input_ids.new_tensor(search.next_ids())))
+    return search.results()

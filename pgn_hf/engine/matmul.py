@@ -1,5 +1,6 @@
-"""Linear layers as plain functions of (rows, inputs): in float32, with packed weights, or in 8 bits."""
+"""Linear layers as plain functions of (rows, inputs): as they are, with packed weights, or in 8 bits."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -16,6 +17,7 @@ _MIDDLE = 128
 _TINY = 1e-20
 _ROWS_AT_ONCE = 1024
 _RESCORED = 4
+_HADAMARD = 64
 
 
 class Weights(NamedTuple):
@@ -24,14 +26,18 @@ class Weights(NamedTuple):
 
 
 class Matmul:
-    """`inputs @ weight.T + bias`, for one layer or for several side by side. It works on any device."""
+    """`inputs @ weight.T + bias`, for one layer or for several side by side. It works on any device.
+
+    It computes in `dtype`, and gives the inputs' type.
+    """
 
     def __init__(self, layers: Sequence[Weights]) -> None:
-        self.layers = layers
+        self.layers, self.dtype = layers, layers[0].weight.dtype
 
     def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
         """The result may have `add` added to it, or go through a ReLU."""
-        outputs = joined([self._apply(inputs, *layer, relu) for layer in self.layers], dim=1)
+        cast = inputs.to(self.dtype)
+        outputs = joined([self._apply(cast, *layer, relu) for layer in self.layers], dim=1).to(inputs.dtype)
         return outputs if add is None else outputs.add_(add)
 
     def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
@@ -42,23 +48,32 @@ class Matmul:
 class OneDnnMatmul(Matmul):
     """Reads the model's own weights. On AMD's CPUs, and for a few rows on Intel's, it takes half of `linear`'s time."""
 
+    def __init__(self, layers: Sequence[Weights]) -> None:
+        self.layers, self.dtype = layers, onednn.fastest(layers[0].weight.dtype)
+
     def _apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-        return onednn.linear(inputs, weight, bias, relu)
+        return onednn.linear(inputs, weight.to(self.dtype), bias if bias is None else bias.to(self.dtype), relu)
 
 
 class PackedMatmul(OneDnnMatmul):
     """Keeps a copy that is laid out in advance. For a few rows, laying it out costs as much as multiplying."""
 
     def __init__(self, layers: Sequence[Weights]) -> None:
-        super().__init__([Weights(onednn.pack(joined([layer.weight for layer in layers])), joined_bias(layers))])
+        weight = joined([layer.weight for layer in layers]).to(onednn.fastest(layers[0].weight.dtype))
+        super().__init__([Weights(onednn.pack(weight), joined_bias(layers))])
 
 
 class Int8Matmul(Matmul):
-    """Each row of the weights and of the inputs has its own scale: no calibration, and batching changes nothing."""
+    """Each row of the weights and of the inputs has its own scale: no calibration, and batching changes nothing.
 
-    def __init__(self, layers: Sequence[Weights]) -> None:
+    A decoder-only model's inputs have a few very large channels, which would leave no precision for the others. With
+    `rotates`, both the inputs and the weights are turned by a Hadamard matrix, which spreads those over a block.
+    """
+
+    def __init__(self, layers: Sequence[Weights], rotates: bool = False) -> None:
         super().__init__(layers)
-        parts = [_quantised(rows) for weight, _ in layers for rows in weight.split(_ROWS_AT_ONCE)]
+        self.block = math.gcd(layers[0].weight.shape[1], _HADAMARD) if rotates else 1
+        parts = [_quantised(self._rotated(rows)) for weight, _ in layers for rows in weight.split(_ROWS_AT_ONCE)]
         weight, self.scales, sums = map(joined, zip(*parts, strict=True))
         self.packed, self.bias = onednn.pack(weight), joined_bias(layers)
         # Taking the middle off as a bias is faster than telling oneDNN of it.
@@ -67,6 +82,14 @@ class Int8Matmul(Matmul):
         self.rounding = self.scales.new_full(weight.shape[1:], 2**23 + _MIDDLE)
 
     def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
+        return self._multiply(self._rotated(inputs), add, relu).to(inputs.dtype)
+
+    def _rotated(self, rows: Tensor) -> Tensor:
+        if self.block == 1:
+            return rows.float()
+        return onednn.linear(rows.float().reshape(-1, self.block), _hadamard(self.block), None, False).view(rows.shape)
+
+    def _multiply(self, inputs: Tensor, add: Tensor | None, relu: bool) -> Tensor:
         scale = inputs.abs().amax(1, keepdim=True).clamp_(min=_TINY).div_(_MIDDLE - 1)
         rounded = torch.addcmul(self.rounding, inputs, scale.reciprocal()).view(torch.int32).to(torch.uint8)
         outputs = onednn.int8_linear(rounded, self.packed, self.scales, self.offset, relu and self.bias is None)
@@ -80,10 +103,19 @@ class Int8Logits(Int8Matmul):
     """The output layer. Rounding decides between close tokens, so the best few are scored again in float32."""
 
     def __call__(self, inputs: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
-        logits, ((weight, bias),) = super().__call__(inputs), self.layers
+        logits, ((weight, bias),) = super().__call__(inputs.float()), self.layers
         _, ids = best(logits, _RESCORED)
-        exact = (weight[ids] @ inputs[..., None])[..., 0]
+        exact = (weight[ids].float() @ inputs.float()[..., None])[..., 0]
         return logits.scatter_(1, ids, exact if bias is None else exact + bias[ids])
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    """Packed, and orthogonal, so turning both sides of a product changes nothing."""
+    matrix = two = torch.tensor([[1, 1], [1, -1]], dtype=torch.float32, device="cpu") / math.sqrt(2)
+    while len(matrix) < size:
+        matrix = torch.kron(matrix, two)
+    return onednn.pack(matrix)
 
 
 def _quantised(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 _BLOCK = 6
 _OPERATORS = {
-    "mkldnn": ("_reorder_linear_weight", "_linear_pointwise"),
+    "mkldnn": ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported"),
     "onednn": ("qlinear_prepack", "qlinear_pointwise"),
 }
 
@@ -24,6 +24,16 @@ def works() -> bool:
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and all(hasattr(getattr(torch.ops, space), name) for space, names in _OPERATORS.items() for name in names)
     )
+
+
+def fastest(dtype: torch.dtype) -> torch.dtype:
+    """What to compute with weights of this type in. Without its own instructions, half precision is far slower."""
+    return dtype if dtype == torch.bfloat16 and has_bfloat16() else torch.float32
+
+
+@cache
+def has_bfloat16() -> bool:
+    return torch.ops.mkldnn._is_mkldnn_bf16_supported() and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def pack(weight: Tensor) -> Tensor:

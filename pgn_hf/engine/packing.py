@@ -1,7 +1,7 @@
 """Chooses each linear layer's matrix multiplication, and keeps the packed or quantised copies of its weights."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -20,11 +20,32 @@ _FEW_WEIGHTS = 2**7
 """In units of `MIN_ELEMENTS`. A smaller model gains less from oneDNN than it loses by intercepting each call."""
 
 
+_STOCK_CODE = ("transformers.", "torch.nn.modules.", "pgn_hf.")
+_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+
+
+class WeightsState:
+    """Equal while nobody has changed or replaced the tensors.
+
+    Fused optimisers and `.data` bypass the version counters, so a row, a column and a diagonal are compared too.
+    Reading every weight would take a fifth of a short text's time.
+    """
+
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        tensors = list(tensors)
+        self.versions = [(id(each), each.dtype, each.device, each.is_inference() or each._version) for each in tensors]
+        plain = (each.detach() for each in tensors if type(each) is nn.Parameter and not each.is_meta)
+        self.samples = [torch.cat(_sample(each)) for each in plain]
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, WeightsState) and self.versions == other.versions
+        return is_alike and all(map(torch.equal, self.samples, other.samples))  # type: ignore[attr-defined]
+
+
 class PackedCopy(NamedTuple):
     matmul: Matmul
     tensors: list[Tensor]
-    versions: list[int]
-    sample: Tensor
+    state: WeightsState
 
 
 Copies = dict[tuple[int, ...], PackedCopy]
@@ -36,11 +57,14 @@ class Matmuls:
 
     def __init__(self, model: PreTrainedModel, copies: Copies, int8: bool = False) -> None:
         self.copies, self.int8, self.pack = copies, int8, True
+        self.rotates = not model.config.is_encoder_decoder
         self.made: dict[tuple[int, ...], Matmul] = {}
         self.output_weight = getattr(model.get_output_embeddings(), "weight", None)
         plain = {id(tensor): tensor for tensor in model.parameters() if _is_plain(tensor)} if _can_tune() else {}
         self.large = {key for key, tensor in plain.items() if tensor.dim() == 2 and tensor.numel() >= MIN_ELEMENTS}
         self.redirects = int8 or sum(plain[key].numel() for key in self.large) >= _FEW_WEIGHTS * MIN_ELEMENTS
+        self.dtype = torch.float32 if int8 else onednn.fastest(model.dtype) if plain else model.dtype
+        """The precision to feed them in."""
         for key in [key for key in copies if not plain.keys() >= set(key)]:
             del copies[key]
 
@@ -66,7 +90,7 @@ class Matmuls:
     def _make(self, weights: list[Weights], tensors: list[Tensor], key: tuple[int, ...]) -> Matmul:
         if not all(id(weight) in self.large for weight, _ in weights):
             return Matmul(weights)
-        kind: type[Matmul] = PackedMatmul
+        kind: Any = PackedMatmul
         if self.int8:
             kind = Int8Logits if weights[0].weight is self.output_weight else Int8Matmul
         kept = self.copies.get(key)
@@ -74,25 +98,37 @@ class Matmuls:
             kept = None
         if kept is None and not (self.int8 or self.pack):
             return OneDnnMatmul(weights)
-        versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
-        sample = torch.cat([part for tensor in tensors for part in _sample(tensor)])
-        if kept is None or versions != kept.versions or not torch.equal(sample, kept.sample):
-            kept = self.copies[key] = PackedCopy(kind(weights), tensors, versions, sample)
+        state = WeightsState(tensors)
+        if kept is None or state != kept.state:
+            matmul = kind(weights, self.rotates) if self.int8 else kind(weights)
+            kept = self.copies[key] = PackedCopy(matmul, tensors, state)
         return kept.matmul
 
 
+def is_stock(model: nn.Module) -> bool:
+    """Whether skipping its modules' `forward` loses nothing: no adapter, hook, dropout or quantised weight."""
+
+    def is_plain(module: nn.Module) -> bool:
+        hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+        return (
+            all(getattr(code, "__module__", "").startswith(_STOCK_CODE) for code in (type(module), *hooks))
+            and not (module.training or "forward" in vars(module))
+            and all(type(tensor) is nn.Parameter for tensor in module._parameters.values() if tensor is not None)
+        )
+
+    return all(map(is_plain, model.modules()))
+
+
 def check_int8(model: PreTrainedModel) -> None:
-    if not model.config.is_encoder_decoder:
-        raise ValueError("`int8` is for encoder-decoders: it would ruin a decoder-only model's outputs. Leave it out.")
     if model.device.type != "cpu":
         reason = f"the model is on {model.device}. There, load it with dtype=torch.bfloat16 instead"
     elif not onednn.works():
         reason = "this machine has no x86 CPU with AVX2, or its torch has oneDNN switched off. Leave `int8` out"
-    elif model.dtype != torch.float32 or not _can_tune():
-        reason = "the model computes in half precision. Load it with dtype=torch.float32, and use no autocast"
+    elif not _can_tune():
+        reason = "autocast is on. Switch it off"
     else:
         return
-    raise ValueError(f"`int8` is for float32 models on x86 CPUs, and {reason}.")
+    raise ValueError(f"`int8` is for x86 CPUs, and {reason}.")
 
 
 class _Redirection(TorchFunctionMode):
@@ -105,7 +141,7 @@ class _Redirection(TorchFunctionMode):
             inputs, weight, bias = args
             if inputs.numel() and inputs.dtype == weight.dtype:
                 outputs = self.matmuls(Weights(weight, bias))(inputs.reshape(-1, inputs.shape[-1]).contiguous())
-                return outputs.view(*inputs.shape[:-1], -1)
+                return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
         return func(*args, **kwargs or {})
 
 
@@ -115,12 +151,11 @@ def _can_tune() -> bool:
 
 def _is_plain(tensor: Tensor) -> bool:
     """Subclasses of `Parameter` are left alone: they are how quantisation and sharding work."""
-    return type(tensor) is nn.Parameter and tensor.is_cpu and tensor.dtype == torch.float32
+    return type(tensor) is nn.Parameter and tensor.is_cpu and tensor.dtype in _FLOATS
 
 
 def _sample(tensor: Tensor) -> list[Tensor]:
-    """Fused optimisers and `.data` bypass the version counters, so a row, a column and a diagonal are compared too.
-
-    Reading every weight would take a fifth of a short text's time.
-    """
-    return [tensor] if tensor.dim() == 1 else [tensor[:, 0], tensor[0], tensor.flatten()[:: tensor.shape[1] + 1]]
+    if tensor.dim() < 2:
+        return [tensor.flatten()]
+    rows = tensor.flatten(0, -2)
+    return [rows[:, 0], rows[0], rows.flatten()[:: rows.shape[1] + 1]]

@@ -1,143 +1,102 @@
-"""A decoder-only model's replies, through its own `forward` and the stock `generate`.
+"""A decoder-only model's replies, and its scores for given ones.
 
-A reply's ids begin with a silent start token, as an encoder-decoder's do. So processors, constraints and lengths see
-the reply alone: n-gram blocking and the repetition penalty would forbid copying if they saw the prompt.
+A reply's ids begin with a silent start token, as an encoder-decoder's do, so the same search and constraints serve.
 """
 
 import copy
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
-from transformers import (
-    Cache,
-    DynamicCache,
-    LogitsProcessor,
-    LogitsProcessorList,
-    NoRepeatNGramLogitsProcessor,
-    PreTrainedModel,
-    RepetitionPenaltyLogitsProcessor,
-)
+from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel, StopStringCriteria
 
-from ..constraints.processor import ConstraintProcessor
+from ..constraints.processor import ConstraintProcessor, MovingConstraints
 from ..modeling.generation_settings import GenerationSettings
-from ..modeling.modeling_causal import ReplyState
 from ..output import Output
+from . import turns
+from .batches import expected_length
+from .drafts import DRAFT_TOKENS, ReplyDrafter, draft_length
+from .engine import search_supports
+from .requests import Rules, Scored, Scoring, Writing
+from .scheduler import Scheduler
+from .stock_replies import Prefill, own_processors, reply_options
+
+_FOR_EACH_ROW = ("do_sample", "logits_processor", "prompt_lookup_num_tokens", "tokenizer", "cache_implementation")
+_LARGE_BATCH = 16
+"""The scheduler attends a prompt at a time. On an accelerator, that many launches cost more than padding does."""
 
 
-class Prefill:
-    """A batch of prompts, padded on the left and read once, however many beams and scores then go on from them."""
+class ReplyJob(NamedTuple):
+    """A prompt, with what holds for it alone."""
 
-    def __init__(self, model: PreTrainedModel, prompts: Sequence[Output]) -> None:
-        def padded(rows: Sequence[Sequence[int]]) -> Tensor:
-            return pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_side="left").to(model.device)
-
-        self.model, self.ids = model, padded([prompt.source_ids for prompt in prompts])
-        self.mask = padded([[1] * len(prompt.source_ids) for prompt in prompts])
-        self.source_mask = padded([[start < end for start, end in prompt.offsets] for prompt in prompts])
-        self.cache = DynamicCache(config=model.backbone.config)
-        # The last token is left for the step that predicts the reply's first.
-        if self.ids.shape[1] > 1:
-            mask = self.mask[:, :-1]
-            model(**_inputs(self.ids[:, :-1], mask, self.cache), logits_to_keep=1)
-
-    def cache_of(self, rows: Tensor) -> Cache:
-        """A cache of their own for these rows, which may repeat."""
-        tensors = (getattr(layer, name, None) for layer in self.cache.layers for name in ("keys", "values"))
-        cache = copy.deepcopy(self.cache, {id(tensor): tensor for tensor in tensors})  # Selecting rows copies those.
-        cache.reorder_cache(rows)
-        return cache
-
-    def forced(self, row: int, written: Sequence[int], **options: Any) -> tuple[Any, np.ndarray]:
-        """The steps that predict each token of a reply: the model's output, and the pointer's heads' mean attention.
-
-        The pointer is (1, tokens, prompt). The attention is (1 + tokens, prompt), with nothing for the start token.
-        """
-        ids = torch.cat([self.ids[row, -1:], self.ids.new_tensor(written[:-1])])[None]
-        mask, state = F.pad(self.mask[row, None], (0, ids.shape[1] - 1), value=1), ReplyState()
-        inputs = _inputs(ids, mask, self.cache_of(self.ids.new_tensor([row])))
-        output = self.model(**inputs, source_mask=self.source_mask[row, None], reply_state=state, **options)
-        output.logits = output.logits.log_softmax(-1)
-        output.pointer = output.pointer[..., self.mask[row].nonzero()[:, 0]]
-        return output, self.on_prompt(row, state.attention[0, : len(written)])
-
-    def on_prompt(self, row: int, attention: Tensor) -> np.ndarray:
-        present = self.mask[row].bool().to(attention.device)
-        return F.pad(attention[:, : len(present)][:, present], (0, 0, 1, 0)).cpu().numpy()
+    prompt: Output
+    constraints: ConstraintProcessor | None
+    processors: Sequence[LogitsProcessor] = ()
+    criteria: Sequence[Any] = ()
 
 
-@torch.no_grad()
-def forced_reply(model: PreTrainedModel, output: Output, ids: Sequence[int], **options: Any) -> tuple[Any, np.ndarray]:
-    """`Prefill.forced`, for these `ids` after the output's prompt. They begin with the start token."""
-    prefill, row = output.prefill or (Prefill(model, [output]), 0)
-    return prefill.forced(row, ids[1:], **options)
+def can_schedule(model: PreTrainedModel, settings: GenerationSettings, prompts: int) -> bool:
+    stops = () if (settings["num_beams"] or 1) > 1 else ("stop_strings",)
+    is_large = model.device.type != "cpu" and prompts > _LARGE_BATCH
+    return not is_large and search_supports(model, settings, (*_FOR_EACH_ROW, *stops))
 
 
-def search_replies(
-    prefill: Prefill, start_id: int, settings: GenerationSettings, constraints: ConstraintProcessor | None
-) -> tuple[list[list[int]], list[np.ndarray]]:
-    """Each prompt's replies in a run, and for each the attention as `Prefill.forced` has it."""
-    model, (prompts, length) = prefill.model, prefill.ids.shape
-    processors = LogitsProcessorList(settings["logits_processor"] or [])
-    if settings["repetition_penalty"] not in (None, 1):
-        processors.append(RepetitionPenaltyLogitsProcessor(float(settings["repetition_penalty"]), 1))
-    if constraints is not None:  # They do the n-gram blocking themselves.
-        processors.append(constraints)
-    elif settings["no_repeat_ngram_size"]:
-        processors.append(NoRepeatNGramLogitsProcessor(settings["no_repeat_ngram_size"]))
-    rows = max(settings["num_beams"] or 1, settings["num_return_sequences"] or 1)
-    replies = _Replies(processors, length, start_id, rows)
-    room = (model.sizes.target_positions or np.inf) - length
-    shortest = settings["min_new_tokens"] or max((settings["min_length"] or 0) - 1, 0)
-    lengths = {"max_new_tokens": min(settings.longest_output or room, room), "min_new_tokens": shortest}
-    options = {
-        **settings.overridden(lengths).given,
-        "logits_processor": [replies],
-        "repetition_penalty": None,
-        "no_repeat_ngram_size": None,
-        "cache": prefill.cache_of(torch.arange(prompts).repeat_interleave(rows)),
-        "cache_implementation": None,
-        "use_cache": True,
-        "return_dict_in_generate": False,
-        "generation_config": None,  # Its values are among those given.
-        "prompt_lookup_num_tokens": None,  # Attention is kept a step at a time. Drafts would change only the speed.
-    }
-    options.pop("num_draft_tokens", None)
-    found = model.generate(
-        prefill.ids, attention_mask=prefill.mask, source_mask=prefill.source_mask, reply_state=replies.state, **options
-    )[:, length:].tolist()
-    of_prompts = [number * prompts // len(found) for number in range(len(found))]
-    attention = [
-        prefill.on_prompt(row, replies.attention_of(row, ids)) for row, ids in zip(of_prompts, found, strict=True)
-    ]
-    return [[start_id, *ids] for ids in found], attention
+def write_replies(
+    scheduler: Scheduler, jobs: Iterator[ReplyJob], start_id: int, settings: GenerationSettings, most: int | None
+) -> Iterator[dict[int, list[Writing]]]:
+    """As they finish: by a job's number, its requests. Each sample is one, and beams are one together."""
+    model, place = scheduler.model, LogitsProcessor()
+    samples = (settings["num_return_sequences"] or 1) if settings["do_sample"] else 1
+    config, stock = _prepared(model, start_id, reply_options(settings, math.inf, place))
+    criteria = [StopStringCriteria(settings["tokenizer"], settings["stop_strings"])] if settings["stop_strings"] else []
+    before, after = stock[: stock.index(place)], stock[stock.index(place) + 1 :]
+    gate = model.fixed_gate(settings["force_p_gen"])
+    drafted = DRAFT_TOKENS if (length := draft_length(settings)) is None else length
+
+    def request(job: ReplyJob) -> Writing:
+        turns.pause()
+        ids, limited = job.prompt.source_ids, copy.copy(config)
+        limited.max_length = min(config.max_length, (model.sizes.target_positions or math.inf) - len(ids) + 1)
+        moving = job.constraints and MovingConstraints(job.constraints)
+        processors = LogitsProcessorList([*before, *own_processors(settings, moving, job.processors), *after])
+        drafter = ReplyDrafter(ids, drafted, moving and moving.forced) if drafted and config.num_beams == 1 else None
+        rules = Rules(limited, settings.end_ids, processors, [*criteria, *job.criteria], moving, drafter)
+        return Writing(model, job.prompt, gate, start_id, rules, expected_length(len(ids), settings))
+
+    numbers: dict[Any, int] = {}
+    open_jobs: dict[int, list[Writing]] = {}
+    for number, job in enumerate(jobs):
+        open_jobs[number] = [request(job) for _ in range(samples)]
+        numbers |= dict.fromkeys(open_jobs[number], number)
+    for finished in scheduler.run(numbers, most):
+        touched = dict.fromkeys(numbers.pop(each) for each in finished)
+        done = [number for number in touched if not any(each in numbers for each in open_jobs[number])]
+        yield {number: open_jobs.pop(number) for number in done}
 
 
-class _Replies(LogitsProcessor):
-    """Shows `processors` the replies alone, and keeps each step's attention by what had been written before it."""
+def _prepared(model: PreTrainedModel, start_id: int, options: dict[str, Any]) -> tuple[Any, list[Any]]:
+    """The stock `generate` checks the settings, and makes the config and the processors."""
 
-    def __init__(self, processors: LogitsProcessorList, length: int, start_id: int, rows_a_prompt: int) -> None:
-        self.processors, self.length, self.start_id, self.rows_a_prompt = processors, length, start_id, rows_a_prompt
-        self.state = ReplyState()
-        self.attention: dict[tuple[int, ...], Tensor] = {}
+    def hand_back(_model: Any, _ids: Any, logits_processor: Any, **inputs: Any) -> Any:
+        return inputs["generation_config"], list(logits_processor)
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        written = input_ids[:, self.length :]
-        for row, (ids, weights) in enumerate(zip(written.tolist(), self.state.attention[:, -1], strict=True)):
-            self.attention[row // self.rows_a_prompt, *ids] = weights[: self.length]
-        return self.processors(F.pad(written, (1, 0), value=self.start_id), scores)
-
-    def attention_of(self, prompt: int, ids: Sequence[int]) -> Tensor:
-        """No step predicted the padding after a beam's end."""
-        steps = (self.attention.get((prompt, *ids[:step])) for step in range(len(ids)))
-        return torch.stack([weights for weights in steps if weights is not None])
+    start, options = torch.tensor([[start_id]], device=model.device), options | {"stop_strings": None}
+    return model.generate(start, attention_mask=torch.ones_like(start), custom_generate=hand_back, **options)
 
 
-def _inputs(ids: Tensor, mask: Tensor, cache: Cache) -> dict[str, Any]:
-    """By name, since an adapter's wrapper has another order of arguments. `mask` covers the cache too."""
-    positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-    return {"input_ids": ids, "attention_mask": mask, "position_ids": positions, "cache": cache, "use_cache": True}
+def score_replies(
+    model: PreTrainedModel,
+    outputs: Sequence[Output],
+    targets: Sequence[Sequence[int]],
+    force_p_gen: float | None = None,
+    whole: bool = False,
+) -> Iterator[Scored]:
+    """For one target after each output's prompt, in the way that the prompts were read. `whole` keeps all logits."""
+    if outputs and isinstance(scheduler := (outputs[0].prefill or [None])[0], Scheduler):
+        gate = model.fixed_gate(force_p_gen)
+        requests = [Scoring(model, *each, gate, whole) for each in zip(outputs, map(list, targets), strict=True)]
+        list(scheduler.run(requests))
+        return (request.result() for request in requests)
+    places = (output.prefill or (Prefill(model, [output]), 0) for output in outputs)
+    return (prefill.scored(row, ids, force_p_gen) for (prefill, row), ids in zip(places, targets, strict=True))

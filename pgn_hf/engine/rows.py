@@ -20,17 +20,21 @@ Choices = list[list[tuple[int, int]]]
 """For each live source, the parent row and the next token of each of its rows. One with none has finished."""
 
 
-class Steps(Protocol):
-    attentions: Sequence[Tensor]
-    """The last pass's cross-attention, if these steps have it: (rows, steps, heads, source) for each layer."""
+class RowCache(Protocol):
+    """What a model keeps for the rows."""
 
-    def __call__(self, ids: Tensor) -> Tensor:
-        """Read more ids (rows, steps), and score what may follow each: (rows, steps, width), in float32."""
+    attentions: Sequence[Tensor]
+    """The last pass's attention to the source, if it is at hand: (rows, steps, heads, source) for each layer."""
 
     def keep(self, rows: Tensor, sources: list[int] | None) -> None:
         """Go on with these rows. If any source has left, `sources` has the places of the rest, in their new order."""
 
     def forget(self, steps: int) -> None: ...
+
+
+class Steps(RowCache, Protocol):
+    def __call__(self, ids: Tensor) -> Tensor:
+        """Read more ids (rows, steps), and score what may follow each: (rows, steps, width), in float32."""
 
 
 class Follower(Protocol):
@@ -44,15 +48,18 @@ class Follower(Protocol):
 class LiveRows:
     """Each live source has `beams` rows, in a run. `ids` (rows, length) is what they have, from the decoder's start."""
 
+    pointers: Tensor
+    """Of all steps of the last pass."""
+
     def __init__(
         self,
-        steps: Steps,
+        cache: RowCache,
         ids: Tensor,
         processors: LogitsProcessorList,
         state: DecodingState,
         followers: Sequence[Follower],
     ) -> None:
-        self.steps, self.ids, self.processors, self.state, self.followers = steps, ids, processors, state, followers
+        self.cache, self.ids, self.processors, self.state, self.followers = cache, ids, processors, state, followers
         self.beams = len(ids) // state.sources
         self.written: list[list[int]] = ids.tolist()
         """The same ids, on the host."""
@@ -61,19 +68,12 @@ class LiveRows:
         for follower in followers:
             follower.start(self.written)
 
-    def read(self, draft: Sequence[int] = ()) -> Tensor:
-        """Score what may follow the last ids, and each token of a lone row's draft."""
-        fed = self.ids[:, -1:]
-        scores = self.steps(torch.cat([fed, fed.new_tensor([draft])], dim=1) if draft else fed)
-        self.pointers = self.state.pointer
-        return scores
-
     def process(self, scores: Tensor, step: int = 0) -> Tensor:
         """Apply the settings to the scores (rows, width) of that pass's step. The rows must have come that far."""
         self.state.pointer = self.pointers[:, step : step + 1]
         for follower in self.followers:
             if isinstance(follower, AttentionRecord):
-                follower.read(self.steps.attentions, step)
+                follower.read(self.cache.attentions, step)
         return _process_in_place(self.processors, self.ids, scores)
 
     def advance(self, choices: Choices) -> None:
@@ -94,7 +94,7 @@ class LiveRows:
         for follower in self.followers:
             follower.advance(pairs)
         if left or self.beams > 1:
-            self.steps.keep(parents, left)
+            self.cache.keep(parents, left)
         if left:
             self.state.keep(parents, left)
 

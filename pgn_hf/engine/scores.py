@@ -10,29 +10,18 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from ..modeling.source_encoder import SourceEncoder
 from ..output import Output
-from .replies import forced_reply
-
-
-def log_probabilities(
-    model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]], ends: Sequence[int] = ()
-) -> list[float]:
-    """Of one target for each output's source. A target begins with the decoder's start token, as `Output.ids` do."""
-    return [sum(row) for row in token_log_probabilities(model, outputs, targets, ends)]
+from .replies import score_replies
 
 
 @torch.no_grad()
 def token_log_probabilities(
     model: PreTrainedModel, outputs: Sequence[Output], targets: Sequence[Sequence[int]], ends: Sequence[int] = ()
 ) -> list[list[float]]:
-    """The same for each token after the start."""
+    """Of each token of one target for each output's source, after the start token that `Output.ids` begin with."""
     if not model.config.is_encoder_decoder:
-        logits = (forced_reply(model, *each)[0].logits[0] for each in zip(outputs, targets, strict=True))
         return [
-            [
-                *of_row[range(len(ids) - 2), list(ids[1:-1])].tolist(),
-                float(of_row[-1, list({ids[-1], *ends})].logsumexp(0)),
-            ]
-            for of_row, ids in zip(logits, targets, strict=True)
+            [*each.log_probs[:-1].tolist(), float(each.logits[-1, list({ids[-1], *ends})].logsumexp(0))]
+            for each, ids in zip(score_replies(model, outputs, targets), targets, strict=True)
         ]
 
     def padded(rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:

@@ -1,10 +1,11 @@
-"""The one search loop: greedy decoding, its drafts and beams, with stock `generate`'s results.
+"""The one search loop: greedy decoding, sampling, their drafts and beams, with stock `generate`'s results.
 
 A step reads from the device once. An export's runner has a loop of its own, since it runs without torch.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,40 +18,72 @@ _BLOCK = 128
 _DEAD = -1e9
 
 
-def search(rows: LiveRows, ends: list[int], config: GenerationConfig, drafters: Sequence[Drafter]) -> list[list[int]]:
-    """Each source's outputs, in a run. A row that is alone, from the start or as the last of its batch, drafts."""
-    strategy = BeamStrategy(rows, ends, config) if rows.beams > 1 else GreedyStrategy(rows, ends, config)
-    while rows.sources:
-        drafter = drafters[rows.sources[0]] if drafters and len(rows.sources) == 1 else None
-        draft = drafter.draft(rows.written[0], config.max_length) if drafter else []
-        scores = rows.read(draft)
-        for step, guess in enumerate([*draft, None]):
-            choices = strategy.choose(rows.process(scores[:, step], step), drafter)
+class SearchLoop:
+    """Whoever runs the model asks for `next_ids`, and hands their scores to `take`, until no source is left.
+
+    A row that is alone, from the start or as the last of its batch, drafts. `criteria` are for a single row too.
+    """
+
+    def __init__(
+        self,
+        rows: LiveRows,
+        ends: list[int],
+        config: GenerationConfig,
+        drafters: Sequence[Drafter],
+        criteria: Sequence[Any] = (),
+    ) -> None:
+        self.rows, self.drafters, self.max_length = rows, drafters, config.max_length
+        self.strategy = (
+            BeamStrategy(rows, ends, config) if rows.beams > 1 else GreedyStrategy(rows, ends, config, criteria)
+        )
+
+    def next_ids(self) -> list[list[int]]:
+        """Each row's last id, and after it a lone row's draft."""
+        rows = self.rows
+        self.drafter = self.drafters[rows.sources[0]] if self.drafters and len(rows.sources) == 1 else None
+        self.draft = self.drafter.draft(rows.written[0], self.max_length) if self.drafter else []
+        return [[ids[-1], *self.draft] for ids in rows.written]
+
+    def take(self, scores: Tensor) -> None:
+        """`scores` (rows, steps, width) are of what may follow each of those ids."""
+        rows, drafter = self.rows, self.drafter
+        rows.pointers = rows.state.pointer
+        for step, guess in enumerate([*self.draft, None]):
+            choices = self.strategy.choose(rows.process(scores[:, step], step), drafter)
             rows.advance(choices)
             if choices[0] != [(0, guess)]:
                 break
         if drafter:
             drafter.misses = 0 if step else drafter.misses + 1
-            rows.steps.forget(len(draft) - step)
-        del scores  # Or the next pass would hold two tensors as wide as the vocabulary.
-    return strategy.results()
+            rows.cache.forget(len(self.draft) - step)
+
+    def results(self) -> list[list[int]]:
+        """Each source's outputs, in a run."""
+        return self.strategy.results()
 
 
 class GreedyStrategy:
-    def __init__(self, rows: LiveRows, ends: list[int], config: GenerationConfig) -> None:
-        self.rows, self.ends, self.max_length = rows, ends, config.max_length
+    """It samples if the config says so, from a generator of its own: then no other row or draft changes its draws."""
+
+    def __init__(self, rows: LiveRows, ends: list[int], config: GenerationConfig, criteria: Sequence[Any]) -> None:
+        self.rows, self.ends, self.max_length, self.criteria = rows, ends, config.max_length, criteria
         self.finished: dict[int, list[int]] = {}
+        self.random = None
+        if config.do_sample:
+            self.random = torch.Generator(rows.ids.device).manual_seed(int(torch.randint(2**62, (), device="cpu")))
 
     def choose(self, scores: Tensor, drafter: Drafter | None) -> Choices:
         """A drafter is told where the pointer was, in the same read from the device."""
-        rows, (_, tokens) = self.rows, best(scores, 1)
+        rows = self.rows
+        tokens = best(scores, 1)[1] if self.random is None else scores.softmax(-1).multinomial(1, generator=self.random)
+        stops = any(criterion(torch.cat([rows.ids, tokens], dim=1), scores) for criterion in self.criteria)
         if drafter:
             tokens = torch.cat([tokens.float(), rows.state.pointer[:, 0].to(tokens.device)], dim=1)
         choices: Choices = []
         for row, (source, (token, *pointer)) in enumerate(zip(rows.sources, tokens.tolist(), strict=True)):
             if drafter:
                 token, drafter.pointer = int(token), pointer
-            if token in self.ends or len(rows.written[row]) + 1 >= self.max_length:
+            if stops or token in self.ends or len(rows.written[row]) + 1 >= self.max_length:
                 self.finished[source] = [*rows.written[row], token]
             choices.append([] if source in self.finished else [(row, token)])
         return choices

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutput
 
+from . import turns
 from .cache import KeyValueCache, Tables
 from .families import Attention, Dense, Family
 from .packing import Matmuls
@@ -22,13 +23,13 @@ _TOKENS_AT_ONCE = 768
 """On a CPU, the encoder takes up to this many through all its layers, so that their states stay in the caches."""
 
 
-def _norm(module: Any) -> Function:
+def fast_norm(module: Any) -> Function:
     if isinstance(module, nn.LayerNorm):
         shape, weight, bias, eps = module.normalized_shape, module.weight, module.bias, module.eps
         return lambda states: torch.layer_norm(states, shape, weight, bias, eps)
     # Root mean square normalisation, in half the time of `torch.rms_norm` on a CPU.
     root = math.sqrt(len(module.weight))
-    scale = module.weight * root
+    scale = module.weight.float() * root
     floor = scale.new_full((), root * math.sqrt(module.variance_epsilon))
     return lambda states: (states / torch.linalg.vector_norm(states, dim=-1, keepdim=True).hypot_(floor)).mul_(scale)
 
@@ -37,7 +38,7 @@ class _Residual:
     """A layer's way from the states, and back to them."""
 
     def __init__(self, parts: Attention | Dense, first: Sequence[Any], family: Family, matmuls: Matmuls) -> None:
-        self.norm, self.norms_first = _norm(parts.norm), family.norms_first
+        self.norm, self.norms_first = fast_norm(parts.norm), family.norms_first
         self.first, self.out = matmuls(*first), matmuls(parts.out)
 
     def enter(self, states: Tensor, relu: bool = False) -> Tensor:
@@ -70,7 +71,7 @@ class _Stack:
         self.dense = [_FeedForward(block.dense, family, matmuls) for block in self.blocks]
         self.heads, self.scale = own[0].heads, own[0].scale
         self.first_norm, self.last_norm = (
-            _norm(getattr(stock, name)) if name else lambda states: states
+            fast_norm(getattr(stock, name)) if name else lambda states: states
             for name in (family.first_norm, family.last_norm)
         )
 
@@ -102,6 +103,7 @@ class FastEncoder(_Stack):
     def _encode(self, states: Tensor, lengths: list[int], bias: Tensor | None) -> Tensor:
         runs = [(len(list(same)), length) for length, same in groupby(lengths)]
         for own, dense in zip(self.own, self.dense, strict=True):
+            turns.pause()
             reads = []
             for run, (sources, n) in zip(own.enter(states).split([a * b for a, b in runs]), runs, strict=True):
                 query, key, value = run.view(sources, n, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
@@ -129,6 +131,7 @@ class FastDecoder(_Stack):
         shape = len(mask), self.heads, self.width, mask.shape[1]
         cross = Tables.within(tokens.new_zeros(2, len(self.readers), math.prod(shape), dtype=self.cache_dtype), *shape)
         for readers, keys, values in zip(self.readers, *cross, strict=True):
+            turns.pause()
             for reader, table in zip(readers, (keys.mT, values), strict=True):
                 table.transpose(1, 2)[present] = reader(tokens).to(table.dtype).view(-1, self.heads, self.width)
         return KeyValueCache(cross, mask, beams, self.scale)
@@ -139,6 +142,7 @@ class FastDecoder(_Stack):
         bias = self._bias(ids.shape[1], cache.length)
         cache.extend(ids.shape[1], None if bias is None else bias[0])
         for layer, (own, cross, dense) in enumerate(zip(self.own, self.cross, self.dense, strict=True)):
+            turns.pause()
             states = own.leave(cache.attend_to_itself(layer, *own.enter(states).chunk(3, dim=1)), states)
             read, weights = cache.attend_to_source(layer, cross.enter(states))
             attentions.append(weights)

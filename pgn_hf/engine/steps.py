@@ -5,39 +5,27 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import EncoderDecoderCache, PreTrainedModel
 
 from ..modeling.decoding import check_target_length
 from ..modeling.pointer_attention import SharedSourceCache
 from ..modeling.source_encoder import SourceEncoding
 from .families import FAMILIES
-from .packing import Matmuls
+from .packing import Matmuls, is_stock
 from .stacks import FastDecoder
 
 MAX_BEAMS = 16
 """Each beam scores the keys of all its source's beams, which past this many costs more than copying them."""
 
-_STOCK_CODE = ("transformers.", "torch.nn.modules.", "pgn_hf.")
-
 
 def fits_fast_stacks(model: PreTrainedModel, beams: int) -> bool:
-    """Whether skipping its modules' `forward` loses nothing: no adapter, hook, dropout or other number format."""
-
-    def is_stock(module: nn.Module) -> bool:
-        hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-        tensors = (tensor for tensor in module._parameters.values() if tensor is not None)
-        return (
-            all(getattr(code, "__module__", "").startswith(_STOCK_CODE) for code in (type(module), *hooks))
-            and not (module.training or "forward" in vars(module))
-            and all(type(tensor) is nn.Parameter and tensor.dtype == torch.float32 for tensor in tensors)
-        )
-
     return (
         model.backbone.config.model_type in FAMILIES
         and beams <= MAX_BEAMS
         and not torch.is_autocast_enabled(model.device.type)
-        and all(map(is_stock, model.modules()))
+        and is_stock(model)
+        and all(tensor.dtype == torch.float32 for tensor in model.parameters())
     )
 
 

@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
+from transformers import StoppingCriteria
 
 _SLICE = 0.02
 """In seconds. A shorter turn would go to waking threads and refilling the processor's caches."""
@@ -105,6 +106,14 @@ def count(**amounts: int) -> Counter[str]:
     counts = call.counts if (call := _CALL.get()) else Counter()
     counts.update(amounts)
     return counts.copy()
+
+
+class Pausing(StoppingCriteria):
+    """Pauses after each step of the stock `generate`, and stops no row."""
+
+    def __call__(self, input_ids: torch.Tensor, scores: object, **_: object) -> torch.Tensor:
+        pause()
+        return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,12 +20,15 @@ from ..alignment.trace import trace
 from ..alignment.words import Alignment
 from ..constraints.processor import ConstraintProcessor
 from ..constraints.protocol import Constraint
+from ..engine import turns
 from ..engine.batches import in_batches
-from ..engine.closing import EndWhenClosed, around_result
+from ..engine.closing import EndWhenClosed, Listening, around_result
 from ..engine.engine import Engine, stock_search
 from ..engine.families import FAMILIES
-from ..engine.replies import Prefill, search_replies
-from ..engine.scores import log_probabilities, token_log_probabilities
+from ..engine.replies import ReplyJob, can_schedule, write_replies
+from ..engine.scheduler import Scheduler
+from ..engine.scores import token_log_probabilities
+from ..engine.stock_replies import Prefill, stock_replies
 from ..loading.chat import END_OF_THINKING, THINK, encode_prompt
 from ..loading.languages import any_target_language, languages
 from ..loading.reading import read_prompts
@@ -41,6 +44,8 @@ OnBatch = Callable[[int], object] | None
 """Gets the number of inputs that each batch has finished."""
 Inspect = Callable[[list[Output]], object] | None
 """Gets each batch's outputs while they still have the encoder's states, which make aligning and scoring cheap."""
+Constraints = list[list[Constraint[Any]]]
+"""For each prompt."""
 Item = TypeVar("Item")
 
 _WINDOW, _WINDOW_CHARACTERS = 512, 2**16
@@ -48,6 +53,7 @@ _BATCHES_A_WINDOW = 16
 _LONGEST_NAME = 4
 """In words. An untrained head can copy so many unknown ones without understanding them."""
 _THINKING = regex.compile(rf"(?s)\s*{THINK}.*?(?:{END_OF_THINKING}|\Z)")
+_ENDS = ("logits_processor", "stopping_criteria")
 _OWN_STOPS = ("stop_strings", "stopping_criteria", "max_time")
 _NO_TOKEN_LEFT = "Check that the settings don't ban every token, and that half precision gives no NaN."
 
@@ -120,7 +126,10 @@ class Generator:
 
     def align(self, prompts: Sequence[Prompt], texts: Sequence[str], settings: Settings) -> list[Alignment]:
         """Align texts from anywhere with the prompts' sources."""
-        return align_texts(self.model, self.tokenizer, self.read(prompts, settings), texts)
+        reads = self.read(prompts, settings)
+        if scheduler := self._scheduler(settings, len(reads)):
+            reads = [replace(each, prefill=(scheduler, ())) for each in reads]
+        return align_texts(self.model, self.tokenizer, reads, texts)
 
     def align_outputs(self, outputs: Sequence[Output]) -> list[Alignment]:
         """Align the model's own outputs, as their texts are now."""
@@ -148,14 +157,17 @@ class Generator:
 
         A chat model may write any of the tokens `ends` for the last one.
         """
-        if instead is None:
-            return log_probabilities(self.model, outputs, [output.ids for output in outputs], ends)
-        with any_target_language(self.tokenizer):
-            ids = self.tokenizer(text_target=instead, verbose=False)["input_ids"]
-        return log_probabilities(self.model, outputs, [[output.ids[0], *ids] for output in outputs], ends)
+        targets = [output.ids for output in outputs]
+        if instead is not None:
+            with any_target_language(self.tokenizer):
+                ids = self.tokenizer(text_target=instead, verbose=False)["input_ids"]
+            targets = [[output.ids[0], *ids] for output in outputs]
+        return list(map(sum, token_log_probabilities(self.model, outputs, targets, ends)))
 
     def token_log_probabilities(self, outputs: Sequence[Output]) -> list[list[float]]:
-        """Of each of an output's ids after the start, before any constraint. Call it in `inspect`."""
+        """The same for each token that was written."""
+        if all(output.log_probs for output in outputs):
+            return [output.log_probs for output in outputs]
         return token_log_probabilities(self.model, outputs, [output.ids for output in outputs])
 
     def constraints(self, prompt: Prompt, settings: Settings, oov_map: str = "[]") -> list[Constraint[Any]]:
@@ -164,37 +176,43 @@ class Generator:
     def _write_window(
         self, prompts: list[Output], settings: Settings, on_batch: OnBatch, inspect: Inspect
     ) -> list[list[Output]]:
-        def run(rows: list[int]) -> list[Output]:
-            done = self._write_batch([prompts[row] for row in rows], settings)
-            if inspect:
-                inspect(done)
-            return [replace(output, encoder_states=None, prefill=None) for output in done]
+        def finished(batch: list[Output], constraints: Constraints) -> list[Output]:
+            self._finish(batch, constraints, settings)
+            if inspect and batch:
+                inspect(batch)
+            return [replace(output, encoder_states=None, prefill=None) for output in batch]
 
+        def run(rows: list[int]) -> list[Output]:
+            constraints = [self.constraints(prompts[row].prompt, settings, prompts[row].oov_map) for row in rows]
+            search = self._stock_replies if self.is_chat else self._search
+            return finished(list(search([prompts[row] for row in rows], constraints, settings)), constraints)
+
+        if prompts and (scheduler := self._scheduler(settings, len(prompts))):
+            replies = self._replies(scheduler, prompts, settings)
+            batches: Any = ((rows, finished(batch, constraints)) for rows, batch, constraints in replies)
+        else:
+            lengths, sizes = [len(prompt.source_ids) for prompt in prompts], self.model.sizes
+            limits = self.device, settings.batch_size, sizes.layers * sizes.state_width
+            batches = in_batches(run, lengths, settings.generation, *limits, self.is_chat and sizes.target_positions)
         outputs: list[list[Output]] = [[] for _ in prompts]
-        lengths, sizes = [len(prompt.source_ids) for prompt in prompts], self.model.sizes
-        limits = self.device, settings.batch_size, sizes.layers * sizes.state_width
-        for rows, written in in_batches(run, lengths, settings.generation, *limits):
-            for number, output in enumerate(written):
-                outputs[rows[number // settings.sequences]].append(output)
-            if on_batch:
-                on_batch(len(rows))
+        with torch.no_grad(), closing(batches):
+            for rows, written in batches:
+                for number, output in enumerate(written):
+                    outputs[rows[number // settings.sequences]].append(output)
+                if on_batch:
+                    on_batch(len(rows))
         return outputs
 
-    @torch.no_grad()
-    def _write_batch(self, prompts: list[Output], settings: Settings) -> list[Output]:
-        """Each prompt's outputs, in a run."""
-        if self.is_chat and (positions := self.model.sizes.target_positions):
-            # A search ends where its longest prompt fills the context, which must not cut the others' replies.
-            roomy = positions - (settings.generation.longest_output or 0)
-            groups = [list(group) for _, group in groupby(prompts, lambda each: max(len(each.source_ids), roomy))]
-            if len(groups) > 1:
-                return [output for group in groups for output in self._write_batch(group, settings)]
-        constraints = [self.constraints(prompt.prompt, settings, prompt.oov_map) for prompt in prompts]
-        ngram_size = settings.generation["no_repeat_ngram_size"]
-        processor = ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None
-        outputs = list((self._reply if self.is_chat else self._search)(prompts, processor, settings))
+    def _finish(self, outputs: list[Output], constraints: Constraints, settings: Settings) -> None:
+        """Each prompt's outputs stand in a run."""
         for output in outputs:
             output.notes += self._losses(output, settings)
+        read = outputs[:: settings.sequences]
+        turns.count(
+            characters=sum(len(each.source) for each in read),
+            prompt_tokens=sum(len(each.source_ids) for each in read),
+            completion_tokens=sum(len(each.ids) - 1 for each in outputs),
+        )
         # The constraints have the last word, so no repair can break what they promise.
         restore_outputs(self.model, self.tokenizer, outputs, settings.language, settings.restore)
 
@@ -208,14 +226,21 @@ class Generator:
             notes, fields = constraint.report(output.text)
             output.notes += notes
             output.report |= fields
-        return outputs
 
-    def _search(
-        self, prompts: list[Output], processor: ConstraintProcessor | None, settings: Settings
-    ) -> Iterator[Output]:
+    def _processor(self, constraints: Constraints, settings: Settings) -> ConstraintProcessor | None:
+        ngram_size = settings.generation["no_repeat_ngram_size"]
+        return ConstraintProcessor(self.tokenizer, constraints, ngram_size) if settings.rules else None
+
+    def _search(self, prompts: list[Output], constraints: Constraints, settings: Settings) -> Iterator[Output]:
         model, rows = self.model, {"input_ids": [prompt.source_ids for prompt in prompts]}
         batch = self.tokenizer.pad(rows, padding_side="right", return_tensors="pt", verbose=False).to(self.device)
-        job = model, batch["input_ids"], batch["attention_mask"], settings.generation, processor
+        job = (
+            model,
+            batch["input_ids"],
+            batch["attention_mask"],
+            settings.generation,
+            self._processor(constraints, settings),
+        )
         keeps_attention = settings.tuned and settings.align and model.config.backbone_config.model_type in FAMILIES
         heads = alignment_heads(model, self.tokenizer) if keeps_attention else ()
         found = self._engine.search(*job, settings.int8, heads) if settings.tuned else stock_search(*job)
@@ -225,25 +250,52 @@ class Generator:
                 output.attention = found.attention[number][: len(output.ids), : len(output.source_ids)]
             yield output
 
-    def _reply(
-        self, prompts: list[Output], processor: ConstraintProcessor | None, settings: Settings
-    ) -> Iterator[Output]:
-        prefill, generation = Prefill(self.model, prompts), settings.generation
-        if settings.closings:
-            closer = EndWhenClosed(self.tokenizer, [each.prompt for each in prompts])
-            generation = generation.overridden({"logits_processor": [*(generation["logits_processor"] or []), closer]})
-        sequences, attention = search_replies(prefill, self.tokenizer.start_id, generation, processor)
+    def _scheduler(self, settings: Settings, prompts: int) -> Scheduler | None:
+        is_asked = self.is_chat and settings.tuned and can_schedule(self.model, settings.generation, prompts)
+        return self._engine.scheduler(self.model, settings.int8) if is_asked else None
+
+    def _replies(
+        self, scheduler: Scheduler, prompts: list[Output], settings: Settings
+    ) -> Iterator[tuple[list[int], list[Output], Constraints]]:
+        """As they finish: some prompts' numbers, their outputs and their constraints."""
+        constraints = {}
+
+        def jobs() -> Iterator[ReplyJob]:
+            for row, prompt in enumerate(prompts):
+                constraints[row] = self.constraints(prompt.prompt, settings, prompt.oov_map)
+                yield ReplyJob(
+                    prompt, self._processor([constraints[row]], settings), *self._ends([prompt], settings, 1)
+                )
+
+        start_id, generation = self.tokenizer.start_id, settings.generation
+        for done in write_replies(scheduler, jobs(), start_id, generation, settings.batch_size):
+            outputs = []
+            for row, request in ((row, request) for row, requests in done.items() for request in requests):
+                for ids, attention in request.replies():
+                    (output,) = self._decoded([prompts[row]], [ids], settings)
+                    output.prefill, output.log_probs = (scheduler, [request.cache]), request.log_probs
+                    outputs.append(_as_reply(output, attention, settings))
+            yield list(done), outputs, [constraints.pop(row) for row in done]
+
+    def _stock_replies(self, prompts: list[Output], constraints: Constraints, settings: Settings) -> Iterator[Output]:
+        generation, processor = settings.generation, self._processor(constraints, settings)
+        with self._engine.stock_layers(self.model, settings.int8) if settings.tuned else nullcontext():
+            prefill = Prefill(self.model, prompts)
+            ends = zip(_ENDS, self._ends(prompts, settings, prefill.ids.shape[1]), strict=True)
+            generation = generation.overridden({name: [*(generation[name] or []), *own] for name, own in ends})
+            sequences, attention = stock_replies(prefill, self.tokenizer.start_id, generation, processor)
         for number, output in enumerate(self._decoded(prompts, sequences, settings)):
-            output.prefill, output.attention = (
-                (prefill, number // settings.sequences),
-                attention[number][: len(output.ids)],
-            )
-            if thinking := _THINKING.match(output.text):
-                output.edit([Edit(0, thinking[0], "")])
-            if settings.closings:
-                around = around_result(output.text, output.prompt)
-                output.edit([Edit(start, output.text[start:end], "") for start, end in around])
-            yield output
+            output.prefill = prefill, number // settings.sequences
+            yield _as_reply(output, attention[number], settings)
+
+    def _ends(self, reads: list[Output], settings: Settings, start: int) -> tuple[list[Any], list[Any]]:
+        """The logits processors and the stopping criteria by which a task or a listener ends these replies."""
+        prompts, listen = (
+            [each.prompt for each in reads],
+            (settings.generation["num_beams"] or 1) == 1 and settings.listen,
+        )
+        closers = [EndWhenClosed(self.tokenizer, prompts)] if settings.closings else []
+        return closers, [Listening(self.tokenizer, prompts, listen, start)] if listen else []
 
     def _decoded(self, prompts: list[Output], sequences: list[list[int]], settings: Settings) -> Iterator[Output]:
         tokenizer = self.tokenizer
@@ -276,7 +328,9 @@ class Generator:
             yield note("output_cut", f"The output was cut at {len(written)} tokens. Raise max_new_tokens for more.")
         elif not (output.text.strip() or self.tokenizer.unk_token_id in written):
             yield note("no_output", f"The model wrote nothing. {_NO_TOKEN_LEFT}")
-        elif output.ids[-1] not in generation.end_ids and not any(generation[name] for name in _OWN_STOPS):
+        elif output.ids[-1] not in generation.end_ids and not (
+            settings.listen or any(generation[name] for name in _OWN_STOPS)
+        ):
             yield note("no_output", f"The model stopped short, after {len(written)} tokens. {_NO_TOKEN_LEFT}")
 
     def _unwritten(self, prompt: Prompt, settings: Settings) -> list[Output]:
@@ -284,6 +338,17 @@ class Generator:
         reports = [constraint.report("").fields for constraint in self.constraints(prompt, settings)]
         unaligned = Alignment(prompt.source, "", [], [], np.zeros((0, 0)))
         return [Output(prompt, report=dict(ChainMap(*reports)), alignment=unaligned) for _ in range(settings.sequences)]
+
+
+def _as_reply(output: Output, attention: np.ndarray, settings: Settings) -> Output:
+    """Without the model's thinking, and what it says around a task's result."""
+    output.attention = attention[: len(output.ids)]
+    if thinking := _THINKING.match(output.text):
+        output.edit([Edit(0, thinking[0], "")])
+    if settings.closings:
+        around = around_result(output.text, output.prompt)
+        output.edit([Edit(start, output.text[start:end], "") for start, end in around])
+    return output
 
 
 def _unpadded(sequence: list[int], end_ids: list[int], pad_id: int) -> list[int]:

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 from ..alignment.letters import check_language
 from ..constraints import options as constraints
 from ..constraints.protocol import Rule
+from ..engine.closing import Listener
 from ..engine.packing import check_int8
 from ..loading.languages import forced_language, languages, tagged_prefix
 from ..loading.wrap import DEFAULT_NEW_TOKENS
@@ -20,7 +21,7 @@ from ..text.prompt import Prompt
 
 @dataclass(frozen=True)
 class Settings:
-    """The fields from `prefix` to `language` are the pipeline's arguments. `task` has those that a task adds.
+    """The fields from `prefix` to `listen` are the pipeline's arguments. `task` has those that a task adds.
 
     A task sets `align` to get each output's alignment, and `reply` and `closings` for a chat model's prompts.
     """
@@ -40,6 +41,8 @@ class Settings:
     restore: bool = True
     language: str | None = None
     """The outputs' language, for the word list."""
+    listen: Listener | None = None
+    """Gets a chat model's prompt and its reply after each token, unless with beams. A true result ends the reply."""
     align: bool = False
     reply: str = ""
     closings: tuple[str, ...] = ()

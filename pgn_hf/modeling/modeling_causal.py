@@ -21,7 +21,7 @@ from .self_attention import HeadTap, TokenLayer, set_tapped_attention
 
 _STEPS_AT_ONCE = 128
 """The heads' attention weights are held for so many steps, never for a whole prompt."""
-_ALIGNING_HEADS = 4
+ALIGNING_HEADS = 4
 """The best few of the pointer's heads find a word's origin better than all of them do."""
 _NO_UNK = -1
 
@@ -108,7 +108,7 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
         # A backbone may have dropped the first positions, which get no logits.
         states = states.take_along_dim(steps[..., None] - (input_ids.shape[1] - states.shape[1]), 1)
         p_gen, pointer, attention = self._point(tap, states, starts, source_mask, reply_state is not None)
-        gate = self._fixed_gate(force_p_gen, has_loss=targets is not None)
+        gate = self.fixed_gate(force_p_gen, has_loss=targets is not None)
         p_gen = forced_gate(p_gen, gate).where(pointer.any(-1, keepdim=True), 1)
 
         logits, loss = output.logits.to(ids.device), None
@@ -133,7 +133,7 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
         return PointerGeneratorCausalOutput(
             loss=loss,
             aux_loss=output.get("aux_loss"),
-            logits=_mixed(logits, p_gen, pointer, ids, gate, reply_state is not None) if wants_logits else None,
+            logits=mixed_scores(logits, p_gen, pointer, ids, gate, reply_state is not None) if wants_logits else None,
             cache=output.get("cache"),
             hidden_states=output.hidden_states if output_hidden_states else None,
             attentions=output.get("attentions"),
@@ -150,7 +150,7 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
         for name in "assistant_model", "assistant_early_exit":
             if settings[name] is not None:
                 raise ValueError(f"A copy head can't take {name}. To draft, pass prompt_lookup_num_tokens.")
-        kwargs["force_p_gen"] = self._fixed_gate(settings["force_p_gen"])
+        kwargs["force_p_gen"] = self.fixed_gate(settings["force_p_gen"])
         if generation_config is None:
             kwargs["disable_compile"] = True
         else:  # Transformers warns of settings that stand beside a config.
@@ -189,10 +189,10 @@ class PointerGeneratorForCausalLM(CopyModel, GenerationMixin):
             # A text's first position soaks up idle attention.
             weights = weights * (in_source & ~starts)[:, None, None]
             p_gen[:, part], pointer[:, part] = self.copy_head(states[:, part], weights, seen & in_source[:, None])
-            means.append(weights[:, :_ALIGNING_HEADS].mean(1) if keeps_attention else p_gen[:, part, :0])
+            means.append(weights[:, :ALIGNING_HEADS].mean(1) if keeps_attention else p_gen[:, part, :0])
         return p_gen, pointer, torch.cat(means, 1)
 
-    def _fixed_gate(self, force_p_gen: float | None, has_loss: bool = False) -> float | None:
+    def fixed_gate(self, force_p_gen: float | None, has_loss: bool = False) -> float | None:
         """A head copies nothing until it is trained, so a fresh one writes just what its backbone does."""
         if self.config.no_copy:
             return 1.0
@@ -223,7 +223,7 @@ def _starts(input_ids: Tensor, attention_mask: Tensor | None, position_ids: Tens
     return (position_ids <= 0).expand_as(input_ids)
 
 
-def _mixed(
+def mixed_scores(
     logits: Tensor, p_gen: Tensor, pointer: Tensor, ids: Tensor, gate: float | None, keeps_scale: bool
 ) -> Tensor:
     """With `keeps_scale` they stay as large as the backbone's logits, which is what `repetition_penalty` scales."""

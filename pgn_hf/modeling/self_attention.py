@@ -114,6 +114,8 @@ def set_tapped_attention(backbone: PreTrainedModel) -> None:
 
 
 def _attend(kind: str, module: nn.Module, *tensors: Any, head_tap: HeadTap | None = None, **options: Any) -> Any:
+    if elsewhere := options.pop("attend", None):  # An engine keeps the keys itself.
+        return elsewhere(module, *tensors, **options)
     if head_tap is not None:
         query, key, _, mask = tensors
         head_tap.keep(module.layer_idx, query, key, mask, **options)  # type: ignore[arg-type]

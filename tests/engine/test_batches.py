@@ -150,8 +150,8 @@ def test_int8_is_refused_at_once_and_never_saved(tmp_path):
     assert before == after
     with pytest.raises(ValueError, match="`tuned` has switched off"):
         pipe("a", tuned=False)
-    with pytest.raises(ValueError, match="half precision"):
-        PointerGeneratorPipeline(model.bfloat16(), tokenizer, device="cpu", int8=True)
+    with pytest.raises(ValueError, match="autocast"), torch.autocast("cpu"):
+        PointerGeneratorPipeline(model, tokenizer, device="cpu", int8=True)
 
 
 @pytest.mark.pretrained

@@ -48,8 +48,8 @@ def test_it_finds_what_the_stock_search_finds(seed, beams, limit, options):
     ],
 )
 def test_only_a_plain_search_leaves_the_stock_loop(monkeypatch, options, is_ours):
-    calls, search = [], engine.search
-    monkeypatch.setattr(engine, "search", lambda *arguments: calls.append(1) or search(*arguments))
+    calls, search = [], engine.SearchLoop
+    monkeypatch.setattr(engine, "SearchLoop", lambda *arguments: calls.append(1) or search(*arguments))
     model, tokenizer = lstm(0)
     model.generate(**tiny.batch(tokenizer), num_beams=2, max_new_tokens=3, **options)
     assert bool(calls) == is_ours

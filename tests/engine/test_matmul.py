@@ -4,6 +4,7 @@ import copy
 import os
 import subprocess
 import sys
+from functools import partial
 
 import peft
 import pytest
@@ -38,7 +39,7 @@ def stock_scores(model, rows):
     return model(**rows, decoder_input_ids=start).logits[:, 0].exp()
 
 
-@pytest.mark.parametrize("kind", [Matmul, OneDnnMatmul, PackedMatmul, Int8Matmul])
+@pytest.mark.parametrize("kind", [Matmul, OneDnnMatmul, PackedMatmul, Int8Matmul, partial(Int8Matmul, rotates=True)])
 @settings(max_examples=12)
 @given(
     rows=st.integers(1, 40),
@@ -54,7 +55,23 @@ def test_a_matmul_is_its_layers_side_by_side(kind, rows, biases, after):
     options = {}
     if len(layers) == 1 and after:
         options, expected = ({"add": add}, expected + add) if after == "add" else ({"relu": True}, expected.relu())
-    assert_close(kind(layers)(inputs, **options), expected, atol=0.06 if kind is Int8Matmul else 1e-5, rtol=1e-5)
+    matmul = kind(layers)
+    assert_close(matmul(inputs, **options), expected, atol=0.06 if isinstance(matmul, Int8Matmul) else 1e-5, rtol=1e-5)
+
+
+def test_the_rotation_keeps_int8_precise_beside_a_very_large_channel():
+    layer, inputs = Weights(torch.randn(64, 128), None), torch.randn(20, 128)
+    inputs[:, 5], layer.weight[:, 5] = 300, 0
+    plain, rotated = ((Int8Matmul([layer], each)(inputs) - inputs @ layer.weight.T).norm() for each in (False, True))
+    assert rotated < plain / 3
+
+
+@pytest.mark.parametrize("kind", [OneDnnMatmul, PackedMatmul])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_that_the_cpu_lacks_is_computed_in_float32(kind, dtype, monkeypatch):
+    monkeypatch.setattr(onednn, "has_bfloat16", lambda: False)
+    weight, bias, inputs = torch.randn(9, 70).to(dtype), torch.randn(9).to(dtype), torch.randn(5, 70)
+    assert_close(kind([Weights(weight, bias)])(inputs), inputs @ weight.float().T + bias, atol=1e-4, rtol=1e-5)
 
 
 def test_a_row_in_int8_does_not_depend_on_its_batch():
@@ -91,8 +108,8 @@ def test_int8_is_near_float32_and_never_touches_the_model(model_type):
 
 
 def test_int8_is_refused_with_the_reason(monkeypatch):
-    with pytest.raises(ValueError, match="half precision"):
-        check_int8(tiny.backbone().bfloat16())
+    with pytest.raises(ValueError, match="autocast"), torch.autocast("cpu"):
+        check_int8(tiny.backbone())
     with pytest.raises(ValueError, match="is on meta"):
         check_int8(tiny.backbone().to("meta"))
     monkeypatch.setitem(onednn._OPERATORS, "onednn", ["_renamed_since"])

@@ -1,0 +1,153 @@
+"""Runs a decoder-only model's rows, which come and go between steps, for all who call it.
+
+There is no thread of its own: each caller takes steps until its rows are done, and a step advances everyone's.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+import torch
+from transformers import PreTrainedModel
+
+from . import turns
+from .batches import ACCELERATOR_FACTOR
+from .decoders import Fit
+from .packing import Matmuls
+from .passes import Feed, PackedPass, PromptCache
+from .requests import RowRequest
+
+STEP_TOKENS = 256
+"""More make a CPU's matrix multiplications no faster, and keep a newcomer waiting."""
+FREE_TOKENS = 12
+"""Reading the weights takes as long as computing so many tokens."""
+MOST_ROWS = 64
+CACHE_BYTES = 2**30
+"""For one caller's rows. All callers together may fill `_CALLERS` times as much."""
+_CALLERS = 4
+_KEPT = 4
+"""Finished prompts whose keys stay, for others with the same start."""
+_FEW_ROWS, _LARGEST_COPY = 8, 2**32
+
+
+@dataclass(eq=False)
+class _Caller:
+    waiting: deque[RowRequest]
+    most: int
+    thread: int = field(default_factory=threading.get_ident)
+    live: list[RowRequest] = field(default_factory=list)
+    finished: list[RowRequest] = field(default_factory=list)
+    error: Exception | None = None
+
+    @property
+    def tokens(self) -> int:
+        return sum(request.size for request in chain(self.live, self.finished))
+
+    @property
+    def demand(self) -> int:
+        """The tokens that its next step could take."""
+        return sum(request.demand for request in chain(self.live, islice(self.waiting, int(not self.live))))
+
+
+class Scheduler:
+    """`remembers` is whether keys may outlast the calls. They can't if an adapter may be switched in between."""
+
+    def __init__(self, model: PreTrainedModel, fit: Fit, int8: bool, remembers: bool) -> None:
+        self.model, self.fit, self.remembers = model, fit, remembers
+        matmuls = Matmuls(model, {}, int8)
+        self.decoder = fit.kind(model.backbone, matmuls.for_one_pass())
+        self.may_pack = not int8 and model.num_parameters() * matmuls.dtype.itemsize <= _LARGEST_COPY
+        self.must_convert = matmuls.dtype != model.dtype
+        self.factor = 1 if model.device.type == "cpu" else ACCELERATOR_FACTOR**2
+        self.room = CACHE_BYTES * min(self.factor, ACCELERATOR_FACTOR) // (fit.token_numbers * matmuls.dtype.itemsize)
+        self.callers: list[_Caller] = []
+        self.kept: deque[PromptCache] = deque(maxlen=_KEPT)
+        self.lock = threading.RLock()
+
+    def run(self, requests: Iterable[RowRequest], most: int | None = None) -> Iterator[list[RowRequest]]:
+        """Yield the requests as they finish. At most `most` run at once."""
+        # In this order, prompts with the same start follow each other.
+        caller = _Caller(deque(sorted(requests, key=lambda each: each.cache.prompt)), most or MOST_ROWS)
+        with self.lock, torch.inference_mode():
+            self.callers.append(caller)
+            if self.may_pack and (len(caller.waiting) < _FEW_ROWS or self.must_convert):
+                # For a few rows, laying the weights out takes as long as multiplying. For many it isn't worth a copy.
+                self.decoder, self.may_pack = self.fit.kind(self.model.backbone, Matmuls(self.model, {})), False
+        try:
+            while caller.waiting or caller.live or caller.finished or caller.error:
+                turns.pause()
+                with self.lock, torch.inference_mode():
+                    if not (caller.finished or caller.error):
+                        self._step()
+                    finished, caller.finished = caller.finished, []
+                if caller.error:
+                    raise caller.error
+                if finished:
+                    yield finished
+        finally:
+            with self.lock:
+                self.callers.remove(caller)
+                if not (self.remembers or self.callers):
+                    self.kept.clear()
+
+    def _step(self) -> None:
+        callers = [caller for caller in self.callers if (caller.waiting or caller.live) and not caller.error]
+        free, most = FREE_TOKENS * self.factor, STEP_TOKENS * self.factor
+        share = most // len(callers)
+        if len({caller.thread for caller in callers}) > 1:  # Nobody's step takes much longer than it would alone.
+            share = min(share, *(caller.demand for caller in callers))
+        # A wrong draft costs nothing while the weights are the limit, and a whole token's time once arithmetic is.
+        boldness = max(free / max(sum(len(caller.live) for caller in callers), 1) / 4, 0.4)
+        fed = [(caller, *each) for caller in callers for each in self._feeds(caller, max(share, free), boldness)]
+        if not fed:
+            return
+        heads, device = self.model.config.pointer_heads, self.model.device
+        packed = PackedPass([feed for _, _, feed in fed], self.fit.windows, heads, device)
+        states, logits = self.decoder(packed)
+        weights = packed.pointer_weights()
+        packed.finish()
+
+        if not (fed := [each for each in fed if each[2].reads]):
+            return
+        reads = [feed.reads for _, _, feed in fed]
+        parts = zip(states.split(reads), logits.split(reads), weights, strict=True)
+        for (caller, request, _), read in zip(fed, parts, strict=True):
+            try:
+                request.take(*read)
+            except Exception as error:  # It belongs in that caller's thread.
+                caller.error = error
+            if request.is_done:
+                caller.live.remove(request)
+                caller.finished.append(request)
+                self._keep(request.cache)
+
+    def _feeds(self, caller: _Caller, room: int, boldness: float) -> Iterator[tuple[RowRequest, Feed]]:
+        """Its oldest rows come first, and a new one is let in when those leave room."""
+        at = 0
+        while room > 0 and (at < len(caller.live) or self._admits(caller)):
+            feed = caller.live[at].feed(room, boldness)
+            yield caller.live[at], feed
+            at, room = at + 1, room - len(feed.ids)
+
+    def _admits(self, caller: _Caller) -> bool:
+        is_full = len(caller.live) >= caller.most or caller.tokens >= self.room
+        others = sum(request.size for each in self.callers for request in each.live)
+        if is_full or not caller.waiting or others >= _CALLERS * self.room:
+            return False
+        request = caller.waiting.popleft()
+        live = (each.cache for other in self.callers for each in other.live)
+        shared = {cache: cache.shared_with(request.cache.prompt) for cache in chain(request.origins, self.kept, live)}
+        if shared:
+            request.cache.start_from(*max(shared.items(), key=lambda each: each[1]))
+        caller.live.append(request)
+        return True
+
+    def _keep(self, cache: PromptCache) -> None:
+        """It takes the place of those that have little more than it. Only the newest may exceed the budget."""
+        for old in list(self.kept):
+            is_spare = old.shared_with(cache.prompt) > 0.75 * len(old.prompt)
+            if is_spare or sum(len(each.ids) for each in (*self.kept, cache)) > self.room // 2:
+                self.kept.remove(old)
+        self.kept.append(cache)
