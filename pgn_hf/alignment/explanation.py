@@ -21,6 +21,7 @@ import jinja2
 from ..data.places import replacing
 from ..notes import Note
 from ..text.words import Span
+from .page.records import RecordExample, stretches_of, values_of
 from .page.words import Word, sentences_of, words_of
 from .trace import Step
 from .words import Alignment
@@ -64,13 +65,14 @@ class Explanation:
         )
 
 
-def render(examples: Iterable[Example]) -> Explanation:
-    style, script, template = (
-        (_FILES / name).read_text(encoding="utf-8") for name in ("page.css", "page.js", "page.html.jinja")
-    )
+def render(examples: Iterable[Example | RecordExample]) -> Explanation:
+    """They are all of one kind."""
+    rows = [_record_row(each) if isinstance(each, RecordExample) else _row(each) for each in examples]
+    names = "page.css", "page.js", "records.html.jinja" if rows and "stretches" in rows[0] else "page.html.jinja"
+    style, script, template = ((_FILES / name).read_text(encoding="utf-8") for name in names)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(template).render(
-        rows=[_row(example) for example in examples],
+        rows=rows,
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -98,6 +100,21 @@ def _row(example: Example) -> dict[str, Any]:
         "by_sentence": by_sentence,
         "has_trace": bool(trace),
         "details": base64.b64encode(gzip.compress(details.encode(errors="replace"), mtime=0)).decode(),
+    }
+
+
+def _record_row(example: RecordExample) -> dict[str, Any]:
+    values = values_of(example)
+    stretches = list(stretches_of(example.source, values))
+    return {
+        "source": example.source.replace("\r\n", " \n").replace("\r", "\n").translate(_KEPT_IN_PLACE),
+        "direction": _direction(example.source),
+        "question": example.question,
+        "found": [value for value in values if value.text is not None],
+        "missing": [value for value in values if value.text is None],
+        "stretches": stretches,
+        "overlapping": {value.number for part in stretches if part.inside[1:] for value in part.inside},
+        "notes": example.notes,
     }
 
 

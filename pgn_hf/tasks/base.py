@@ -1,11 +1,12 @@
 """What the pipelines have in common: Transformers' interface around a `Generator`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..alignment.explanation import Example
+from ..alignment.page.records import RecordExample
 from ..engine.packing import check_int8
 from ..inference.generator import Generator, OnBatch
 from ..inference.settings import Settings
@@ -55,10 +56,10 @@ class TaskPipeline(Pipeline):
         settings = self.settings(**kwargs, batch_size=batch_size)
         return self._tallied(self._results(self._checked(texts), settings, on_batch), settings)
 
-    def examples(self, texts: Iterable[Any], on_batch: OnBatch = None, **kwargs: Any) -> list[Example]:
+    def examples(self, texts: Iterable[Any], on_batch: OnBatch = None, **kwargs: Any) -> list[Example | RecordExample]:
         """The rows of the page that `explain` makes."""
         settings = self.settings(**kwargs)
-        tally, examples = self.generator.tally(settings), []
+        tally, examples = self.generator.tally(settings), list[Example | RecordExample]()
         for of_text in self._examples(self._checked(texts), settings, on_batch):
             tally.add(note for example in of_text for note in example.notes)
             examples += of_text
@@ -88,7 +89,9 @@ class TaskPipeline(Pipeline):
         """The task itself. `on_batch` counts these texts, not their parts."""
         raise NotImplementedError
 
-    def _examples(self, texts: Iterator[Any], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
+    def _examples(
+        self, texts: Iterator[Any], settings: Settings, on_batch: OnBatch
+    ) -> Iterator[Sequence[Example | RecordExample]]:
         raise NotImplementedError
 
     def _checked(self, texts: Iterable[Any]) -> Iterator[Any]:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..alignment.explanation import Example
-from ..alignment.words import Alignment
+from ..alignment.page.records import RecordExample
 from ..constraints.source_span import SourceSpan
 from ..engine.closing import EndAtQuote
 from ..inference.generator import OnBatch
@@ -141,17 +140,18 @@ class ExtractionPipeline(TaskPipeline):
                 result = _result(context, row, outputs, settings.task["threshold"])
                 yield result | {"notes": notes + result["notes"]}
 
-    def _examples(
-        self, texts: Iterator[tuple[str, str]], settings: Settings, on_batch: OnBatch
-    ) -> Iterator[list[Example]]:
-        """An answer is a span of its context, so each word's place is known."""
-        pairs, ahead = tee(_pairs(texts))
-        for (_, context), result in zip(pairs, self._answers(ahead, settings, on_batch), strict=True):
-            answer = result["answer"] or ""
-            words = word_spans(answer)
-            alignment = Alignment(context, answer, shifted(words, result["start"]), words, np.eye(len(words)))
-            verdict = note("score", f"{result['score']:.2f}" + ("" if answer else ", so there is no answer."))
-            yield [Example(alignment, notes=[verdict, *result["notes"]])]
+    def _examples(self, texts: Iterator[Any], settings: Settings, on_batch: OnBatch) -> Iterator[list[RecordExample]]:
+        rows, ahead = tee(texts)
+        results = self._results(ahead, settings, on_batch)
+        if settings.task["schema"]:
+            for context, result in zip(_contexts(rows), results, strict=True):
+                yield [RecordExample(context, result["record"], result["spans"], result["scores"], result["notes"])]
+            return
+        for (question, context), result in zip(_pairs(rows), results, strict=True):
+            answer, score, notes = result["answer"], result["score"], result["notes"]
+            spans = {"/answer": (result["start"], result["end"])} if answer else {}
+            notes += [] if answer else [note("score", f"{score:.2f}, so there is no answer.")]
+            yield [RecordExample(context, {"answer": answer}, spans, {"/answer": score}, notes, question)]
 
     def _windows(self, question: str, context: str, settings: Settings) -> list[Window]:
         if not (question.strip() and context.strip()):

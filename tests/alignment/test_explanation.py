@@ -14,6 +14,7 @@ from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 
 from pgn_hf.alignment.explanation import Example, render
+from pgn_hf.alignment.page.records import RecordExample
 from pgn_hf.alignment.words import Alignment
 from pgn_hf.inference.explanation import explain
 from pgn_hf.loading.models import without_copy_head
@@ -119,6 +120,27 @@ def is_on_top(locator):
         const box = node.getBoundingClientRect();
         return node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
     }""")
+
+
+def test_a_records_values_are_named_in_their_source_though_they_overlap(show):
+    source = f"𠮷 {MARKUP} Bank of Oslo City" + " and so on" * 300 + " 5 kg"
+    texts = {"/a~1b": MARKUP, "/firms/0/name": "Bank of Oslo", "/town": "Oslo City", "/mass": "5"}
+    spans = {name: (source.rindex(text), source.rindex(text) + len(text)) for name, text in texts.items()}
+    record = {"a/b": MARKUP, "firms": [{"name": "Bank of Oslo"}], "town": "Oslo City", "mass": 5, MARKUP: None}
+    example = RecordExample(source, record | {"kind": "news", "tags": []}, spans, dict.fromkeys(spans, 0.5), [])
+    page = show(render([example]).html, viewport={"width": 360, "height": 640})
+    assert page.locator(".marked").text_content() == source
+    expect(page.locator("mark")).to_have_text([MARKUP, "Bank of ", "Oslo", " City", "5"])
+    names = page.locator(".marked > [data-name]").evaluate_all(
+        "all => all.map(n => n.className + ' ' + n.dataset.name)"
+    )
+    crossing = ["opens firms/0/name", "opens town", "closes firms/0/name", "closes town"]
+    assert names == ["closes a/b", *crossing, "closes mass"]
+    expect(page.locator("td:nth-of-type(1)")).to_contain_text([*texts.values(), "news"])
+    expect(page.locator(".notes")).to_have_text(f"Not found: {MARKUP}, tags")
+    page.get_by_role("link", name="5", exact=True).click()
+    assert is_on_top(page.locator("mark").last) and page.evaluate("document.body.scrollWidth") == 360
+    assert len(page.locator(".marked").inner_text()) < 600
 
 
 def test_hovering_lights_the_source_and_shows_split_bars(show):
