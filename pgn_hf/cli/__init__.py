@@ -17,7 +17,7 @@ from .flags import check_flags, flags_of, with_dashes, with_flags
 COMMANDS = {
     "generate": "write an output for each text",
     "ask": "answer a question from documents, with citations",
-    "extract": "answer questions with spans of each text",
+    "extract": "fill a schema, or answer questions, with spans of each text",
     "translate": "translate texts and files, keeping placeholders, links and tags",
     "summarize": "summarize texts or documents of any length",
     "train": "train a model on sources and targets, and score it",

@@ -1,9 +1,10 @@
-"""`pgn-hf extract`: answer questions about each text with a span of it."""
+"""`pgn-hf extract`: fill a schema from each text, or answer questions about it, with spans of it."""
 
 import argparse
 import re
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from .flags import in_range
 from .job_flags import run_task, task_parser
@@ -12,8 +13,9 @@ _NAMED = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
-    parser = task_parser("extract", "Answer questions about each text with a span of it, or with none.")
-    asking = parser.add_mutually_exclusive_group(required=True)
+    parser = task_parser("extract", "Fill a schema from each text, or answer questions. Each value is a span of it.")
+    asking = parser.add_mutually_exclusive_group()
+    add_record_flags(parser, asking)
     asking.add_argument(
         "--question",
         action="append",
@@ -21,8 +23,19 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="ask this of every text; repeat the flag for a column each, named by the one word before the =",
     )
     asking.add_argument("--question-column", metavar="NAME", help="the input's column with each row's own question")
-    add_threshold_flag(parser)
     return parser.parse_intermixed_args(argv)
+
+
+def add_record_flags(parser: argparse.ArgumentParser, task: Any) -> None:
+    """`task` is the group of flags that exclude each other."""
+    task.add_argument("--schema", metavar="FILE", help="a JSON Schema to fill (default: the checkpoint's)")
+    parser.add_argument("--examples", metavar="FILE", help="a few texts with their records, for an untrained model")
+    parser.add_argument("--language", metavar="CODE", help="of the texts' numbers and dates, such as de or en-GB")
+    add_threshold_flag(parser)
+
+
+def record_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("schema", "examples", "language", "threshold")}
 
 
 def add_threshold_flag(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +43,12 @@ def add_threshold_flag(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         type=in_range(float, 0, 1),
         metavar="N",
-        help="give no answer below this score; 0 always gives one (default: 0.55)",
+        help="drop an answer or a value that scores less; 0 keeps all (default: 0.55 for a question)",
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options = {"question_column": arguments.question_column, "threshold": arguments.threshold}
+    options = {"question_column": arguments.question_column, **record_options(arguments)}
     run_task(arguments, "pointer-extraction", question=_by_name(arguments.question or []) or None, **options)
 
 

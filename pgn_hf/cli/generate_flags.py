@@ -1,7 +1,7 @@
 """The flags that choose a model and say how it decodes, shared by the commands that write text."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +65,8 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     add_verbatim_flags(parser)
 
 
-def load_pipeline(arguments: argparse.Namespace, kind: type | None = None) -> Any:
-    """`kind` is a task's pipeline class."""
+def load_pipeline(arguments: argparse.Namespace, kind: Callable[..., Any] | None = None) -> Any:
+    """`kind` makes the pipeline, as a task's class does."""
     from transformers import set_seed
     from transformers.utils import logging
 

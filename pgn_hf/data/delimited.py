@@ -38,7 +38,7 @@ def read_delimited(lines: Iterator[str], separator: str, wanted: Wanted, name: s
     is_ours = is_an_output(header)
     rows = _rows(body, separator, len(header), name, trust_quotes=is_ours or head[end - 1].endswith('"'))
     rows = _as_wide_as([cells for _, cells in top], rows, wanted, separator)
-    if is_ours:
+    if is_ours or "notes" in header:  # The other columns of extraction are named by the user.
         rows = ((place, [_without_guard(cell) for cell in cells]) for place, cells in rows)
     above = ((f"{name}, line {number}", cells) for number, cells in top)
     yield from under_header(chain(above, rows), found[separator], wanted, name)

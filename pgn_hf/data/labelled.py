@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,13 +20,27 @@ from .text import FilePath
 _PLAIN = ""
 """The group of the columns that have their fields' own names. Any other is named by its prefix, such as `record`."""
 _GROUP = re.compile(r"(?i)(?:input_record|record(?:_\d+)?)(?=\.|$)")
-_WRITTEN = ("notes", "spans", "scores")
+_WRITTEN = ("notes", "notes_2", "spans", "scores")
 
 
 def read_labelled(path: FilePath | None, schema: Schema, **reader: Any) -> Rows:
     """`reader` goes to `read_rows`. In the result's `pairs()`, the `target` is a record as JSON."""
     table = LabelledTable(path, schema, **reader)
     return table.rows(table.groups[-1])
+
+
+def columns_for(schema: Schema, taken: Sequence[str]) -> dict[str, Field]:
+    """Where to write records beside the columns `taken`, so that they are read back as the newest group.
+
+    If one name is taken, all get a prefix: a reader could not tell our `address_2` from a user's.
+    """
+    named = list(_named(schema.root))
+    if twice := [name for name, count in Counter(name for name, _ in named).items() if count > 1]:
+        raise ValueError(f"Two of the schema's fields would be the column {twice[0]!r}. Rename one, or write JSON.")
+    groups = [int(found[0].lower().partition("record_")[2] or 1) for found in map(_GROUP.match, taken) if found]
+    clashes = {column_key(name) for name, _ in named} & set(map(column_key, taken))
+    prefix = f"record_{max(groups) + 1}." if groups else "record." if clashes else ""
+    return {prefix + name: field for name, field in named if field.is_list or not field.fields}
 
 
 class LabelledTable:
@@ -98,9 +113,10 @@ class _WithLabels(Wanted):
 
     def choose(self, columns: Sequence[str], name: str) -> tuple[tuple[str, ...], None]:
         skipped = self._plain(columns) if self.groups(columns) == [_PLAIN] else []
-        # `extract` writes a document's path beside its text.
-        skipped += ["document"] * ({"source", "notes"} <= set(columns))
         free = [column for column in columns if self.sources or column not in skipped]
+        # `extract` writes what it read as `source`, beside the input's own column or a document's path.
+        if not self.sources and "source" in free and "notes" in columns:
+            return ("source",), None
         return super().choose(free, name)[0], None
 
     def evidence(self, cells: Iterable[str]) -> int:

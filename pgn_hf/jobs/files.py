@@ -16,6 +16,7 @@ from .answering import read_question
 from .inputs import Input
 from .job import Job
 from .journal import Destination
+from .records import fill_schema, with_files_read
 from .rows import FileNote, write_rows
 from .translation import translate_file
 
@@ -35,6 +36,7 @@ def run_job(job: Job, given: Input, destination: Destination) -> Iterator[FileNo
 def explain_file(job: Job, given: Input, page: Path, question: str | None, overwrite: bool, max_examples: int) -> None:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise ValueError(f"`output` is {page}, but must name an .html file, such as page.html.")
+    job = with_files_read(job, given)
     sources = given.read() if question is None else read_question(question, given)
     check_place(page, overwrite, [*sources.files, *job.read_files()])
     shown = list(islice(sources.texts, max_examples))
@@ -68,8 +70,12 @@ def _extract_file(
     question_column: str | None = None,
 ) -> Iterator[FileNote]:
     """A mapping has each question under the name of its column. In a list, a question is its own name."""
-    if bool(question) == (question_column is not None):
-        raise ValueError("Give either `question` or `question_column`.")
+    asking = [bool(question), question_column is not None, job.setting("schema") is not None]
+    if sum(asking) > 1:
+        raise ValueError("Give one of `schema`, `question` and `question_column`.")
+    if not any(asking[:2]):
+        yield from fill_schema(job, given, destination)
+        return
     listed = [question] if isinstance(question, str) else question or ()
     columns = dict(listed) if isinstance(listed, Mapping) else {each: each for each in listed}
     has_columns = len(columns) > 1 or any(name != each for name, each in columns.items())

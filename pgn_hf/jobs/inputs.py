@@ -88,15 +88,19 @@ class Input:
     def encoding(self) -> str | None:
         return self.reader.get("encoding")
 
+    @property
+    def has_documents(self) -> bool:
+        return bool(self.documents or (self.path and is_document(self.path, self.encoding)))
+
     def read(self) -> Sources:
         """A document is a row that has its path."""
         if self.texts:
             return Sources([{}] * len(self.texts), self.texts, [])
-        documents = [self.path] if self.path and is_document(self.path, self.encoding) else self.documents
-        if not documents:
+        if not self.has_documents:
             rows = read_rows(self.path, keep_fields=True, **self.reader)
             files = [self.path] if self.path else list(Path(self.reader["dataset"]).rglob("*"))
             return Sources(rows, rows.pairs()["source"], [rows.name], files)
+        documents = [self.path] if self.path else self.documents
         names = list(map(display_name, documents))
         if self.reader.get("source_columns"):
             raise ValueError(f"{names[0]} is a document. Leave out `source_columns`.")
