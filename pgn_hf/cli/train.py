@@ -25,7 +25,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         [RunArguments, DataArguments, LstmArguments, CardArguments],
         prog="pgn-hf train",
         usage="%(prog)s --model MODEL|lstm (--train-file FILE | --dataset NAME) --output-dir DIR [flags]",
-        description="Train a model to write each row's target from its source, save it, and print its scores.",
+        description="Train a model to write each row's target or record, save it, and print its scores.",
         epilog="Any flag of Seq2SeqTrainingArguments works too, such as --learning-rate, --num-train-epochs, "
         "--max-steps, --per-device-train-batch-size, --gradient-accumulation-steps, --bf16, --seed and --push-to-hub.",
         formatter_class=argparse.HelpFormatter,

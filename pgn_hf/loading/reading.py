@@ -31,6 +31,13 @@ def read_prompts(tokenizer: PointerGeneratorTokenizer, prompts: Sequence[Prompt]
     return outputs
 
 
+def prompt_length(tokenizer: PointerGeneratorTokenizer, prompt: Prompt, special: bool = True) -> int:
+    """In tokens, with or without those that the tokenizer or its chat template adds."""
+    if special and isinstance(tokenizer, ChatTokenizer):
+        return len(encode_prompt(tokenizer.backbone_tokenizer, prompt)[0])
+    return len(tokenizer(prompt.text, add_special_tokens=special, verbose=False)["input_ids"])
+
+
 def _read_turn(tokenizer: ChatTokenizer, prompt: Prompt, limit: int) -> Output:
     """What is cut is the end of the source, never the template or the instruction."""
     ids, offsets = encode_prompt(tokenizer.backbone_tokenizer, prompt)

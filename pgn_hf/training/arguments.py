@@ -30,6 +30,7 @@ class RunArguments:
     _argument_group_name = "model and run"
 
     model: str = field(metadata={"help": f"a stock model, a checkpoint of ours, or `{LSTM}` for a new LSTM"})
+    schema: str | None = flag("a JSON Schema, to train on records (default: the checkpoint's)", metavar="FILE")
     prefix: str | None = flag("put before each source, such as 'summarize: ' (default: the checkpoint's)")
     max_source_length: int | None = flag("in tokens; longer sources are truncated (default: the checkpoint's)")
     max_target_length: int | None = flag("in tokens; also limits the output (default: the checkpoint's, or fitted)")
@@ -78,6 +79,11 @@ class RunArguments:
         """For rows with no targets, in which nothing is swapped either."""
         if needless := [name for name in ("prefix", "max_target_length", "swap_share") if getattr(self, name)]:
             raise ValueError(f"`{needless[0]}` needs rows with targets, and these are plain text. Drop it.")
+        self.swap_share = 0
+
+    def check_records(self) -> None:
+        if self.swap_share:
+            raise ValueError("A record's values are cut from the text, so `swap_share` has nothing to teach. Drop it.")
         self.swap_share = 0
 
     def share_of_swaps(self, model: PreTrainedModel) -> float:

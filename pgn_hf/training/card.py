@@ -1,6 +1,7 @@
 """A run's model card, filled from its facts. The prose is in card.md.jinja."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from yaml import YAMLError
 
 from ..modeling.backbones import backbone_config
-from ..tasks.generation import PointerGeneratorPipeline
+from ..tasks.base import TaskPipeline
 from ..text.prompt import Prompt
 from .arguments import flag
 from .examples import prompt_of
@@ -27,6 +28,9 @@ METRIC_NAMES = {
     "exact_match": "Exact match",
     "oov_recall": "OOV recall",
     "perplexity": "Perplexity",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
 }
 _GOING_ON = 20
 """How many tokens the example of a language model writes."""
@@ -69,7 +73,7 @@ class CardArguments:
 def build_card(
     name: str,
     facts: dict[str, Any],
-    pipe: PointerGeneratorPipeline,
+    pipe: TaskPipeline,
     arguments: CardArguments,
     repo: HubRepo | None = None,
 ) -> ModelCard:
@@ -112,13 +116,16 @@ def build_card(
         "sentencepiece": hasattr(backbone_tokenizer, "sp_model") or hasattr(backbone_tokenizer, "spm_source"),
     }
     prompt = prompt_of({"source": arguments.card_example or _EXAMPLE}, config)
-    if config.is_encoder_decoder:
+    if config.record_schema:
+        limit, output = None, json.dumps(pipe(context=prompt.source, tuned=False)["record"], ensure_ascii=False)
+    elif config.is_encoder_decoder:
         limit, output = generation.max_new_tokens or generation.max_length, _run_example(pipe, prompt.text, facts)
     else:
         limit = _GOING_ON if is_plain else generation.max_new_tokens or config.max_target_length
         output = _run_causal_example(pipe, prompt, limit, is_plain)
-    # Given a text unlike its own, a model may well answer with a training row's target.
-    is_harmless = arguments.card_example or set(scored_words(output)) <= set(scored_words(prompt.text))
+    # Given a text unlike its own, a model may well answer with a training row's target. A record can't.
+    is_copied = config.record_schema or set(scored_words(output)) <= set(scored_words(prompt.text))
+    is_harmless = arguments.card_example or is_copied
     card = ModelCard.from_template(
         metadata,
         template_path=str(Path(__file__).with_name("card.md.jinja")),
@@ -132,6 +139,7 @@ def build_card(
         output_limit=limit,
         is_causal=not config.is_encoder_decoder,
         is_plain=is_plain,
+        has_records=bool(config.record_schema),
         packages=[package for package, is_needed in packages.items() if is_needed],
         repo=repo,
         prompt=prompt,
@@ -150,7 +158,7 @@ def _checksum(text: str) -> str:
     return f"<!-- checksum {hashlib.sha256(''.join(text.split()).encode()).hexdigest()[:16]} -->"
 
 
-def _run_example(pipe: PointerGeneratorPipeline, source: str, facts: dict[str, Any]) -> str:
+def _run_example(pipe: TaskPipeline, source: str, facts: dict[str, Any]) -> str:
     """The calls of the template's example, which does without the pipeline."""
     tokenizer = pipe.tokenizer if facts["copy_head"] else pipe.tokenizer.backbone_tokenizer
     limit = facts["settings"]["max_source_length"]
@@ -160,7 +168,7 @@ def _run_example(pipe: PointerGeneratorPipeline, source: str, facts: dict[str, A
     return tokenizer.decode(ids[0], skip_special_tokens=True, **slots)
 
 
-def _run_causal_example(pipe: PointerGeneratorPipeline, prompt: Prompt, limit: int, is_plain: bool) -> str:
+def _run_causal_example(pipe: TaskPipeline, prompt: Prompt, limit: int, is_plain: bool) -> str:
     tokenizer, text = pipe.tokenizer.backbone_tokenizer, prompt.source
     if not is_plain:
         turn = [{"role": "user", "content": prompt.text}]
@@ -175,7 +183,7 @@ def _run_causal_example(pipe: PointerGeneratorPipeline, prompt: Prompt, limit: i
     return tokenizer.decode(ids[0, spans.shape[1] :], skip_special_tokens=True)
 
 
-def _settings(facts: dict[str, Any], pipe: PointerGeneratorPipeline) -> dict[str, Any]:
+def _settings(facts: dict[str, Any], pipe: TaskPipeline) -> dict[str, Any]:
     """Those that had a value and a say."""
     settings = facts["settings"] | {"lora_rank": facts["lora_rank"]} | facts.get("lstm", {})
     if "lstm" in facts:  # These are fitted to the data where no flag sets them.

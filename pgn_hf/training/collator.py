@@ -15,7 +15,7 @@ from ..loading.chat import ChatTokenizer
 from ..modeling.backbones import sizes_of
 from .arguments import SWAP_SHARE
 from .causal import set_template
-from .examples import EPOCH, Row, tokenize
+from .examples import EPOCH, OPEN, Row, tokenize
 from .swaps import Swapper, shared_words, words_of
 
 _COUNTED_ROWS = 2000
@@ -30,12 +30,19 @@ class TextCollator(DataCollatorForSeq2Seq):
         # Trainer saves this tokenizer in its checkpoints.
         super().__init__(tokenizer.backbone_tokenizer if is_stock else tokenizer, model, **padding)
         self._tokenize = partial(tokenize, tokenizer, model.config)
+        self._end_ids = tokenizer.frame(True)[1] if getattr(model.config, "record_schema", None) else []
 
     def __call__(self, features: Sequence[Row], return_tensors: str | None = None) -> BatchEncoding:
         rows = features if "input_ids" in features[0] else self.examples(features)
-        if not self.model.config.is_encoder_decoder:
-            return self._pad_sequences(rows)
-        return super().__call__([{name: row[name] for name in _INPUTS if name in row} for row in rows], return_tensors)
+        if self.model.config.is_encoder_decoder:
+            inputs = [{name: row[name] for name in _INPUTS if name in row} for row in rows]
+            batch = super().__call__(inputs, return_tensors)
+        else:
+            batch = self._pad_sequences(rows)
+        # Only now, since mBART makes its decoder's first input of the last label.
+        for labels in (batch["labels"][at] for at, row in enumerate(rows) if row.get(OPEN)):
+            labels[torch.isin(labels, torch.tensor(self._end_ids))] = -100
+        return batch
 
     def tokenize(self, rows: Iterable[Row]) -> list[Row]:
         """Examples with no swaps, as validation needs them."""

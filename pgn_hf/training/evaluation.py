@@ -13,28 +13,34 @@ from torch.nn import functional as F
 from transformers import PreTrainedTokenizerBase
 
 from ..data.columns import RESULT_COLUMNS, Wanted, column_key, listed
+from ..data.labelled import LabelledTable, read_labelled
 from ..data.pairs import Pairs, usable_pairs
 from ..data.reader import Rows, read_records, rows_of
 from ..data.text import FilePath, display_name, read_lines
 from ..jobs.inputs import check_rows, holds_table
-from ..tasks.generation import PointerGeneratorPipeline
+from ..records.schema import Schema
+from ..tasks.base import TaskPipeline
+from ..tasks.extraction import ExtractionPipeline
 from ..text.prompt import Prompt
 from . import metrics
 from .causal import in_stretches
 from .examples import prompt_of, tokenize
-from .splits import read_for
+from .record_evaluation import extracted, references
+from .record_metrics import record_report
+from .splits import read_for, schema_for
 
 
 def evaluate(
     path: FilePath | None,
     reader: dict[str, Any],
-    load: Callable[[], PointerGeneratorPipeline] | None,
+    load: Callable[..., TaskPipeline] | None,
     *,
     model: str | None = None,
     no_target: bool = False,
     predictions: FilePath | None = None,
     prediction_column: str | None = None,
     stem: bool = False,
+    schema: FilePath | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Score `predictions`, or else what the pipeline of `load` writes with `options`. `model` is its name.
@@ -43,6 +49,19 @@ def evaluate(
     """
     encoding = reader.get("encoding")
     check_rows(path, reader.get("target_path"), predictions, encoding=encoding)
+    if known := schema_for(model, schema):
+        if no_target or stem:
+            raise ValueError("`no_target` and `stem` are for texts, and these are records. Drop them.")
+        if predictions:
+            return _score_records(path, reader, known, predictions, prediction_column)
+        if path is None and reader.get("dataset") is None:
+            raise ValueError("Give `input` or `dataset`, with the texts and their records.")
+        assert load is not None
+        pairs, _ = usable_pairs(read_labelled(path, known, **reader))
+        records = [result["record"] for result in extracted(load(ExtractionPipeline), pairs, known, **options)]
+        return record_report(records, references(pairs, known))
+    if "threshold" in options:
+        raise ValueError("`threshold` is for records. Give a `schema`, or a model that has one.")
     is_table = predictions and (prediction_column or holds_table(predictions, encoding, _Predictions(RESULT_COLUMNS)))
     if path is None and reader.get("dataset") is None:
         if not is_table:
@@ -64,7 +83,27 @@ def evaluate(
     return score(list(compress(texts, kept)), pairs, load().tokenizer if load else None, stem=stem)
 
 
-def predict(pipe: PointerGeneratorPipeline, pairs: Pairs, **options: Any) -> list[str]:
+def _score_records(
+    path: FilePath | None, reader: dict[str, Any], schema: Schema, predictions: FilePath, column: str | None
+) -> dict[str, Any]:
+    """With no other input, the labels are those that `extract` kept beside its own records."""
+    if path in (None, predictions) and reader.get("dataset") is None:
+        table = LabelledTable(predictions, schema, **reader | {"target_column": None})
+        ours = column or table.groups[-1]
+        earlier = [group for group in table.groups if group != ours]
+        if not (reader.get("target_column") or earlier):
+            raise ValueError(f"{table.input.name} has one record a row. Give `input`, with the right ones.")
+        given, wanted = table.rows(ours), table.rows(reader.get("target_column") or earlier[-1])
+    else:
+        wanted = read_labelled(path, schema, **reader)
+        of_file = {name: reader[name] for name in ("encoding", "source_columns") if name in reader}
+        given = read_labelled(predictions, schema, target_column=column, **of_file)
+        _check_count(len(given.table), given.name, wanted)
+        _check_same_rows({name: _cells(given.table, name) for name in given.source_columns}, given.name, wanted)
+    return record_report(*(references(Pairs(rows.pairs(), rows.name), schema) for rows in (given, wanted)))
+
+
+def predict(pipe: TaskPipeline, pairs: Pairs, **options: Any) -> list[str]:
     """One output for each row, however many the checkpoint asks for: of beams, the best."""
     options = {"num_return_sequences": 1} | options
     inputs = [_input(prompt_of(row, pipe.model.config)) for row in pairs.rows.to_list()]
@@ -79,7 +118,7 @@ def _input(prompt: Prompt) -> str | list[dict[str, str]]:
 
 
 @torch.no_grad()
-def perplexities(pipe: PointerGeneratorPipeline, texts: Pairs) -> dict[str, Any]:
+def perplexities(pipe: TaskPipeline, texts: Pairs) -> dict[str, Any]:
     """Of plain texts, each read on its own: with the head, and of the model's backbone alone."""
     model, tokens, losses = pipe.model, 0, torch.zeros(2, dtype=torch.float64)
     for row in tqdm(texts.rows, "Scoring", leave=False, delay=1):

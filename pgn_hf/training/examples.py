@@ -22,6 +22,10 @@ from .causal import reply_example, text_example
 
 EPOCH = "pgn_hf_epoch"
 """The key under which a row is told the epoch, so that `SwappingCollator` treats it alike in any batch."""
+OPEN = "pgn_hf_open"
+"""The key that a row has filled if its target may lack something. The model isn't taught that it ends there."""
+_RECORD_ROOM = 4
+"""A record with its keys may be this many times as long as its source."""
 _BATCH_ROWS = 256
 _BATCHES_PER_WINDOW = 50
 _SIZES = np.dtype(
@@ -50,8 +54,19 @@ def tokenize(tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, rows:
     if rows and "target" not in rows[0]:
         return [text_example(tokenizer, config, row["source"]) for row in rows]
     prompts, targets = [prompt_of(row, config) for row in rows], [row["target"] for row in rows]
-    if not config.is_encoder_decoder:
-        return [reply_example(tokenizer, config, *pair) for pair in zip(prompts, targets, strict=True)]
+    if config.is_encoder_decoder:
+        examples = _pair_examples(tokenizer, config, prompts, targets)
+    else:
+        examples = [reply_example(tokenizer, config, *pair) for pair in zip(prompts, targets, strict=True)]
+    for example, row in zip(examples, rows, strict=True):
+        if OPEN in row:
+            example[OPEN] = bool(row[OPEN] or example["target_truncated"])
+    return list(examples)
+
+
+def _pair_examples(
+    tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, prompts: list[Prompt], targets: list[str]
+) -> list[dict[str, Any]]:
     columns = tokenizer(
         [prompt.text for prompt in prompts],
         text_target=targets,
@@ -64,7 +79,7 @@ def tokenize(tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, rows:
     )
     columns["read"] = list(map(extent, map(Prompt.offsets, prompts, columns.pop("offset_mapping"))))
     columns["lengths"] = list(zip(map(len, columns["input_ids"]), map(len, columns["labels"]), strict=True))
-    return [{name: column[at] for name, column in columns.items()} for at in range(len(rows))]
+    return [{name: column[at] for name, column in columns.items()} for at in range(len(prompts))]
 
 
 def fit_lengths(
@@ -76,7 +91,8 @@ def fit_lengths(
         return {split: measure(part, tokenizer, config) for split, part in pairs.items()}
     chosen = max_target_length or config.max_target_length
     # As long as a source may be, for a translation's sake. The decoder's start token takes a position.
-    room = min(max(config.max_source_length, DEFAULT_NEW_TOKENS), (positions or sys.maxsize) - 1)
+    room = max(config.max_source_length, DEFAULT_NEW_TOKENS) * (_RECORD_ROOM if config.record_schema else 1)
+    room = min(room, (positions or sys.maxsize) - 1)
     config.max_target_length = chosen or room
     if positions and config.max_target_length > positions:
         raise ValueError(f"`max_target_length` is {chosen}, but this model has {positions} positions.")
@@ -116,6 +132,11 @@ def measure(pairs: Pairs, tokenizer: PreTrainedTokenizerBase, config: PreTrained
             stacklevel=2,
         )
     return sizes
+
+
+def count_tokens(sizes: np.ndarray, config: PreTrainedConfig) -> int:
+    """Of sources and targets. A decoder-only model's `source` has its reply already."""
+    return int(sizes["source"].sum() + config.is_encoder_decoder * sizes["target"].sum())
 
 
 class LengthGroupedRows(torch.utils.data.Dataset):

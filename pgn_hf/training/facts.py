@@ -66,7 +66,7 @@ def describe_data(splits: dict[str, Split], sizes: dict[str, np.ndarray]) -> Fac
     data = {}
     for name, split in splits.items():
         truncated = {side: int(sizes[name][f"{side}_truncated"].sum()) for side in ("source", "target")}
-        data[name] = split.facts | {"rows": len(split.pairs.rows), "truncated": truncated}
+        data[name] = {"rows": len(split.pairs.rows)} | split.facts | {"truncated": truncated}
     return {"data": data, "digests": {name: split.pairs.digest() for name, split in splits.items()}}
 
 

@@ -1,5 +1,6 @@
 """A new LSTM for a set of pairs, with its vocabulary and any word vectors: what a run of `lstm` starts from."""
 
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Collection
@@ -67,10 +68,13 @@ class LstmArguments:
 
 
 def build_lstm(
-    pairs: datasets.Dataset, arguments: LstmArguments, *, no_copy: bool = False
+    pairs: datasets.Dataset, arguments: LstmArguments, *, no_copy: bool = False, needed: str = ""
 ) -> tuple[LstmSeq2SeqForConditionalGeneration, TokenizersBackend]:
-    """An untrained model and its tokenizer, for `pairs` with the columns `source` and `target`."""
-    tokenizer = _build_tokenizer(pairs, arguments, no_copy)
+    """An untrained model and its tokenizer, for `pairs` with the columns `source` and `target`.
+
+    The words of the text `needed` come first in the vocabulary.
+    """
+    tokenizer = _build_tokenizer(pairs, arguments, no_copy, needed)
     settings = {"vocab_size": len(tokenizer)}
     vectors = {}
     if arguments.embeddings is not None:
@@ -92,10 +96,12 @@ def build_lstm(
     return model, tokenizer
 
 
-def _build_tokenizer(pairs: datasets.Dataset, arguments: LstmArguments, no_copy: bool) -> TokenizersBackend:
+def _build_tokenizer(
+    pairs: datasets.Dataset, arguments: LstmArguments, no_copy: bool, needed: str
+) -> TokenizersBackend:
     segment = arguments.segment or choose_segment(pairs[:: max(1, len(pairs) // SAMPLE_TEXTS)]["source"])
     split = word_splitter(segment)
-    counts: Counter[str] = Counter()
+    counts = Counter(dict.fromkeys(split(needed), sys.maxsize))
     for batch in pairs.iter(1000):
         for source, target in zip(map(split, batch["source"]), map(split, batch["target"]), strict=True):
             if arguments.vocab_size is not None:

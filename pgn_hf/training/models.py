@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+from torch import nn
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase, Seq2SeqTrainingArguments
 
 from ..data.text import read_pieces
@@ -14,27 +15,33 @@ from ..loading.models import load, prepare
 from ..modeling.backbones import architecture_of
 from ..modeling.configuration_lstm import LstmSeq2SeqConfig
 from ..modeling.generation_settings import HEAD_SETTINGS, keep_savable, settings_of, stated
+from ..records.schema import Schema
 from .arguments import LSTM, RunArguments
 from .causal import set_template
 from .lstm import LstmArguments, build_lstm
+from .record_rows import for_a_vocabulary
 
 # With these, `generate` returns something else than the one row of ids a text that Trainer and the card expect.
 _OF_A_CALL = {"num_return_sequences": 1, "return_dict_in_generate": False}
 
 
 def starting_model(
-    name: str, run: RunArguments, lstm: LstmArguments, pairs: datasets.Dataset
+    name: str, run: RunArguments, lstm: LstmArguments, pairs: datasets.Dataset, schema: Schema | None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """The model remembers its prefix and lengths. Its tokenizer is ours, with no slots if there is no head."""
     keys = ("prefix", "max_source_length", "coverage_weight")
     settings = {key: getattr(run, key) for key in keys if getattr(run, key) is not None}
-    if run.split_oovs:
+    if run.split_oovs or (schema and run.model != LSTM):  # A value may be a part of a run of unknown characters.
         settings["split_oovs"] = True
     if run.model == LSTM:
-        model, tokenizer = build_lstm(pairs, lstm, no_copy=run.no_copy)
+        pairs, needed = for_a_vocabulary(pairs, schema) if schema else (pairs, "")
+        model, tokenizer = build_lstm(pairs, lstm, no_copy=run.no_copy, needed=needed)
         model, tokenizer = prepare(model, tokenizer, no_copy=run.no_copy, **settings)
     else:
         model, tokenizer = load(name, no_copy=run.no_copy, **settings)
+    if schema:
+        _fit_records(model, schema, is_new=run.model == LSTM)
+        run.split_oovs |= bool(tokenizer.split_oovs and tokenizer.max_oovs)
     if not model.config.is_encoder_decoder:
         _fit_decoder(model, tokenizer, run, has_replies="target" in pairs.column_names)
     if model.config.no_copy:
@@ -51,6 +58,16 @@ def starting_model(
     check_target_language(model, tokenizer)
     # Small updates are lost on half-precision weights. --bf16 and --fp16 work on a full copy.
     return model.float(), tokenizer
+
+
+def _fit_records(model: PreTrainedModel, schema: Schema, is_new: bool) -> None:
+    model.config.update({"record_schema": schema.json, "record_threshold": None, "max_target_length": None})
+    if is_new:
+        return
+    # A record has no words but its keys and the source's, and these tables take a quarter of a small model's step.
+    for module in model.modules():
+        if isinstance(module, nn.Embedding) or module is model.get_output_embeddings():
+            module.requires_grad_(False)
 
 
 def _fit_decoder(

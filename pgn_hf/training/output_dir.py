@@ -224,6 +224,10 @@ def _require(folder: Path, name: str, patterns: Sequence[str] = (), fix: str = _
         raise FileNotFoundError(f"{folder / name} is missing, and the run can't go on without it. {fix}")
 
 
+def update_config(folder: Path, **settings: Any) -> None:
+    write_json(folder / "config.json", read_json(folder / "config.json") | settings)
+
+
 def write_json(path: Path, value: dict[str, Any]) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +17,28 @@ from transformers.utils import logging
 from ..data.pairs import Pairs
 from ..data.places import WriteError, replacing, staging, writing
 from ..loading.models import load
+from ..tasks.base import TaskPipeline
+from ..tasks.extraction import ExtractionPipeline
 from ..tasks.generation import PointerGeneratorPipeline
 from . import output_dir
 from .arguments import LSTM, RunArguments
 from .card import CardArguments, build_card
 from .causal import in_stretches
 from .evaluation import perplexities, predict, score
-from .examples import fit_lengths
+from .examples import count_tokens, fit_lengths
 from .facts import describe_data, describe_start, describe_training, plot_curves
 from .hub import has_users_words, take_repo
 from .lstm import LSTM_DEFAULTS, LstmArguments
 from .models import named_settings, set_decoding, starting_model
 from .output_dir import CARD_NAME, FACTS_NAME, KEPT_NAME, PLOT_NAME, Facts
-from .schedule import fit_to_data, fit_to_model, total_steps, training_arguments
-from .splits import DataArguments, Split
+from .record_evaluation import at_the_best_threshold
+from .record_rows import in_windows
+from .schedule import fit_to_data, fit_to_model, fit_to_records, record_defaults, total_steps, training_arguments
+from .splits import DataArguments, Split, schema_for
 from .trainer import build_trainer, run_trainer
 
-_HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall", "perplexity")
+_HEADLINE_SCORES = ("rougeL", "exact_match", "oov_recall", "perplexity", "precision", "recall", "f1", "threshold")
+_REHEARSED_TOKENS = 32
 
 
 class TrainingRun:
@@ -44,7 +50,11 @@ class TrainingRun:
         if run.model != LSTM and (changed := vars(lstm).items() - vars(LstmArguments()).items()):
             raise ValueError(f"`{min(changed)[0]}` goes with `model` {LSTM}.")
         self.run, self.data, self.lstm, self.card = run, data, lstm, card
-        self.given = (LSTM_DEFAULTS if run.model == LSTM else {}) | given
+        self.schema, self.flags = schema_for(run.model, run.schema), given
+        of_records = record_defaults(given, is_new=run.model == LSTM) if self.schema else {}
+        self.given = (LSTM_DEFAULTS if run.model == LSTM else {}) | of_records | given
+        if self.schema:
+            run.check_records()
         self.repo = take_repo(self.given, run.overwrite)
         self.args = training_arguments(self.given)
         self.folder = Path(self.args.output_dir)
@@ -59,7 +69,7 @@ class TrainingRun:
         """Train, save and score. The main process returns the run's facts."""
         run, args, folder = self.run, self.args, self.folder
         checkpoint = self._find_checkpoint()
-        splits, decoding = self.data.read(run.model), named_settings(args.generation_config)
+        splits, decoding = self.data.read(run.model, self.schema), named_settings(args.generation_config)
         for name, split in splits.items():
             self._say(f"{name}: {len(split.pairs.rows):,} rows of {split.pairs.name}, {split.columns}")
 
@@ -68,15 +78,21 @@ class TrainingRun:
         # By the time of a resumed run, `model` may be its result, and adapters would be merged into it twice.
         name = str(folder / KEPT_NAME) if is_in_place and goes_on and (folder / KEPT_NAME).is_dir() else run.model
         set_seed(args.seed)
-        model, tokenizer = starting_model(name, run, self.lstm, splits["train"].pairs.rows)
+        model, tokenizer = starting_model(name, run, self.lstm, splits["train"].pairs.rows, self.schema)
         if splits["train"].pairs.is_plain:
             splits = self._plain(splits, tokenizer, model.config.max_source_length)
+        validation = splits["validation"].pairs
+        if self.schema:
+            cut = partial(in_windows, schema=self.schema, tokenizer=tokenizer, config=model.config)
+            splits = {name: cut(split, is_training=name == "train") for name, split in splits.items()}
         pairs = {name: split.pairs for name, split in splits.items()}
-        rows, validation = pairs["train"].rows, pairs["validation"]
+        rows = pairs["train"].rows
         fit_to_model(args, self.given, run, model)
-        fit_to_data(args, self.given, len(rows), is_new=run.model == LSTM)
         self._open_repo(has_users_words(model, tokenizer))
         sizes = fit_lengths(pairs, tokenizer, model, run.max_target_length)
+        if self.schema:
+            fit_to_records(args, self.flags, run, len(rows), count_tokens(sizes["train"], model.config))
+        fit_to_data(args, self.given, len(rows), is_new=run.model == LSTM, has_records=bool(self.schema))
         facts = describe_start(run, self.lstm, args, model, decoding) | describe_data(splits, sizes)
         facts["card"] = self.card.flags()
 
@@ -91,7 +107,7 @@ class TrainingRun:
         if args.should_save:
             self._rehearse(facts, self._pipeline(model, tokenizer), validation.first(1))
         use_cache = getattr(model.config, "use_cache", True)  # Trainer switches it off.
-        trainer = build_trainer(run, args, model, tokenizer, pairs, sizes["train"]["source"])
+        trainer = build_trainer(run, args, model, tokenizer, pairs, sizes)
         trainer.add_callback(output_dir.OriginCallback(facts))
         if args.should_save and not goes_on:
             self._make_room(is_in_place)
@@ -121,7 +137,7 @@ class TrainingRun:
 
     def _find_checkpoint(self) -> Path | None:
         run, folder = self.run, self.folder
-        output_dir.check_folder(folder, [run.model, self.lstm.embeddings, *self.data.files()])
+        output_dir.check_folder(folder, [run.model, run.schema, self.lstm.embeddings, *self.data.files()])
         checkpoint = output_dir.find_checkpoint(folder, run, self.args.resume_from_checkpoint)
         if checkpoint:
             self.card.go_on_from(
@@ -141,8 +157,9 @@ class TrainingRun:
             name: replace(split, pairs=in_stretches(split.pairs, tokenizer, limit)) for name, split in splits.items()
         }
 
-    def _pipeline(self, model: Any, tokenizer: Any) -> PointerGeneratorPipeline:
-        return PointerGeneratorPipeline(model=model.eval(), tokenizer=tokenizer, device=self.args.device)
+    def _pipeline(self, model: Any, tokenizer: Any) -> TaskPipeline:
+        kind = ExtractionPipeline if self.schema else PointerGeneratorPipeline
+        return kind(model=model.eval(), tokenizer=tokenizer, device=self.args.device)
 
     def _open_repo(self, has_users_words: bool) -> None:
         if repo := self.repo:
@@ -160,7 +177,7 @@ class TrainingRun:
             output_dir.keep_model(self.folder)
             self._say(f"This run will replace the model that it starts from. A copy is in {self.folder / KEPT_NAME}.")
 
-    def _rehearse(self, facts: Facts, pipe: PointerGeneratorPipeline, row: Pairs) -> None:
+    def _rehearse(self, facts: Facts, pipe: TaskPipeline, row: Pairs) -> None:
         """Try the end of the run before its first step, and keep none of it."""
         with warnings.catch_warnings(action="ignore"):  # They would be about an untrained model's output.
             with _trying("Saving", "Check the model's generation_config.json."), staging(self.folder) as drafts:
@@ -171,14 +188,18 @@ class TrainingRun:
                 if path.is_dir():
                     raise IsADirectoryError(f"{path} is a folder, where this run must write a file. Move it.")
             with _trying("Decoding", "Correct the model's settings with `generation_config`."):
-                scores = _scores(pipe, row, {"tuned": False}, resamples=1)
+                short = {"max_new_tokens": _REHEARSED_TOKENS} if self.schema else {}
+                scores = self._scores(pipe, row, {"tuned": False} | short, resamples=1)
                 build_card(self.folder.name, facts | {"scores": scores}, pipe, self.card)
 
-    def _finish(self, facts: Facts, pipe: PointerGeneratorPipeline, validation: Pairs) -> Facts | None:
+    def _finish(self, facts: Facts, pipe: TaskPipeline, validation: Pairs) -> Facts | None:
         """Score the saved model and write its card."""
         if not self.args.should_save:
             return None
-        facts["scores"] = scores = _scores(pipe, validation, {"batch_size": self.args.eval_batch_size})
+        facts["scores"] = scores = self._scores(pipe, validation, {"batch_size": self.args.eval_batch_size})
+        if self.schema:
+            pipe.model.config.record_threshold = scores["threshold"]
+            output_dir.update_config(self.folder, record_threshold=scores["threshold"])
         card = build_card(self.folder.resolve().name, facts, pipe, self.card, self.repo)
         with replacing(self.folder / CARD_NAME) as draft:
             card.save(draft)
@@ -188,11 +209,12 @@ class TrainingRun:
         self._say(f"Saved step {facts['saved_step']:,} in {self.folder}: {', '.join(shown)}.")
         return facts
 
-
-def _scores(pipe: PointerGeneratorPipeline, pairs: Pairs, decoding: dict[str, Any], **options: Any) -> dict[str, Any]:
-    if pairs.is_plain:
-        return perplexities(pipe, pairs)
-    return score(predict(pipe, pairs, **decoding), pairs, pipe.tokenizer, **options)
+    def _scores(self, pipe: TaskPipeline, pairs: Pairs, decoding: dict[str, Any], **options: Any) -> dict[str, Any]:
+        if self.schema:
+            return at_the_best_threshold(pipe, pairs, self.schema, **decoding)
+        if pairs.is_plain:
+            return perplexities(pipe, pairs)
+        return score(predict(pipe, pairs, **decoding), pairs, pipe.tokenizer, **options)
 
 
 @contextmanager

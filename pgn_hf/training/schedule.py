@@ -11,7 +11,7 @@ from transformers.utils import is_torch_xla_available
 
 from ..modeling.backbones import architecture_of, backbone_config
 from ..modeling.configuration_pointer_generator import PointerGeneratorCausalConfig
-from .arguments import RunArguments, check_ranges
+from .arguments import LSTM, RunArguments, check_ranges
 
 _DEFAULTS: dict[str, Any] = {
     "per_device_train_batch_size": 16,
@@ -36,6 +36,9 @@ _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 100, 1000
 _EPOCHS, _FEWEST_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 2, 300, 50_000
 # Each of its validations decodes, and ROUGE is noisy: more of them would cost time and stop a run by chance.
 _VALIDATIONS, _LONGEST_LSTM_INTERVAL = 5, 5_000
+# A run on records reads so many tokens, of sources and targets together, in steps of so many.
+_RECORD_TOKENS, _STEP_TOKENS, _MOST_STEP_ROWS = 700_000, 1024, 32
+_RECORD_LEARNING_FACTOR = 3
 
 
 def _refuse_sharding(given: dict[str, Any]) -> None:
@@ -58,7 +61,7 @@ def training_arguments(given: dict[str, Any]) -> Seq2SeqTrainingArguments:
         raise ValueError(f"`num_train_epochs` must be above 0, not {given['num_train_epochs']}.")
 
     values: dict[str, Any] = _DEFAULTS | given | _FIXED
-    values.setdefault("use_cpu", not (torch.accelerator.is_available() or is_torch_xla_available()))
+    values.setdefault("use_cpu", not _has_accelerator())
     values |= _strategies(given)
     metric = values.pop("metric_for_best_model", "loss").removeprefix("eval_")
     if metric not in ("loss", "rougeL", "exact_match"):
@@ -71,6 +74,14 @@ def training_arguments(given: dict[str, Any]) -> Seq2SeqTrainingArguments:
     if absent := set(args.report_to) - set(get_available_reporting_integrations()):
         raise ValueError(f"`report_to` {min(absent)} is not installed. Install its package, or drop the flag.")
     return args
+
+
+def has_bfloat16() -> bool:
+    return torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
+def _has_accelerator() -> bool:
+    return torch.accelerator.is_available() or is_torch_xla_available()
 
 
 def _strategies(given: dict[str, Any]) -> dict[str, Any]:
@@ -111,7 +122,9 @@ def check_smoothing(args: TrainingArguments, model: PreTrainedModel) -> None:
         raise ValueError("`label_smoothing_factor` would teach this model each token one step late. Drop it.")
 
 
-def fit_to_data(args: TrainingArguments, given: dict[str, Any], rows: int, *, is_new: bool = False) -> None:
+def fit_to_data(
+    args: TrainingArguments, given: dict[str, Any], rows: int, *, is_new: bool = False, has_records: bool = False
+) -> None:
     """Set what `given` doesn't. `is_new` is for an LSTM that starts from nothing."""
     epoch = _steps_per_epoch(args, rows)
     if is_new and not given.keys() & {"num_train_epochs", "max_steps"}:
@@ -120,15 +133,35 @@ def fit_to_data(args: TrainingArguments, given: dict[str, Any], rows: int, *, is
         )
     steps = total_steps(args, rows)
     if not given.keys() & {"eval_steps", "save_steps"}:
-        interval = (
-            min(math.ceil(steps / _VALIDATIONS), _LONGEST_LSTM_INTERVAL) if is_new else min(epoch, _LONGEST_INTERVAL)
-        )
+        longest = _LONGEST_LSTM_INTERVAL if is_new else _LONGEST_INTERVAL
+        interval = min(math.ceil(steps / _VALIDATIONS) if is_new or has_records else epoch, longest)
         args.eval_steps = args.save_steps = max(interval, _SHORTEST_INTERVAL)
     if 0 < args.logging_steps < 1:  # On resuming, Trainer would compare the share with its stored count, and warn.
         args.logging_steps = math.ceil(args.logging_steps * steps)
     if "warmup_steps" not in given:
         # Rounded down: a warm-up starts at a learning rate of 0, which a run of a few steps can't afford.
         args.warmup_steps = int(_WARMUP_SHARE * steps)
+
+
+def record_defaults(given: dict[str, Any], is_new: bool) -> dict[str, Any]:
+    """The last step is kept: a validation loss rises while the values still get better."""
+    defaults: dict[str, Any] = {"logging_steps": 0.05}
+    if "metric_for_best_model" not in given:
+        defaults |= {"metric_for_best_model": "loss", "load_best_model_at_end": False}
+    is_on_cpu = given.get("use_cpu") or not _has_accelerator()
+    return defaults | {"bf16": is_on_cpu and has_bfloat16() and not (is_new or given.get("fp16"))}
+
+
+def fit_to_records(args: TrainingArguments, given: dict[str, Any], run: RunArguments, rows: int, tokens: int) -> None:
+    """Set what the user's flags, `given`, don't. So 300 long rows take about as long as 13,000 short ones."""
+    is_new = run.model == LSTM
+    if not (is_new or given.keys() & {"num_train_epochs", "max_steps"}):
+        args.num_train_epochs = min(max(round(_RECORD_TOKENS / tokens, 1), 1), _EPOCHS)
+    if "per_device_train_batch_size" not in given:
+        fitting = min(round(_STEP_TOKENS * rows / tokens), _EPOCHS * rows // _FEWEST_STEPS, _MOST_STEP_ROWS)
+        args.per_device_train_batch_size = max(fitting, 1)
+    if not ("learning_rate" in given or is_new or run.lora or run.freeze_backbone):
+        args.learning_rate *= _RECORD_LEARNING_FACTOR
 
 
 def rows_per_step(args: TrainingArguments) -> int:

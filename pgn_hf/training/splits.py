@@ -1,16 +1,20 @@
 """A run's training and validation pairs, and what a card may say of where they came from."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import datasets
+from transformers import PreTrainedConfig
 
+from ..data.labelled import read_labelled
 from ..data.pairs import Pairs, hold_out, usable_pairs
 from ..data.reader import Rows, read_rows
 from ..data.text import FilePath
 from ..jobs.inputs import check_rows
 from ..loading.wrap import load_config
+from ..records.schema import Schema, read_schema
 from .arguments import LSTM, check_needs, check_ranges, flag
 from .hub import is_public_dataset
 
@@ -21,11 +25,27 @@ _NEEDS = {
 }
 
 
-def read_for(model: str | None, path: FilePath | None, no_target: bool = False, **reader: Any) -> Rows:
-    """Rows with targets. If `model` is decoder-only, a file with nothing but texts will do too."""
-    is_decoder_only = False
+def schema_for(model: str | None, given: object) -> Schema | None:
+    """The one that is given, or else that of a checkpoint that was trained on records."""
+    stored = getattr(_config_of(model), "record_schema", None)
+    return read_schema(json.loads(stored) if given is None else given) if stored or given is not None else None
+
+
+def _config_of(model: str | None) -> PreTrainedConfig | None:
     with suppress(OSError, ValueError):  # Loading it will say what is wrong.
-        is_decoder_only = model not in (None, LSTM) and not load_config(str(model)).is_encoder_decoder
+        return None if model in (None, LSTM) else load_config(str(model))
+    return None
+
+
+def read_for(
+    model: str | None, path: FilePath | None, no_target: bool = False, schema: Schema | None = None, **reader: Any
+) -> Rows:
+    """Rows with targets, or records. If `model` is decoder-only, a file with nothing but texts will do too."""
+    if schema and no_target:
+        raise ValueError("`no_target` is for plain text, and can't go with a `schema` or a model that has one.")
+    if schema:
+        return read_labelled(path, schema, **reader)
+    is_decoder_only = not getattr(_config_of(model), "is_encoder_decoder", True)
     if not no_target:
         return read_rows(path, need_target=True, may_be_plain=is_decoder_only, **reader)
     if not is_decoder_only or reader.get("target_path") or reader.get("target_column"):
@@ -46,7 +66,9 @@ class Split:
 class DataArguments:
     _argument_group_name = "data"
 
-    train_file: str | None = flag("a table of sources and targets or of messages, or plain text", metavar="FILE")
+    train_file: str | None = flag(
+        "a table of sources with targets or records, of messages, or plain text", metavar="FILE"
+    )
     train_target_file: str | None = flag("a target for each line of --train-file", metavar="FILE")
     validation_file: str | None = flag("(default: rows held out from training)", metavar="FILE")
     validation_target_file: str | None = flag("a target for each line of --validation-file", metavar="FILE")
@@ -71,12 +93,12 @@ class DataArguments:
     def files(self) -> list[str | None]:
         return [self.train_file, self.train_target_file, self.validation_file, self.validation_target_file]
 
-    def read(self, model: str) -> dict[str, Split]:
+    def read(self, model: str, schema: Schema | None) -> dict[str, Split]:
         """Where validation has no file and the data set no such split, rows are held out."""
-        train = self._read(model, self.train_file, self.train_target_file, self.train_split or "train")
+        train = self._read(model, schema, self.train_file, self.train_target_file, self.train_split or "train")
         if self.validation_file or self.validation_split or "validation" in self._split_names():
             split = self.validation_split or "validation"
-            validation = self._read(model, self.validation_file, self.validation_target_file, split)
+            validation = self._read(model, schema, self.validation_file, self.validation_target_file, split)
         else:
             rest, held = hold_out(train.pairs)
             validation = Split(held, train.facts | {"skipped": 0, "held_out": True}, train.columns)
@@ -94,11 +116,11 @@ class DataArguments:
     def _split_names(self) -> list[str]:
         return datasets.get_dataset_split_names(self.dataset, self.dataset_config) if self.dataset else []
 
-    def _read(self, model: str, path: str | None, target_path: str | None, split: str) -> Split:
+    def _read(self, model: str, schema: Schema | None, path: str | None, target_path: str | None, split: str) -> Split:
         check_rows(path, target_path, encoding=self.reader.get("encoding"))
         on_hub = {} if path else {"dataset": self.dataset, "dataset_config": self.dataset_config, "split": split}
         options: dict[str, Any] = on_hub | self.reader
-        rows = read_for(model, path, self.no_target, target_path=target_path, **options)
+        rows = read_for(model, path, self.no_target, schema, target_path=target_path, **options)
         pairs, kept = usable_pairs(rows)
         facts: dict[str, Any] = {"joined_columns": len(rows.source_columns) > 1, "skipped": len(kept) - len(pairs.rows)}
         if "history" in pairs.rows.column_names:

@@ -37,6 +37,8 @@ from .examples import LengthGroupedRows, Row
 from .safeguards import DivergenceCallback, ModelStateCallback, quiet_about_tied_weights
 from .schedule import rows_per_step
 
+_CURVE_TOKENS = 4000
+
 
 def build_trainer(
     run: RunArguments,
@@ -44,10 +46,14 @@ def build_trainer(
     model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
     pairs: dict[str, Pairs],
-    lengths: np.ndarray,
+    sizes: dict[str, np.ndarray],
 ) -> Seq2SeqTrainer:
-    """`lengths` are those of the training sources, in tokens."""
+    """`sizes` are those of `measure`, by split."""
     rows: Any = pairs["train"].rows
+    lengths = sizes["train"]["source"]
+    if model.config.record_schema and not args.load_best_model_at_end:  # Validation then only draws a curve.
+        count = np.searchsorted(sizes["validation"]["source"].cumsum(), _CURVE_TOKENS) + 1
+        pairs = pairs | {"validation": pairs["validation"].first(int(count))}
     seed, share = args.seed if args.data_seed is None else args.data_seed, run.share_of_swaps(model)
     collator = (
         SwappingCollator(tokenizer, model, rows, share=share, seed=seed) if share else TextCollator(tokenizer, model)
