@@ -1,19 +1,22 @@
 """Holds an output to a record's form, with a stretch of the source for each value, and reads the record back."""
 
-from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
-from ..records.form import Form, FormPiece, Goals
+from ..records.form import SHORT, Form, FormPiece, Goals
 from ..records.schema import Field
-from ..text.values import TYPED, Value
-from ..text.words import Span, word_spans
+from ..text.values import Value
+from ..text.words import Span
 from .protocol import Choices, Report
+from .record_values import ValueExtents, spellings_of
 from .stretches import Extents, LetterText, Moves, Places, Stretch, Stretches, StretchState, whole_places
+from .token_index import index_of
+
+_LAYOUT = re.compile(r"[^\S ]|  ")
 
 
 class Member(NamedTuple):
@@ -21,7 +24,6 @@ class Member(NamedTuple):
 
     field: Field
     places: tuple[Span, ...] = ()
-    """In letters."""
     option: Any = None
     members: tuple["Member", ...] = ()
 
@@ -45,6 +47,11 @@ class Progress(NamedTuple):
         *outer, last = self.objects
         return self._replace(objects=(*outer, last._replace(members=(*last.members, member))))
 
+    @property
+    def rank(self) -> tuple[int, int]:
+        """A value may hold the form's own marks. Of two readings, that with more and shorter values is meant."""
+        return len(self.steps), sum(steps.first - steps.after for steps in self.steps)
+
     def closing(self) -> "Progress":
         return self._replace(objects=self.objects[:-1]).adding(self.objects[-1])
 
@@ -61,15 +68,7 @@ class RecordConstraint(Stretches):
         values: Mapping[str, Sequence[Value]],
     ) -> None:
         self.form, self._tokenizer = form, tokenizer
-        self._source, self._words = LetterText(tokenizer, source, oovs), word_spans(source)
-        self._extents = {"string": Extents(self._source, self._words)}
-        self._meant: defaultdict[tuple[str, Span], list[tuple[bool, Span]]] = defaultdict(list)
-        for kind, found in values.items():
-            self._extents[kind] = Extents(self._source, (way for each in found for way in each.writings), True)
-            for value in found:
-                for start, end in value.writings:
-                    place = self._source.before[start], self._source.before[end]
-                    self._meant[kind, place].append(((start, end) == value.span, value.span))
+        self._spellings = spellings_of(tokenizer, source, oovs, values, is_stock=form.marks is not SHORT)
         self._fillable = {field for field in form.labels if self._can_fill(field)}
         super().__init__(tokenizer, oovs, filter(None, self.stretches(form.start, Progress((Member(form.root),)), 1)))
 
@@ -91,20 +90,10 @@ class RecordConstraint(Stretches):
             cut.append(part.progress)
             if has_ended and (whole := whole_places(part, starts)) and None in part.following(whole, state.step):
                 ended.append(part.ended(whole, state.step))
-        progress = max(ended or cut, key=lambda each: len(each.steps))
+        progress = max(ended or cut, key=lambda each: each.rank)
         while len(progress.objects) > 1:
             progress = progress.closing()
         return progress.objects[0], progress.steps, bool(ended)
-
-    def spans(self, value: Member) -> list[Span]:
-        """Those of the source that it may mean. `5` is `5 million` only where the source has no plain 5."""
-        if value.field.kind in TYPED:
-            meant = [each for place in value.places for each in self._meant[value.field.kind, place]]
-            return sorted({span for is_exact, span in meant if is_exact} or {span for _, span in meant})
-        # With the letters that a model skipped.
-        words, spans = self._words, (self._source.span(*place) for place in value.places)
-        edges = ((bisect_right(words, start, key=_END), bisect_left(words, end, key=_START)) for start, end in spans)
-        return sorted({(words[first][0], words[last - 1][1]) for first, last in edges})
 
     def stretches(self, goals: Goals, progress: Progress, step: int) -> list["_FormStretch | None"]:
         """What may come next. A list that has begun to repeat itself must end, so every output does."""
@@ -114,41 +103,62 @@ class RecordConstraint(Stretches):
         for piece, rest in self.form.pieces(goals, lambda field: field in self._fillable and field not in spent):
             if piece is None:
                 found.append(None)
+            elif piece.field and not piece.text:
+                found += [
+                    _FormStretch(self, each, piece, rest, progress, step) for each in self._spellings[piece.field.kind]
+                ]
             else:
-                is_span = piece.field and not piece.text
-                extents = self._extents[piece.field.kind] if is_span else _fixed(self._tokenizer, piece.text)
-                found.append(_FormStretch(self, extents, piece, rest, progress, step))
+                found.append(_FormStretch(self, _fixed(self._tokenizer, piece.text), piece, rest, progress, step))
         return found
 
     def _can_fill(self, field: Field) -> bool:
         if field.fields:
             return any(map(self._can_fill, field.fields))
-        return bool(field.options or self._extents[field.kind].ends)
+        return bool(field.options or any(each.ends for each in self._spellings[field.kind]))
 
     def _begun_after(self, places: Places, step: int) -> Places:
-        """Where a value may hold the form's own marks, of two readings that meet, the one with more values stays."""
-        begun = super()._begun_after(places, step)
-        parts = sorted(
-            (each for each in begun if isinstance(each, _FormStretch)), key=lambda each: len(each.progress.steps)
-        )
-        return {part: begun[part] for part in {(part.piece, part.rest): part for part in parts}.values()}
+        """Of two readings that meet, one stays."""
+        begun: dict[Any, dict[int, int]] = super()._begun_after(places, step)
+        ranked = sorted(begun, key=lambda part: part.progress.rank)
+        return {part: begun[part] for part in {(each.extents, each.piece, each.rest): each for each in ranked}.values()}
 
     def _find_moves(self, state: StretchState) -> Moves:
-        """A model that never learnt the form gets the tokens that it knows best, and no line breaks between them."""
+        """A model that never learnt the form gets the tokens that it knows best."""
         moves = super()._find_moves(state)
-        usual = self._usual(moves, state) if self.form.is_dense and state.places is not self.start.places else []
-        is_inside = (not whole_places(*each) for id_ in usual for each in moves[id_].items())
-        return {id_: moves[id_] for id_ in usual} if usual and all(is_inside) else moves
+        if self.form.marks is SHORT:
+            return moves
+        moves = {id_: moves[id_] for id_ in self._well_spaced(moves, state)} or moves
+        usual = [] if state.places is self.start.places else self._usual(moves, state)
+        if usual and not any(whole_places(*each) for id_ in usual for each in moves[id_].items()):
+            return {id_: moves[id_] for id_ in usual}
+        return moves
 
     def _usual(self, moves: Moves, state: StretchState) -> list[int]:
         """If only one fixed text can go on: the moves with a token that it has when it is tokenized alone."""
         places = state.places if state.pending else state.places | self._begun_after(state.places, state.step)
-        texts = {
-            part.extents.text
+        live = {
+            part.extents
             for part, starts in places.items()
             if any(end < part.extents.reach(start) for end, start in starts.items())
         }
-        return [] if len(texts) != 1 or self._source in texts else [id_ for id_ in texts.pop().ids if id_ in moves]
+        if len(live) != 1 or isinstance(extents := live.pop(), ValueExtents):
+            return []
+        return [id_ for id_ in extents.text.ids if id_ in moves]
+
+    def _well_spaced(self, moves: Moves, state: StretchState) -> Iterator[int]:
+        """A model that can't write what it wants would spell `n o n e`, or join words, or lay its JSON out."""
+        ends = [(part.extents, start, end) for part, starts in state.places.items() for end, start in starts.items()]
+        is_gap = [start < end and end in extents.text.gaps for extents, start, end in ends]
+        is_edge = any(start == end or extents.end_of(start, end) for extents, start, end in ends)
+        tokens = index_of(self._vocabulary, True, state.pending).tokens
+        for id_ in moves:
+            text = tokens[id_].after(True) if id_ in tokens else ""
+            if text.startswith(" "):
+                fits = not state.blanks and (is_edge or any(is_gap))
+            else:
+                fits = bool(state.blanks) or not (all(is_gap) and text[:1].isalnum())
+            if fits and not _LAYOUT.search(text):
+                yield id_
 
 
 class _FormStretch(Stretch):
@@ -167,16 +177,14 @@ class _FormStretch(Stretch):
         piece, progress = self.piece, self.progress
         if piece.field is None:
             return (
-                progress.closing() if piece.closes else progress._replace(chosen=step) if piece.is_forced else progress
+                progress.closing() if piece.closes else progress._replace(chosen=step) if piece.is_neutral else progress
             )
         if piece.field.fields:
             return progress._replace(objects=(*progress.objects, Member(piece.field)))
-        value = Member(piece.field, () if piece.text else tuple(whole), piece.option)
+        places = self.extents.spans(whole) if isinstance(self.extents, ValueExtents) else ()
+        value = Member(piece.field, places, piece.option)
         steps = ValueSteps(min(progress.chosen, self.step), self.step, step)
         return progress.adding(value)._replace(steps=(*progress.steps, steps), chosen=step)
-
-
-_START, _END = itemgetter(0), itemgetter(1)
 
 
 @lru_cache(maxsize=8192)

@@ -34,6 +34,7 @@ class LetterText:
         self.letters = letters(text)
         self.before = before = [0, *accumulate(len(letters(character)) for character in text)]
         """For each offset in the text, its place."""
+        self.gaps = {before[at] for at, each in enumerate(text) if each.isspace()}
         self._owners = [at for at in range(len(text)) for _ in range(before[at], before[at + 1])]
         self.bytes = {
             before[at]: each.encode() for at, each in enumerate(text) if not (each.isascii() or each.isspace())

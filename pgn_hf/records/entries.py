@@ -49,9 +49,9 @@ def in_text_order(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=start)
 
 
-def by_field(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """By the field's name."""
-    found: dict[str, list[Entry]] = {}
+def by_field(entries: Iterable[Entry]) -> dict[tuple[str, ...], list[Entry]]:
+    """By the field's path."""
+    found: dict[tuple[str, ...], list[Entry]] = {}
     for entry in entries:
-        found.setdefault(entry.field.name, []).append(entry)
+        found.setdefault(entry.field.path, []).append(entry)
     return found

@@ -81,7 +81,7 @@ class _RecordBuilder:
     def members(self, parent: Field, entries: Sequence[Entry], path: Path) -> dict[str, Any]:
         found, record = by_field(entries), dict[str, Any]()
         for field in parent.fields:
-            own, at = found.get(field.name, []), (*path, field.name)
+            own, at = found.get(field.path, []), (*path, field.name)
             if field.is_list:
                 record[field.name] = self._items(field, own, at)
             else:

@@ -1,23 +1,38 @@
 """What a model that was never trained on records is told of a schema, and the form in which it answers."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
-from ..records.entries import Entry
-from ..records.form import JSON, PAIRS, Form, Unspellable, shown
+from ..records.entries import Entry, leaves
+from ..records.flat import flattened
+from ..records.form import JSON, NUMBERED, Form, Unspellable, in_words, shown
 from ..records.labels import find_labels
 from ..records.schema import Field, Schema
 from ..text.prompt import Prompt
 
-Example = tuple[str, list[Entry]]
+Shots = list[tuple[str, list[Entry]]]
+_INSTRUCTION = (
+    "Extract these fields from the text as JSON. Copy each value. Use null if the text doesn't give it.\n{}\n\n"
+)
+_TEXT = "Text: "
+_DEMONSTRATION = (
+    (
+        "user",
+        _INSTRUCTION.format(
+            "- title\n- publisher\n- author\n- pages\n- translator\n- characters (list)\n  - name\n  - ship"
+        )
+        + f"{_TEXT}In Moby-Dick, by Herman Melville, Ahab commands the Pequod. Ishmael tells the tale.",
+    ),
+    (
+        "assistant",
+        '{"title": "Moby-Dick", "publisher": null, "author": "Herman Melville", "pages": null, "translator": null, '
+        '"characters": [{"name": "Ahab", "ship": "Pequod"}, {"name": "Ishmael", "ship": null}]}',
+    ),
+)
+"""Without it a small model never writes null."""
 
 
-def stock_form(schema: Schema, is_chat: bool, unspellable: Unspellable) -> Form:
-    return Form(schema, JSON if is_chat else PAIRS, True, unspellable)
-
-
-def read_examples(schema: Schema, examples: Any) -> list[Example]:
+def read_examples(schema: Schema, examples: Any) -> Shots:
     shape = 'Pass a list of dicts such as {"source": "...", "record": {...}}.'
     if isinstance(examples, str | Mapping) or not isinstance(examples, Iterable):
         raise ValueError(f"`examples` is {examples!r:.60}. {shape}")
@@ -36,28 +51,37 @@ def read_examples(schema: Schema, examples: Any) -> list[Example]:
     return found
 
 
-def stock_prompt(form: Form, examples: list[Example]) -> Prompt:
-    """With an empty source. All that texts share comes before it, so that it is computed once."""
-    shots = [(text, form.write(entries, text)[0]) for text, entries in examples]
-    fields = "\n".join(_described(form, form.root, ""))
-    if form.marks is not JSON:
-        before = "".join(f"Text: {text}\nData: {answer}\n\n" for text, answer in shots)
-        return Prompt("", f"Extract these fields from the text.\n{fields}\n\n{before}Text: ", "\nData:")
-    instruction = f"Extract these fields from the text as JSON. Use null for what the text lacks.\n{fields}\n\nText:\n"
-    prompt = Prompt("", instruction)
-    for text, answer in shots:
-        turns = ("user", prompt.before + text), ("assistant", answer)
-        prompt = replace(prompt, before="Text:\n", history=(*prompt.history, *turns))
-    return prompt
+def ask_for_json(schema: Schema, examples: Shots, unspellable: Unspellable) -> tuple[Form, Prompt]:
+    """For a chat model. All that texts share comes before the source, so that it is computed once."""
+    form = Form(schema.root, JSON, True, unspellable)
+    before, history = _INSTRUCTION.format("\n".join(_listed(form, form.root, ""))) + _TEXT, list[tuple[str, str]]()
+    for text, entries in examples:
+        history += ("user", before + text), ("assistant", form.write(entries, text)[0])
+        before = _TEXT
+    return form, Prompt("", before, history=tuple(history) or _DEMONSTRATION)
 
 
-def _described(form: Form, parent: Field, indent: str) -> Iterator[str]:
+def ask_questions(schema: Schema, examples: Shots, unspellable: Unspellable) -> tuple[Form, Prompt]:
+    """For an encoder-decoder, in the words of one of FLAN's tasks."""
+    form = Form(flattened(schema.root), NUMBERED, True, unspellable)
+    questions = (f"\n{number}. {_question(form, field)}" for number, field in enumerate(form.root.fields, 1))
+    after = "\n\nAnswer the following questions:" + "".join(questions)
+    shots = (f"{text}{after}\n{form.write(list(leaves(entries)), text)[0]}\n\n" for text, entries in examples)
+    return form, Prompt("", "".join(shots), after)
+
+
+def _listed(form: Form, parent: Field, indent: str) -> Iterator[str]:
     for field in parent.fields:
-        kind = "one of " + ", ".join(form.options[field].values()) if field.options else ""
-        kind = f"list, each {kind}" if kind and field.is_list else "list" if field.is_list else kind
-        yield (
-            f"{indent}- {form.labels[field]}"
-            + f" ({kind})" * bool(kind)
-            + f": {field.description}" * bool(field.description)
-        )
-        yield from _described(form, field, indent + "  ")
+        hints = ["list"] * field.is_list + [" or ".join(form.options[field].values())] * bool(field.options)
+        kind = f" ({' of '.join(hints)})" if hints else ""
+        yield f"{indent}- {form.labels[field]}{kind}" + (field.description and f": {field.description}")
+        yield from _listed(form, field, indent + "  ")
+
+
+def _question(form: Form, field: Field) -> str:
+    options = " or ".join(form.options[field].values())
+    if field.description.endswith("?"):
+        return f"{field.description} {options}".strip()
+    name = " of the ".join(map(in_words, reversed(field.path)))
+    hint = field.description and f" ({field.description.rstrip('.')})"
+    return f"What {'are' if field.is_list else 'is'} the {name}{hint}{options and ': '}{options}?"

@@ -17,7 +17,8 @@ from ..inference.settings import Settings
 from ..notes import Note
 from ..output import Output
 from ..records.entries import Entry
-from ..records.form import Form, short_form, shown
+from ..records.flat import nested
+from ..records.form import NUMBERED, Form, short_form, shown
 from ..records.placing import place
 from ..records.result import result_of
 from ..records.schema import Field, Schema, pointer, read_schema
@@ -26,9 +27,9 @@ from ..text.values import TYPED, Value, read_values
 from ..text.words import Span, shifted
 from .base import Result
 from .extraction_windows import Window, windows
-from .record_prompts import read_examples, stock_form, stock_prompt
+from .record_prompts import ask_for_json, ask_questions, read_examples
 
-_STOCK_THRESHOLD = 0.2
+_STOCK_THRESHOLD = 0.05
 _LONGEST_OUTPUT, _TOKENS_A_FIELD = 2048, 16
 _STOCK_WINDOW = 768
 """In tokens. A model that reads more at once lists less of it."""
@@ -73,8 +74,7 @@ def plan_for(generator: Generator, schema: Schema, settings: Settings, given: Ma
         if examples:
             raise ValueError("This model was trained on its schema, and reads no `examples`. Leave them out.")
         return Plan(short_form(trained, unspellable), Prompt.of(settings.prefix, ""), limit)
-    form = stock_form(schema, generator.is_chat, unspellable)
-    frame = stock_prompt(form, examples)
+    form, frame = (ask_for_json if generator.is_chat else ask_questions)(schema, examples, unspellable)
     frame = replace(frame, before=(given.get("prefix") or "") + frame.before)
     if given.get("max_source_length") is None:
         wanted = generator.length(frame) + min(limit * 3 // 4, _STOCK_WINDOW)
@@ -147,7 +147,7 @@ class _Extraction:
         def entry(written: Member) -> Entry:
             if written.field.fields:
                 return Entry(written.field, entries=list(map(entry, written.members)))
-            own, places, weights = next(steps), constraint.spans(written), []
+            own, places, weights = next(steps), written.places, []
             if len(places) > 1:
                 mean = attention()[own.first - 1 : max(own.after - 1, own.first)].mean(0)
                 weights = [mean[(offsets[:, 0] < end) & (start < offsets[:, 1])].sum() for start, end in places]
@@ -157,11 +157,11 @@ class _Extraction:
 
         entries = list(map(entry, record.members))
         place(entries)
-        return entries
+        return nested(self.settings.task["schema"].root, entries) if self.plan.form.marks is NUMBERED else entries
 
 
 def _score(log_probabilities: list[float], steps: ValueSteps) -> float:
-    return math.exp(min(log_probabilities[steps.chosen : steps.after + 1]))
+    return math.exp(sum(log_probabilities[steps.chosen : steps.after + 1]))
 
 
 def _inside(values: Sequence[Value], window: Span) -> Iterator[Value]:

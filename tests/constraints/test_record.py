@@ -11,7 +11,8 @@ from pgn_hf.constraints.record import RecordConstraint
 from pgn_hf.loading.chat import ChatTokenizer
 from pgn_hf.modeling.oov_maps import read_map
 from pgn_hf.records.entries import leaves
-from pgn_hf.records.form import JSON, PAIRS, SHORT, Form, short_form, shown
+from pgn_hf.records.flat import flattened
+from pgn_hf.records.form import JSON, NUMBERED, SHORT, Form, short_form, shown
 from pgn_hf.records.labels import find_labels
 from pgn_hf.records.schema import read_schema
 from pgn_hf.text.values import read_values
@@ -71,17 +72,23 @@ def test_a_training_target_is_accepted_and_read_back(kind, record):
     for length, id_ in enumerate(ids):
         assert constraint.choices(constraint.after(ids[:length])).allowed[id_], tokenizer.decode(ids[: length + 1])
     written, _, is_whole = constraint.read(ids)
-    found = [(value.field, value.option or constraint.spans(value)) for value in values_of(written)]
+    found = [(value.field, value.option or list(value.places)) for value in values_of(written)]
     wanted = [(leaf.field, leaf.places or leaf.value) for leaf in leaves(entries)]
     assert is_whole and sorted(found, key=repr) == sorted(wanted, key=repr)
 
 
 @pytest.mark.parametrize(
-    ("kind", "marks"), [*((kind, SHORT) for kind in KINDS), ("chat", JSON), ("bytes", PAIRS), ("unigram", PAIRS)]
+    ("kind", "marks"), [*((kind, SHORT) for kind in KINDS), ("chat", JSON), ("bytes", NUMBERED), ("unigram", NUMBERED)]
 )
 def test_any_walk_through_the_masks_closes_its_record(kind, marks):
     tokenizer, choose = tokenizer_of(kind), random.Random(0).choice
-    constraint, _ = held(tokenizer, Form(SCHEMA, marks, marks is not SHORT, tokenizer.find_oovs), shown(TEXT))
+    constraint, _ = held(
+        tokenizer,
+        Form(
+            flattened(SCHEMA.root) if marks is NUMBERED else SCHEMA.root, marks, marks is not SHORT, tokenizer.find_oovs
+        ),
+        shown(TEXT),
+    )
     for _ in range(5):
         state, ids = constraint.start, []
         while tokenizer.eos_token_id not in ids:
@@ -89,7 +96,7 @@ def test_any_walk_through_the_masks_closes_its_record(kind, marks):
             state = constraint.step(state, ids[-1])
         written, steps, is_whole = constraint.read(ids)
         assert is_whole and len(steps) == len(list(values_of(written)))
-        assert all(value.option or constraint.spans(value) for value in values_of(written))
+        assert all(value.option or list(value.places) for value in values_of(written))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +122,7 @@ def test_what_the_form_allows(output, is_allowed):
 
 def test_a_key_of_json_is_forced_and_named_for_drafting():
     tokenizer = tokenizer_of("chat")
-    constraint, _ = held(tokenizer, Form(read_schema({"properties": {"dog": STRING}}), JSON, True), TEXT)
+    constraint, _ = held(tokenizer, Form(read_schema({"properties": {"dog": STRING}}).root, JSON, True), TEXT)
     choices = constraint.choices(constraint.after(tokenizer('{"', add_special_tokens=False)["input_ids"]))
     assert choices.allowed.nonzero()[0].tolist() == list(choices.continuing)
     assert len(choices.continuing) == 1
