@@ -31,6 +31,8 @@ from .record_prompts import ask_for_json, ask_questions, read_examples
 
 _STOCK_THRESHOLD = 0.05
 _LONGEST_OUTPUT, _TOKENS_A_FIELD = 2048, 16
+_SCORED_TOKENS = 512
+"""At a time. Each has a score for the whole vocabulary."""
 _STOCK_WINDOW = 768
 """In tokens. A model that reads more at once lists less of it."""
 
@@ -109,8 +111,12 @@ class _Extraction:
         last = {id(row[-1].prompt) for row in rows if row}
 
         def inspect(outputs: list[Output]) -> None:
-            for output, scores in zip(outputs, self.generator.token_log_probabilities(outputs), strict=True):
-                output.report["entries"] = self._entries(output, [0.0, *scores])
+            waiting = sorted(outputs, key=lambda output: -len(output.ids))
+            while waiting:
+                size = _SCORED_TOKENS // len(waiting[0].ids) + 1
+                some, waiting = waiting[:size], waiting[size:]
+                for output, scores in zip(some, self.generator.token_log_probabilities(some), strict=True):
+                    output.report["entries"] = self._entries(output, [0.0, *scores])
             if on_batch:
                 on_batch(sum(id(output.prompt) in last for output in outputs))
 
