@@ -50,6 +50,7 @@ def add_generate_flags(parser: argparse.ArgumentParser, *, model_required: bool 
     model.add_argument(
         "--batch-size", type=in_range(int, 1), metavar="N", help="at most N texts at a time (default: by their length)"
     )
+    model.add_argument("--dtype", choices=("float32", "bfloat16", "float16"), help="(default: the checkpoint's)")
     model.add_argument(
         "--int8", action="store_true", default=None, help="on a CPU, use 8-bit weights: faster, and some outputs change"
     )
@@ -76,7 +77,7 @@ def load_pipeline(arguments: argparse.Namespace, kind: Callable[..., Any] | None
     _check_device(arguments.device)
     logging.disable_progress_bar()
     limit = {} if arguments.max_source_length is None else {"max_source_length": arguments.max_source_length}
-    model, tokenizer = load(arguments.model, **limit)
+    model, tokenizer = load(arguments.model, dtype=arguments.dtype or "auto", **limit)
     if arguments.seed is not None:
         set_seed(arguments.seed)
     given = {name: getattr(arguments, name) for name in ("device", "prefix", "src_lang", "tgt_lang")}

@@ -24,7 +24,7 @@ from . import turns
 from .decoders import fit_decoder
 from .drafts import DRAFT_TOKENS, Drafter, drafters_for
 from .families import FAMILIES
-from .packing import Copies, WeightsState, Matmuls, is_stock
+from .packing import Copies, Matmuls, WeightsState, is_stock
 from .rows import AttentionRecord, Follower, LiveRows, Steps
 from .scheduler import Scheduler
 from .search import SearchLoop

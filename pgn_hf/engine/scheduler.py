@@ -19,7 +19,7 @@ from .packing import Matmuls
 from .passes import Feed, PackedPass, PromptCache
 from .requests import RowRequest
 
-STEP_TOKENS = 256
+STEP_TOKENS = 240
 """More make a CPU's matrix multiplications no faster, and keep a newcomer waiting."""
 FREE_TOKENS = 12
 """Reading the weights takes as long as computing so many tokens."""

@@ -23,10 +23,10 @@ _CLASSES: dict[str, Any] = {
 }
 
 
-def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any) -> Pair:
+def load(name: str | os.PathLike[str], *, no_copy: bool = False, dtype: str = "auto", **settings: Any) -> Pair:
     """`settings` override the config's. With `no_copy`, the model's gate is fixed at 1."""
     if not has_head(config := load_config(name)):
-        backbone = load_backbone(name)
+        backbone = load_backbone(name, dtype)
         tokenizer = load_tokenizer(name, trust_remote_code=False)
         if getattr(backbone.config, "no_copy", False):  # A stock model may have no generation config.
             check_decoding(name)
@@ -36,7 +36,7 @@ def load(name: str | os.PathLike[str], *, no_copy: bool = False, **settings: Any
     of_tokenizer = {key: settings[key] for key in ("max_oovs", "split_oovs") if key in settings}
     settings.pop("split_oovs", None)
     with naming_damage(name):
-        model = AutoModel.from_pretrained(name, weights_only=True, trust_remote_code=False, **settings)
+        model = AutoModel.from_pretrained(name, dtype=dtype, weights_only=True, trust_remote_code=False, **settings)
     if not config.is_encoder_decoder:
         return prepare(model, load_tokenizer(name, trust_remote_code=False))
     return prepare(model, load_tokenizer(name, PointerGeneratorTokenizer, **of_tokenizer))

@@ -116,12 +116,12 @@ def _wrapped(model_class: Any, backbone: PreTrainedModel, settings: dict[str, An
     return model_class(config, backbone).eval()
 
 
-def load_backbone(name: str | os.PathLike[str]) -> PreTrainedModel:
+def load_backbone(name: str | os.PathLike[str], dtype: str = "auto") -> PreTrainedModel:
     """Load a stock model, once its config has shown that it can take a head."""
     auto_class = architecture_of(load_config(name)).auto_class
     with naming_damage(name), _without_advice():
         model, info = auto_class.from_pretrained(
-            name, weights_only=True, trust_remote_code=False, output_loading_info=True
+            name, dtype=dtype, weights_only=True, trust_remote_code=False, output_loading_info=True
         )
     # Pegasus works its positions out, and nothing reads a BERT encoder's pooler.
     check_weights(name, [key for key in info["missing_keys"] if not re.search(r"embed_positions|\.pooler\.", key)])

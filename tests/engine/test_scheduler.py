@@ -207,3 +207,13 @@ def test_other_precisions_stay_near_float32(family, dtype, int8):
     exact = first_steps(pipe)
     pipe.model.to(dtype)
     assert 1e-6 < (first_steps(pipe, int8=int8) - exact).abs().sum() < 0.15
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", ["llama", "gemma3_text"])
+@pytest.mark.parametrize("options", [{}, {"num_beams": 3}, {"do_sample": True, "top_k": 1}])
+def test_on_a_gpu_it_writes_what_generate_does(family, options, passes):
+    pipe = made(family)
+    assert pipe.device.type == "cuda"
+    assert_as_stock(pipe, **options)
+    assert passes
