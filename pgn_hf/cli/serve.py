@@ -13,7 +13,7 @@ _OWN_FLAGS = {
     "generate": (),
     "translate": ("keep", "keep_pattern", "glossary", "markup"),
     "summarize": (),
-    "extract": ("threshold",),
+    "extract": ("threshold", "schema", "language"),
     "answer": (),
 }
 
@@ -40,6 +40,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.add_argument(flag, type=kind, default=default, metavar="N", help=f"{summary} (default: {default})")
     add_generate_flags(parser)
     add_translation_flags(parser)
+    parser.add_argument("--schema", metavar="FILE", help="a JSON Schema to fill (default: the checkpoint's)")
+    parser.add_argument("--language", metavar="CODE", help="of a record's numbers and dates, such as de or en-GB")
     add_threshold_flag(parser)
     arguments = parser.parse_args(argv)
 
@@ -57,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..deploy.serving.server import serve
     from ..deploy.serving.service import TASKS, Service
 
-    of_task = {name: getattr(arguments, name) for name in ("keep", "markup", "threshold")}
+    of_task = {name: getattr(arguments, name) for name in ("keep", "markup", *_OWN_FLAGS["extract"])}
     of_task["keep_patterns"] = arguments.keep_pattern
     if arguments.task == "translate":
         of_task["tgt_lang"] = arguments.tgt_lang

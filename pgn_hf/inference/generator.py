@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-import regex
 import torch
 from transformers import PreTrainedModel
 
@@ -29,7 +28,7 @@ from ..engine.replies import ReplyJob, can_schedule, write_replies
 from ..engine.scheduler import Scheduler
 from ..engine.scores import token_log_probabilities
 from ..engine.stock_replies import Prefill, stock_replies
-from ..loading.chat import END_OF_THINKING, THINK, encode_prompt
+from ..loading.chat import THINKING, encode_prompt
 from ..loading.languages import any_target_language, languages
 from ..loading.reading import read_prompts
 from ..modeling.oov_maps import read_map
@@ -52,7 +51,6 @@ _WINDOW, _WINDOW_CHARACTERS = 512, 2**16
 _BATCHES_A_WINDOW = 16
 _LONGEST_NAME = 4
 """In words. An untrained head can copy so many unknown ones without understanding them."""
-_THINKING = regex.compile(rf"(?s)\s*{THINK}.*?(?:{END_OF_THINKING}|\Z)")
 _ENDS = ("logits_processor", "stopping_criteria")
 _OWN_STOPS = ("stop_strings", "stopping_criteria", "max_time")
 _NO_TOKEN_LEFT = "Check that the settings don't ban every token, and that half precision gives no NaN."
@@ -76,6 +74,7 @@ class Generator:
 
     def length(self, text: str | Prompt, special: bool = True) -> int:
         """In tokens, with or without those that the tokenizer or its chat template adds."""
+        turns.pause()  # Tasks ask this all the while that they cut a long text up.
         prompt = Prompt(text) if isinstance(text, str) else text
         if special and self.is_chat:
             return len(encode_prompt(self.tokenizer.backbone_tokenizer, prompt)[0])
@@ -99,6 +98,7 @@ class Generator:
         budget = _WINDOW_CHARACTERS * (1 if self.device.type == "cpu" else _BATCHES_A_WINDOW)
         window, size = list[Item](), 0
         for item in items:
+            turns.pause()
             window.append(item)
             size += characters(item)
             if len(window) == most or (size >= budget and len(window) % (settings.batch_size or 1) == 0):
@@ -206,6 +206,7 @@ class Generator:
     def _finish(self, outputs: list[Output], constraints: Constraints, settings: Settings) -> None:
         """Each prompt's outputs stand in a run."""
         for output in outputs:
+            turns.pause()
             output.notes += self._losses(output, settings)
         read = outputs[:: settings.sequences]
         turns.count(
@@ -215,13 +216,23 @@ class Generator:
         )
         # The constraints have the last word, so no repair can break what they promise.
         restore_outputs(self.model, self.tokenizer, outputs, settings.language, settings.restore)
+        self.check(outputs, constraints, settings)
 
+    def check(
+        self, outputs: list[Output], constraints: Constraints, settings: Settings, are_drafts: bool = False
+    ) -> None:
+        """Let the constraints finish each text and report on it. Drafts were written, and annotated, without them."""
+        texts = [output.text for output in outputs]
         held = [(output, each) for at, output in enumerate(outputs) for each in constraints[at // settings.sequences]]
         for output, constraint in held:
             text, notes = constraint.finish(output.text)
-            output.rewrite(text)
-            output.notes += notes
-        self.annotate(outputs, settings)
+            # If the model chose to stop there, an unfinished value is an invented one.
+            if not (are_drafts and notes) or output.has_note("output_cut"):
+                output.rewrite(text)
+                output.notes += notes
+        changed = [output for output, text in zip(outputs, texts, strict=True) if output.text != text or not are_drafts]
+        if changed:
+            self.annotate(changed, settings)
         for output, constraint in held:
             notes, fields = constraint.report(output.text)
             output.notes += notes
@@ -343,7 +354,7 @@ class Generator:
 def _as_reply(output: Output, attention: np.ndarray, settings: Settings) -> Output:
     """Without the model's thinking, and what it says around a task's result."""
     output.attention = attention[: len(output.ids)]
-    if thinking := _THINKING.match(output.text):
+    if thinking := THINKING.match(output.text):
         output.edit([Edit(0, thinking[0], "")])
     if settings.closings:
         around = around_result(output.text, output.prompt)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import regex
 
 from ..constraints.options import unmasked
+from ..engine import turns
 from ..notes import Note, note
 from ..output import Output
 from ..text.edits import Edit
@@ -41,9 +42,10 @@ def write_guarded(
             drafts = [[stream.draft(generator, prompt, free, settings)] for prompt in window]
         else:
             drafts = list(generator.write(window, free, on_batch))
-        for outputs in drafts:
-            for draft in outputs:
-                _check(generator, draft, settings)
+        for outputs in drafts if settings.rules else ():
+            turns.pause()
+            guards = generator.constraints(outputs[0].prompt, settings, outputs[0].oov_map)
+            generator.check(outputs, [guards], settings, are_drafts=True)
         faulty = [outputs for outputs in drafts if any(draft.has_note("unsupported") for draft in outputs)]
         searches = generator.write([outputs[0].prompt for outputs in faulty], stream.keeping(_for_candidates(settings)))
         for outputs, found in zip(faulty, searches, strict=True):
@@ -58,22 +60,6 @@ def write_guarded(
                     outputs[at] = _mended(generator, draft, next(sound, None), settings, len(stream.settled))
         stream.output = drafts[0][0]
         yield from drafts
-
-
-def _check(generator: Generator, output: Output, settings: Settings) -> None:
-    """Add the guards' reports to an output that was written without them."""
-    constraints = generator.constraints(output.prompt, settings, output.oov_map)
-    for constraint in constraints:
-        text, notes = constraint.finish(output.text)
-        # If the model chose to stop there, an unfinished value is an invented one.
-        if text != output.text and (output.has_note("output_cut") or not notes):
-            output.rewrite(text)
-            output.notes += notes
-            generator.annotate([output], settings)
-    for constraint in constraints:
-        notes, fields = constraint.report(output.text)
-        output.notes += notes
-        output.report |= fields
 
 
 def _for_candidates(settings: Settings) -> Settings:

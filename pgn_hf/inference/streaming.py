@@ -14,7 +14,7 @@ import regex
 from transformers import PreTrainedTokenizerBase
 
 from ..constraints.protocol import Choices, Constraint, Report
-from ..loading.chat import END_OF_THINKING, THINK
+from ..loading.chat import THINK, THINKING
 from ..notes import Note
 from ..output import Output
 from ..text.loops import loop_start
@@ -24,7 +24,6 @@ from .generator import Generator
 from .settings import Settings
 
 _NEXT_SENTENCE = regex.compile(r"[\p{Sentence_Terminal}\n]\W*\w")
-THINKING = regex.compile(rf"(?s)\s*{THINK}.*?(?:{END_OF_THINKING}|\Z)")
 _NONSENSE = " zqxj"
 """No source has it, so a quotation that is still open fails with it."""
 
@@ -47,7 +46,8 @@ class Stream:
         is_live = generator.is_chat and not free.restore and (free.generation["num_beams"] or 1) == 1
         if guarded.rules or guarded.align:  # An answer that is cited also loses its loops.
             self._guards = generator.constraints(prompt, guarded)
-        ((draft,),) = generator.write([prompt], free)
+        listen = self._listen if is_live and (self.send or self.stops) else None
+        ((draft,),) = generator.write([prompt], replace(free, listen=listen))
         if is_live and self._first_stop(self._heard) is None:
             self._settle(prompt, draft.text)
         if self.cut(draft, self._heard):

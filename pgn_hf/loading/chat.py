@@ -16,6 +16,7 @@ from ..text.words import Span
 PLAIN_TEMPLATE = "{% for message in messages %}{{ message.content }}{{ '' if loop.last else '\n\n' }}{% endfor %}"
 """For a model without one, which goes on with the text."""
 THINK, END_OF_THINKING = "<think>", "</think>"
+THINKING = regex.compile(rf"(?s)\s*{THINK}.*?(?:{END_OF_THINKING}|\Z)")
 
 # Unicode keeps these for a program's internal use.
 _CUT = "\ufdd0"

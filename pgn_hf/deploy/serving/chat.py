@@ -25,6 +25,7 @@ from .waiting import Send, outcome, streamed, submit
 
 _USUAL_TOKENS, _MOST_TOKENS = 1024, 32_768
 """Of a reply. A small model that has no limit may loop until its context is full."""
+_OF_ENGINE = ("int8", "tuned", "batch_size")
 
 
 class _Choice(NamedTuple):
@@ -57,7 +58,7 @@ def add_chat(app: FastAPI, post: Callable[..., Any], service: Service, batcher: 
     async def complete(query: ChatRequest, request: Request) -> Response:
         """With `documents`, the message has `citations`. With a JSON Schema, its content is a record of their text."""
         query.check()
-        if service.name not in ("generate", "answer", query.task):
+        if service.name not in ("generate", "answer", query.task(bool(service.schema))):
             hint = "Give a `response_format` with a JSON Schema." if service.name == "extract" else "It doesn't chat."
             raise Refusal(400, f"{service.own_task} {hint}")
         if query.stream:
@@ -119,17 +120,17 @@ def _send_chunks(service: Service, query: ChatRequest, send: Send) -> None:
 
 
 def _choice(service: Service, query: ChatRequest, index: int, send: Callable[[str], object] | None = None) -> _Choice:
-    if query.task == "extract":
+    if (task := query.task(bool(service.schema))) == "extract":
         return _record(service, query)
     if query.history and not service.is_chat:
         raise Refusal(400, "This model is no chat model, and reads one text. Send only the user's message.", "messages")
     pipeline, text, stream = (
-        service.pipeline_for(query.task),
+        service.pipeline_for(task),
         query.messages[-1].content,
         Stream(query.stop or (), send),
     )
-    with service.call(_options(service, query, index) | {"stream": stream}) as options:
-        if query.task == "answer":
+    with service.call(_options(service, query, task, index) | {"stream": stream}) as options:
+        if task == "answer":
             result = pipeline(text, documents=query.documents, history=query.history, **options)
         else:
             settings = pipeline.settings(**options)
@@ -140,7 +141,7 @@ def _choice(service: Service, query: ChatRequest, index: int, send: Callable[[st
             messages = [{"role": role, "content": content} for role, content in (*query.history, ("user", text))]
             (result,) = pipeline(messages if query.history else text, **options)
     output = stream.output
-    content = result.pop("answer_text" if query.task == "answer" else "generated_text")
+    content = result.pop("answer_text" if task == "answer" else "generated_text")
     spaces, _ = output.stop or ("", "")
     return _Choice(content + spaces, result, len(output.source_ids), len(output.ids[1:]))
 
@@ -154,8 +155,9 @@ def _record(service: Service, query: ChatRequest) -> _Choice:
     if others:
         raise Refusal(400, "A record comes from one text. Give one document, or join them.", "documents")
     before = turns.count()
-    with service.call({"schema": schema, **_length(service, query)}) as options:
-        (result,) = service.pipeline_for("extract").stream([text], **options)
+    # Another task's guards, sampling and lengths would spoil a record.
+    own = {name: value for name, value in service.options.items() if service.name == "extract" or name in _OF_ENGINE}
+    (result,) = service.pipeline_for("extract").stream([text], **own | {"schema": schema} | _length(service, query))
     used = turns.count() - before
     content = json.dumps(result.pop("record"), ensure_ascii=False)
     return _Choice(content, result, used["prompt_tokens"], used["completion_tokens"])
@@ -169,10 +171,10 @@ def _length(service: Service, query: ChatRequest, usual: int | None = None) -> d
     )
 
 
-def _options(service: Service, query: ChatRequest, index: int) -> dict[str, Any]:
+def _options(service: Service, query: ChatRequest, task: str, index: int) -> dict[str, Any]:
     """A conversation is sampled unless somebody says otherwise, as in OpenAI's API. An answer is greedy."""
     options = query.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
-    converses = query.task == "generate" and service.is_chat
+    converses = task == "generate" and service.is_chat
     options = with_sampling(options, samples=bool(options) or (converses and "do_sample" not in service.options))
     options |= query.model_dump(
         include={"repetition_penalty", "verbatim", "guard_names", "guard_quotes"}, exclude_none=True

@@ -88,9 +88,9 @@ class ChatRequest(_Open, extra="allow"):
         if (last := self.messages[-1]).role != "user" or not last.content.strip():
             raise Refusal(400, "The last message must be the user's, and have some text.", "messages")
 
-    @property
-    def task(self) -> str:
-        if self.response_format and self.response_format.type != "text":
+    def task(self, has_schema: bool) -> str:
+        """On a server that has a schema of its own, a request needs no `response_format` for a record."""
+        if self.response_format.type != "text" if self.response_format else has_schema:
             return "extract"
         return "generate" if self.documents is None else "answer"
 

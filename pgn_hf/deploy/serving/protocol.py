@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field
 
 from .limits import MAX_TEXTS
 
-_MOST_TOKENS, _MOST_BEAMS, _MOST_TERMS, _MOST_STOPS = 512, 8, 200, 16
+_MOST_TOKENS, _MOST_BEAMS, _MOST_TERMS, _MOST_STOPS, _MOST_EXAMPLES = 512, 8, 200, 16, 16
 _COLDEST = 0.01
 """A lower temperature is greedy decoding."""
 ONE, MANY = "<one>", "<many>"
@@ -124,6 +124,10 @@ class Extraction(Parameters):
     record_schema: JsonObject | None = Field(
         None, alias="schema", description="A JSON Schema, for inputs without questions."
     )
+    examples: list[JsonObject] | None = Field(
+        None, max_length=_MOST_EXAMPLES, description="Each a `source` and its `record`."
+    )
+    language: Language | None = None
     threshold: Share | None = None
     handle_impossible_answer: bool | None = Field(None, exclude=True, description="False is a `threshold` of 0.")
     max_answer_len: Longest | None = Field(None, exclude=True, description="The same as `max_new_tokens`.")

@@ -1,5 +1,6 @@
 """A pipeline as a server uses it: rows and a request's options in, results or pages out."""
 
+import json
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -72,8 +73,13 @@ class Service:
         self.name, self.task, self.pipeline, self.model_name = name, TASKS[name], pipeline, model_name
         self.options = {**options, "notes": True}
         self.is_chat = pipeline.generator.is_chat
+        schema = pipeline.settings(**self.options).task["schema"] if name == "extract" else None
+        self.schema: dict[str, Any] | None = schema and json.loads(schema.json)
+        """The server's own, or the checkpoint's."""
+        if schema:
+            self.options["schema"] = schema
+            self.task = self.task._replace(method="chat_completion", trial=_TRIAL)
         self.own_task = f"This server's task is `{name}`, and InferenceClient's method for it is `{self.task.method}`."
-        self.schema: dict[str, Any] | None = None
         self._pipelines = {name: pipeline}
 
     @property
