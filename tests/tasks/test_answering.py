@@ -227,10 +227,7 @@ class TestSmolLM:
 
     def test_short_sentences_and_chinese_are_cited_in_several_documents(self, pair):
         documents = [self.LETTER, self.LEASE, "房租每月三千元。维修费用由房东承担。公寓内禁止养宠物。"]
-        for text, wanted in (
-            ("Repairs are paid by the owner.", "repairs"),
-            ("No pets.", "Pets"),
-            ("不能养宠物。", "宠物"),
-        ):
+        texts = {"Repairs are paid by the owner.": "repairs", "No pets.": "Pets", "不能养宠物。": "宠物"}
+        for text, wanted in texts.items():
             first = pgn_hf.cite(*pair, documents, text)[0]
             assert wanted in documents[first["document"]][slice(*first["source_span"])]
