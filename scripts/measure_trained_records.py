@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
+from pgn_hf.engine.onednn import has_bfloat16
 from pgn_hf.records.form import SHORT, short_form
 from pgn_hf.records.labels import find_labels
 from pgn_hf.records.schema import read_schema
@@ -23,7 +24,6 @@ from pgn_hf.tasks.records import record_windows, stored_schema
 from pgn_hf.text.prompt import Prompt
 from pgn_hf.text.words import overlap
 from pgn_hf.training.record_metrics import record_report
-from pgn_hf.training.schedule import has_bfloat16
 
 TAGGER, TAGGER_BATCH, TAGGER_RATE, WARMUP = "google-bert/bert-base-cased", 32, 1e-4, 0.05
 

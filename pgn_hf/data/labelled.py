@@ -117,6 +117,8 @@ class _WithLabels(Wanted):
         # `extract` writes what it read as `source`, beside the input's own column or a document's path.
         if not self.sources and "source" in free and "notes" in columns:
             return ("source",), None
+        if not free:
+            raise ValueError(f"{name} has only the fields {listed(columns)}. Add a column `source`, with their texts.")
         return super().choose(free, name)[0], None
 
     def evidence(self, cells: Iterable[str]) -> int:
@@ -144,7 +146,7 @@ def _named(parent: Field) -> Iterator[tuple[str, Field]]:
 
 def _record(cells: Mapping[str, Any], group: str, columns: Mapping[str, Field]) -> Any:
     if group != _PLAIN and not _is_blank(cells.get(group)):
-        return _parsed(cells[group], group)
+        return _without_nan(_parsed(cells[group], group))
     record: dict[str, Any] = {}
     for column, field in columns.items():
         if _is_blank(cell := cells.get(column)):
@@ -161,6 +163,12 @@ def _record(cells: Mapping[str, Any], group: str, columns: Mapping[str, Field]) 
 def _is_blank(cell: object) -> bool:
     """pandas writes a missing value as NaN."""
     return cell is None or (isinstance(cell, float) and math.isnan(cell)) or not str(cell).strip()
+
+
+def _without_nan(record: Any) -> Any:
+    if not isinstance(record, dict):
+        return record
+    return {name: None if _is_blank(value) else _without_nan(value) for name, value in record.items()}
 
 
 def _parsed(cell: object, column: str) -> Any:

@@ -28,9 +28,9 @@ from ..engine.replies import ReplyJob, can_schedule, write_replies
 from ..engine.scheduler import Scheduler
 from ..engine.scores import token_log_probabilities
 from ..engine.stock_replies import Prefill, stock_replies
-from ..loading.chat import THINKING, encode_prompt
+from ..loading.chat import THINKING
 from ..loading.languages import any_target_language, languages
-from ..loading.reading import read_prompts
+from ..loading.reading import prompt_length, read_prompts
 from ..modeling.oov_maps import read_map
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import Note, Tally, note
@@ -75,10 +75,7 @@ class Generator:
     def length(self, text: str | Prompt, special: bool = True) -> int:
         """In tokens, with or without those that the tokenizer or its chat template adds."""
         turns.pause()  # Tasks ask this all the while that they cut a long text up.
-        prompt = Prompt(text) if isinstance(text, str) else text
-        if special and self.is_chat:
-            return len(encode_prompt(self.tokenizer.backbone_tokenizer, prompt)[0])
-        return len(self.tokenizer(prompt.text, add_special_tokens=special, verbose=False)["input_ids"])
+        return prompt_length(self.tokenizer, Prompt(text) if isinstance(text, str) else text, special)
 
     def unreadable(self, text: str, name: str = "source", least_words: int = 0) -> list[Note]:
         """A note if most of the text is unknown to the model, and no training has taught it to copy such text."""

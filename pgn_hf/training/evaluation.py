@@ -25,8 +25,7 @@ from ..text.prompt import Prompt
 from . import metrics
 from .causal import in_stretches
 from .examples import prompt_of, tokenize
-from .record_evaluation import extracted, references
-from .record_metrics import record_report
+from .record_evaluation import extracted, references, score_records
 from .splits import read_for, schema_for
 
 
@@ -53,13 +52,13 @@ def evaluate(
         if no_target or stem:
             raise ValueError("`no_target` and `stem` are for texts, and these are records. Drop them.")
         if predictions:
-            return _score_records(path, reader, known, predictions, prediction_column)
+            return _score_table(path, reader, known, predictions, prediction_column)
         if path is None and reader.get("dataset") is None:
             raise ValueError("Give `input` or `dataset`, with the texts and their records.")
         assert load is not None
         pairs, _ = usable_pairs(read_labelled(path, known, **reader))
         records = [result["record"] for result in extracted(load(ExtractionPipeline), pairs, known, **options)]
-        return record_report(records, references(pairs, known))
+        return score_records(records, pairs, known)
     if "threshold" in options:
         raise ValueError("`threshold` is for records. Give a `schema`, or a model that has one.")
     is_table = predictions and (prediction_column or holds_table(predictions, encoding, _Predictions(RESULT_COLUMNS)))
@@ -83,7 +82,7 @@ def evaluate(
     return score(list(compress(texts, kept)), pairs, load().tokenizer if load else None, stem=stem)
 
 
-def _score_records(
+def _score_table(
     path: FilePath | None, reader: dict[str, Any], schema: Schema, predictions: FilePath, column: str | None
 ) -> dict[str, Any]:
     """With no other input, the labels are those that `extract` kept beside its own records."""
@@ -100,7 +99,8 @@ def _score_records(
         given = read_labelled(predictions, schema, target_column=column, **of_file)
         _check_count(len(given.table), given.name, wanted)
         _check_same_rows({name: _cells(given.table, name) for name in given.source_columns}, given.name, wanted)
-    return record_report(*(references(Pairs(rows.pairs(), rows.name), schema) for rows in (given, wanted)))
+    records = references(Pairs(given.pairs(), given.name), schema)
+    return score_records(records, Pairs(wanted.pairs(), wanted.name), schema)
 
 
 def predict(pipe: TaskPipeline, pairs: Pairs, **options: Any) -> list[str]:

@@ -9,7 +9,7 @@ from datasets.utils import tqdm
 from ..data.fields import DECODER
 from ..data.pairs import Pairs
 from ..records.entries import Entry, leaves
-from ..records.labels import find_labels
+from ..records.labels import find_labels, missing
 from ..records.schema import Schema, pointer
 from ..tasks.base import Result, TaskPipeline
 from ..text.values import TYPED, read_values
@@ -29,6 +29,10 @@ def references(pairs: Pairs, schema: Schema) -> list[Record]:
     return [_labels(schema, row["source"], DECODER.decode(row["target"])) for row in pairs.rows]
 
 
+def score_records(records: list[Record], pairs: Pairs, schema: Schema) -> dict[str, Any]:
+    return record_report(records, references(pairs, schema)) | _out_of_reach(pairs, schema)
+
+
 def at_the_best_threshold(pipe: TaskPipeline, pairs: Pairs, schema: Schema, **options: Any) -> dict[str, Any]:
     """The scores, with their `threshold`. It rises only for a gain above chance, since there may be few rows."""
     results, wanted = extracted(pipe, pairs, schema, threshold=0, **options), references(pairs, schema)
@@ -43,7 +47,12 @@ def at_the_best_threshold(pipe: TaskPipeline, pairs: Pairs, schema: Schema, **op
         error = 100 * math.sqrt(whole["values"] - report["values"]) / max(whole["values"] + whole["labels"], 1)
         return (report["f1"] or 0) - _STANDARD_ERRORS * error
 
-    return max(reports, key=sure_f1) | {"f1_without_threshold": whole["f1"]}
+    return max(reports, key=sure_f1) | {"f1_without_threshold": whole["f1"]} | _out_of_reach(pairs, schema)
+
+
+def _out_of_reach(pairs: Pairs, schema: Schema) -> dict[str, int]:
+    rows = (find_labels(schema, row["source"], DECODER.decode(row["target"])) for row in pairs.rows)
+    return {"labels_not_in_text": sum(map(len, map(missing, rows)))}
 
 
 def _above(threshold: float, value: Any, scores: dict[str, float], path: Iterable[str | int] = ()) -> Any:

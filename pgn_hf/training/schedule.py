@@ -9,6 +9,7 @@ from transformers import PreTrainedModel, Seq2SeqTrainingArguments, TrainingArgu
 from transformers.integrations import get_available_reporting_integrations
 from transformers.utils import is_torch_xla_available
 
+from ..engine.onednn import has_bfloat16
 from ..modeling.backbones import architecture_of, backbone_config
 from ..modeling.configuration_pointer_generator import PointerGeneratorCausalConfig
 from .arguments import LSTM, RunArguments, check_ranges
@@ -74,10 +75,6 @@ def training_arguments(given: dict[str, Any]) -> Seq2SeqTrainingArguments:
     if absent := set(args.report_to) - set(get_available_reporting_integrations()):
         raise ValueError(f"`report_to` {min(absent)} is not installed. Install its package, or drop the flag.")
     return args
-
-
-def has_bfloat16() -> bool:
-    return torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def _has_accelerator() -> bool:

@@ -62,6 +62,9 @@ def build_trainer(
     if args.train_sampling_strategy == "batch_rebalance":
         rows = rows.add_column(args.length_column_name, np.ascontiguousarray(lengths))
     elif args.train_sampling_strategy == "group_by_length":
+        if model.config.record_schema:  # A short text's record is often the longer side, and so the one to pad least.
+            minor, major = sorted((lengths, sizes["train"]["target"]), key=np.sum)
+            lengths = major + minor / (minor.max() + 1)
         rows, args.train_sampling_strategy = LengthGroupedRows(rows, lengths, rows_per_step(args), seed), "sequential"
 
     callbacks: list[TrainerCallback] = [DivergenceCallback(), ModelStateCallback(model)]

@@ -46,6 +46,11 @@ def test_each_layout_gives_the_same_records(tmp_path, name):
     assert list(map(json.loads, pairs["target"])) == [FULL, {}]
 
 
+def test_nan_is_no_label(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text('{"source": "a", "record": {"title": NaN, "buyer": {"name": NaN}}}')
+    assert json.loads(read_labelled(path, SCHEMA).pairs()[0]["target"]) == {"title": None, "buyer": {"name": None}}
+
+
 def test_a_table_that_was_extracted_from_twice_has_its_groups_oldest_first(tmp_path):
     columns = {"record_2.title": ["c", ""], "title": ["a", ""], "record.title": ["b", ""]}
     table = LabelledTable(written(tmp_path / "rows.csv", columns), SCHEMA)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from stored.store import EXPECTED, outputs
 from stored.store_chat import chat_outputs
+from stored.store_records import records_outputs
 
 from pgn_hf.modeling.format_version import FORMAT_VERSION
 
@@ -32,6 +33,13 @@ def test_a_stored_chat_checkpoint_gives_its_stored_outputs(version):
     stored = json.loads((folder / EXPECTED).read_text(encoding="utf-8"))
     expected = stored["outputs"] | {"losses": pytest.approx(stored["outputs"]["losses"], rel=1e-4)}
     assert chat_outputs(folder, stored["inputs"]) == expected
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_checkpoint_of_records_gives_its_stored_results(version):
+    folder = Path(__file__).with_name(f"records-v{version}")
+    stored = json.loads((folder / EXPECTED).read_text(encoding="utf-8"))
+    assert records_outputs(folder, stored["inputs"]) == stored["outputs"]
 
 
 def test_each_format_version_is_stored():

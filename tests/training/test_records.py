@@ -188,6 +188,7 @@ def test_evaluate_scores_a_table_of_records_and_counts_spurious_values(schema, t
         assert run("evaluate", "--schema", schema, *flags) == 0
         scores = json.loads(capsys.readouterr().out)
         assert (scores["precision"], scores["recall"], scores["fields"]["who"]["spurious"]) == (66.67, 100, 1)
+        assert scores["labels_not_in_text"] == 0
     assert run("evaluate", "--schema", schema, "--predictions", table) == 1
     assert run("evaluate", "--schema", schema, "--predictions", table, "--input", write_rows(file, labelled[::-1])) == 1
     assert "is not for the rows of" in capsys.readouterr().err
