@@ -38,12 +38,28 @@ function sentence(word, { places, notes }, characters) {
   const kind = getComputedStyle(word).getPropertyValue("--kind").replace(/["']/g, "");
   const from = places.flatMap((place, index) => [index ? ", " : "Came from ", ...quoted(place, characters)]);
   const messages = word.closest("article").querySelectorAll(".notes span");
-  const title = [element("strong", "", isolated(word.dataset.name ?? word.textContent)), `: ${kind}. `];
+  const said = notes.map((index) => ` ${messages[index].textContent}`);
+  if (word.matches(".sentence")) {
+    const count = ["No place in the source stands out.", "It came from one place."][places.length] ?? `It came from ${places.length} places.`;
+    return [element("strong", "", `Sentence ${positionOf(word) + 1} of ${word.parentNode.children.length}`), `. ${count}`, ...said];
+  }
   return [
-    ...(word.matches(".sentence") ? [] : title),
+    element("strong", "", isolated(word.dataset.name ?? word.textContent)),
+    `: ${kind}. `,
     ...(word.dataset.name ? [] : from.length ? [...from, "."] : ["No word of the source stands out."]),
-    ...notes.map((index) => ` ${messages[index].textContent}`),
+    ...said,
   ];
+}
+
+/** A card for each mark, the heaviest first, which leads to it. Two of them may be pages apart. */
+function citationCards(marks) {
+  return marks.map((mark) => {
+    const name = mark.closest(".document")?.firstElementChild.textContent ?? "Source";
+    const heading = element("span", "heading", element("strong", "", isolated(name)), `${mark.dataset.weight}%`);
+    const card = element("button", "step", heading, Object.assign(element("span", "quote", mark.textContent), { dir: "auto" }));
+    for (const type of ["focus", "click"]) card.addEventListener(type, () => reveal(mark));
+    return Object.assign(card, { tabIndex: -1 });
+  });
 }
 
 function stepCard({ text, pGen, share, oov, chosen, candidates, pointer }, position, count, characters) {
@@ -79,7 +95,7 @@ function stepCard({ text, pGen, share, oov, chosen, candidates, pointer }, posit
   return Object.assign(card, { tabIndex: -1, role: "group", ariaLabel: `${text || label(chosen)} ${tags}` });
 }
 
-/** Mark each place by its weight, and scroll the source to the heaviest. */
+/** Mark each place by its weight, and give the marks, the heaviest first. */
 function light(source, characters, places) {
   lit = [...source.querySelectorAll(".read")];
   let done = Array.from(source.querySelector(".unread:first-child")?.textContent ?? "").length;
@@ -89,18 +105,21 @@ function light(source, characters, places) {
     const pieces = places.filter((place) => start < place.end && place.start < end).flatMap((place) => {
       const [before, mark] = [upTo(place.start), element("mark", "", upTo(place.end))];
       mark.style.setProperty("--weight", Math.sqrt(place.weight / 100));
+      mark.dataset.weight = place.weight;
       return [before, mark];
     });
     part.replaceChildren(...pieces, upTo(end));
   }
+  return [...source.querySelectorAll("mark")].sort((a, b) => b.dataset.weight - a.dataset.weight);
+}
 
-  const weights = places.map((place) => place.weight);
-  const mark = source.querySelectorAll("mark")[weights.indexOf(Math.max(...weights))];
-  const title = mark?.parentNode.previousElementSibling?.closest("strong")?.offsetHeight ?? 0;
-  const top = mark?.offsetTop - source.scrollTop;
+function reveal(mark) {
+  const source = mark.closest(".source");
+  const title = mark.parentNode.previousElementSibling?.closest("strong")?.offsetHeight ?? 0;
+  const top = mark.offsetTop - source.scrollTop;
   const underPanel = source.getBoundingClientRect().bottom - panel.getBoundingClientRect().top;
   const height = source.clientHeight - Math.min(Math.max(underPanel, 0), source.clientHeight / 2);
-  if (top < title || top + mark?.offsetHeight > height) source.scrollTop = mark.offsetTop - height / 3;
+  if (top < title || top + mark.offsetHeight > height) source.scrollTop = mark.offsetTop - height / 3;
 }
 
 function clear() {
@@ -121,9 +140,11 @@ async function show(word) {
   const { words, characters } = await examples.get(article);
   if (word !== current) return;
   const details = words[positionOf(word)];
-  light(article.querySelector(".source"), characters, details.places);
+  const marks = light(article.querySelector(".source"), characters, details.places);
+  if (marks.length) reveal(marks[0]);
   about.replaceChildren(...sentence(word, details, characters));
-  cards.replaceChildren(...details.steps.map((step, at, steps) => stepCard(step, at, steps.length, characters)));
+  const steps = details.steps.map((step, at) => stepCard(step, at, details.steps.length, characters));
+  cards.replaceChildren(...(word.matches(".sentence") ? citationCards(marks) : steps));
   panel.scrollTop = cards.scrollLeft = 0;
 }
 
@@ -145,6 +166,8 @@ const wordAt = (event) => event.target.closest?.(".output > span");
 const keptWord = () => document.querySelector(".output > :focus");
 
 for (const first of document.querySelectorAll(".output > :first-child")) first.tabIndex = 0;
+// A lone answer or summary opens with its first citation in view.
+show(document.querySelector("article:only-child .sentence"));
 // Not mouseover, which also fires when the arrow keys scroll the page under a mouse at rest.
 document.addEventListener("mousemove", (event) => show(wordAt(event)));
 // The way to the panel leads over other words. There, the clicked word comes back, unless the reader has scrolled on.

@@ -11,6 +11,7 @@ from ...records.schema import pointer
 
 _CONTEXT, _SHORTEST_FOLD = 200, 1000
 """In characters. So much is shown on each side of a value, and a long stretch between them is folded away."""
+_LINES_BEFORE = 2
 
 
 class RecordExample(NamedTuple):
@@ -64,13 +65,25 @@ def stretches_of(source: str, values: Sequence[ShownValue]) -> Iterator[Stretch]
     inside: list[ShownValue] = []
     for start, end in pairwise(sorted({0, *starting, *ends.values(), len(source)})):
         inside = [value for value in inside if ends[value.number] > start] + starting[start]
-        if inside or end - start < _SHORTEST_FOLD + 2 * _CONTEXT:
+        is_lead_in = not inside and not start and len(values) == len(ends) == 1
+        if is_lead_in and (shown := _lead_in(source, end)):
+            yield from (Stretch(0, shown, is_folded=True), Stretch(shown, end))
+        elif inside or end - start < _SHORTEST_FOLD + 2 * _CONTEXT:
             yield Stretch(start, end, inside)
         else:
             # At a space, where one is near.
             first = max(source.rfind(" ", start + _CONTEXT // 2, start + _CONTEXT) + 1, start + _CONTEXT // 2)
             last = max(source.find(" ", end - _CONTEXT, end - _CONTEXT // 2) + 1, end - _CONTEXT)
             yield from (Stretch(start, first), Stretch(first, last, is_folded=True), Stretch(last, end))
+
+
+def _lead_in(source: str, end: int) -> int:
+    """Where to start showing the text before a lone value, such as an answer, to have it on a phone's first screen."""
+    if end <= _CONTEXT and source.count("\n", 0, end) <= 2 * _LINES_BEFORE:
+        return 0
+    start = max(end - _CONTEXT // 2, 0)
+    start = max(source.find(" ", start, start + _CONTEXT // 4) + 1, start)
+    return end - len("\n".join(source[start:end].split("\n")[-1 - _LINES_BEFORE :]))
 
 
 def _leaves(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
