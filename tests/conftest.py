@@ -1,6 +1,7 @@
 import gc
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -54,6 +55,18 @@ def warm_command(warm_python, tmp_path_factory, monkeypatch):
     stand_in.chmod(0o755)
     for command in installed, stand_in:
         monkeypatch.setenv("PATH", str(command.parent), prepend=os.pathsep)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not one for the session: while Playwright runs, no other test could start an event loop in this thread."""
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("PGN_HF_TEST_BROWSER") else pytest.skip)("needs chromium on PATH")
+    expect.set_options(timeout=30_000)  # A busy machine must not fail a test.
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def pytest_runtest_setup(item):

@@ -1,9 +1,8 @@
-"""The page, in a real browser. These skip where `chromium` is not on PATH."""
+"""The page, in a real browser."""
 
 import io
 import random
 import re
-import shutil
 import string
 
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 import tiny
 from asking import cite_equal_sentences, forcing
 from matplotlib.image import imread
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pgn_hf.alignment.explanation import Example, render
 from pgn_hf.alignment.page.records import RecordExample
@@ -76,14 +75,6 @@ EXAMPLES = [
 # Rows of very different heights, as a browser can't guess them.
 MANY = [example("a cat " * (number % 7 * 30 + 1), f"a cat {number}", ["a", "cat", str(number)]) for number in range(40)]
 PHONE = {"width": 320, "height": 640}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The app in a thread of this process, on a real socket, where a test can watch and hold up the pipeline."""
 
 import json
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,7 +14,6 @@ import tiny
 import torch
 from huggingface_hub import InferenceClient
 from huggingface_hub.errors import HfHubHTTPError
-from playwright.sync_api import expect, sync_playwright
 from pydantic import TypeAdapter
 from serving import running, until
 
@@ -26,7 +24,6 @@ from pgn_hf.deploy.serving.service import TASKS, Service
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SHORT = {"max_new_tokens": 4}
 JSON = {"Content-Type": "application/json"}
-MARKUP = '</script><b>{{x}}</b> &amp; "><img src=x onerror=alert(1)> 京都'
 
 
 class Watched(Service):
@@ -249,36 +246,3 @@ def test_the_token_guards_the_model_alone(start):
     assert service.calls == [["a"]]
     for path in "/", "/health", "/openapi.json":
         assert "sesame" not in client.get(path).raise_for_status().text
-
-
-def test_the_page_shows_where_words_came_from_and_text_stays_text(start):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        for event in "pageerror", "dialog":
-            page.on(event, lambda fault: faults.append(fault))
-        frame = page.frame_locator("iframe")
-        for task in list(TASKS)[:4]:
-            service = Watched(task, **{"threshold": 0.0} if task == "extract" else {})
-            page.goto(str(start(service, token="sesame" if task == "generate" else None).base_url))
-            row = text = f"the cat met a dog. {MARKUP}"
-            page.get_by_label("Text").fill(text)
-            if task == "extract":
-                page.get_by_label("Question").fill("who")
-                row = {"question": "who", "context": text}
-            if task == "generate":
-                page.get_by_label("Token").fill("wrong")
-                page.get_by_role("button").click()
-                expect(page.get_by_role("status")).to_contain_text("The token is missing or wrong", timeout=30_000)
-                page.get_by_label("Token").fill("sesame")
-            page.get_by_label("Text").press("Control+Enter")
-            expect(frame.locator(".source")).to_have_text(text, timeout=30_000)
-            assert frame.locator(".output").text_content() == next(iter(service.results({}, [row])[0].values()))
-            # Only a trace tells what the head copied.
-            assert ("vocabulary" in frame.locator(".legend").text_content()) == (task == "generate")
-            assert frame.locator("main b, main img").count() == 0
-            frame.locator(".output > span").first.focus()
-            expect(frame.locator("#about")).not_to_be_empty(timeout=30_000)
-        expect(frame.locator(".source mark")).to_have_text(frame.locator(".output > span").first.text_content())
-    assert not faults

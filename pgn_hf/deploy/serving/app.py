@@ -78,7 +78,7 @@ def create_app(
         return {"status": "ok", "task": service.name, "waiting": len(batcher.waiting)}
 
     add_chat(app, partial(post, responses={}), service, batcher)
-    add_page(app, post, service, batcher, has_token=bool(token))
+    add_page(app, post, service, batcher, bool(token), max_body_size)
     return app
 
 
