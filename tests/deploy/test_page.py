@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 import tiny
+import torch
 from asking import cite_equal_sentences, forcing
 from matplotlib.image import imread
 from playwright.sync_api import expect
@@ -177,8 +178,22 @@ def test_an_answer_deep_in_a_long_text_is_marked_on_screen(visit):
         assert result.locator(".marked").text_content() == text
 
 
+def finding_dogs(**options):
+    """Its model writes `dog` wherever the record's form lets it."""
+    dog = torch.tensor(tiny.unigram_tokenizer().convert_tokens_to_ids("▁dog"))
+    prefers = [lambda _, scores: scores.index_fill(1, dog, 1000)]
+    return service("extract", threshold=0.0, max_new_tokens=24, logits_processor=prefers, **options)
+
+
+def test_a_server_with_a_schema_shows_it_and_asks_no_question(visit):
+    page = visit(finding_dogs(schema={"type": "object", "properties": {"pet": {"type": "string"}}}), PHONE)
+    expect(page.get_by_label("JSON Schema")).to_have_value(re.compile('"pet"'))
+    expect(page.get_by_label("Question")).to_have_count(0)
+    assert_seen(run(page, text="A cat met a dog").get_by_role("row", name="pet dog"))
+
+
 def test_a_schema_gives_a_record_whose_values_lead_to_their_places(visit):
-    page = visit(service("extract", threshold=0.0, max_new_tokens=24))
+    page = visit(finding_dogs())
     page.get_by_label("A record").check()
     expect(page.get_by_label("Question")).to_be_hidden()
     for schema, message in [
@@ -186,13 +201,13 @@ def test_a_schema_gives_a_record_whose_values_lead_to_their_places(visit):
         ('"schema.json"', "The schema must be an object"),
         ('{"type": "object", "properties": {"价格": {}}}', "The schema's field /价格 has no “type”."),
     ]:
-        run(page, text="A cat in 京都 took 12 mats.", schema=schema)
+        run(page, text="A cat in 京都 met a dog", schema=schema)
         expect(page.get_by_role("alert")).to_contain_text(message)
         expect(page.get_by_label("JSON Schema")).to_be_focused()
-    result = run(page, schema='{"type": "object", "properties": {"数量": {"type": "integer"}}, "required": ["数量"]}')
-    assert_seen(row := result.get_by_role("row", name="数量 12"))
+    result = run(page, schema='{"type": "object", "properties": {"动物": {"type": "string"}}}')
+    assert_seen(row := result.get_by_role("row", name="动物 dog"))
     row.get_by_role("link").click()
-    expect(mark := result.locator(":target + mark")).to_have_text("12")
+    expect(mark := result.locator(":target + mark")).to_have_text("dog")
     assert_seen(mark)
 
 
