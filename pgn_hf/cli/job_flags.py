@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..jobs.inputs import Input
     from ..jobs.job import Job
 
-_OF_THE_PIPELINE = ("prefix", "max_source_length", "src_lang", "tgt_lang")
+_OF_THE_PIPELINE = ("prefix", "max_source_length", "src_lang", "tgt_lang", "dtype")
 
 
 def add_text_flags(parser: argparse.ArgumentParser, *, documents: bool = True) -> None:
