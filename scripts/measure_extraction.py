@@ -11,20 +11,18 @@ import random
 import re
 import string
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import mean
+from statistics import mean, pstdev
 from typing import Any
 
 from numpy import array_split
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
-from pgn_hf.inference.settings import Settings
-from pgn_hf.output import Output
-from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD, ExtractionPipeline
+from pgn_hf.tasks.extraction import DEFAULT_THRESHOLD
 from pgn_hf.text.sentences import sentence_spans
 
 STOCK_PROMPT = "{context}\n\nAnswer this question: {question}"
@@ -71,35 +69,27 @@ def quality(extract: Any, rows: list[Row]) -> None:
         print(" ", refused(results["extract"]))
 
 
-class AlsoFree(ExtractionPipeline):
-    """Keeps what a chat model answers to the same prompt with no constraint. Reading it once halves the time."""
-
-    free: dict[str, str] = {}
-
-    def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
-        super()._place_and_score(outputs, settings)
-        generation = settings.generation.overridden({"max_new_tokens": 20})
-        free = replace(settings, generation=generation, rules=())
-        for (output,) in self.generator.write([each.prompt for each in outputs], free):
-            self.free[output.prompt.text] = output.text
+def freely(extract: Any, rows: list[Row]) -> list[str]:
+    """What a chat model answers to the same prompts, greedily and with no constraint."""
+    settings = replace(extract.settings(num_beams=1, max_new_tokens=20), rules=())
+    prompts = [settings.prompt(row["context"].strip(), row["question"].strip()) for row in rows]
+    return [output.text for (output,) in extract.generator.write(prompts, settings)]
 
 
 def chat(extract: Any, rows: list[Row]) -> None:
     """A refusal scores 0. The rows start at the 101st, because the score was chosen after runs on the others."""
-    rows = rows[100:]
-    both, prompt = AlsoFree(extract.model, extract.tokenizer), extract.settings().prompt
-    answers: dict[str, list[str | None]] = {"extract": [], "threshold=0": [], "free": []}
-    for first in range(0, len(rows), 50):
-        turn = rows[first : first + 50]
-        results = both(turn, threshold=0)
-        answers["extract"] += [each["answer"] if each["score"] >= DEFAULT_THRESHOLD else None for each in results]
-        answers["threshold=0"] += [each["answer"] for each in results]
-        answers["free"] += [both.free[prompt(row["context"].strip(), row["question"].strip()).text] for row in turn]
-        for name, given in answers.items():
-            pairs = list(zip(given, rows, strict=False))
-            score = mean(f1(answer, row["answer"]) for answer, row in pairs)
+    by_context, answers = defaultdict(list), defaultdict(list)
+    for row in rows[100:]:
+        by_context[row["context"]].append(row)
+    for turn in by_context.values():  # So the model reads each context once.
+        answers["extract"] += zip((each["answer"] for each in extract(turn)), turn, strict=True)
+        answers["num_beams=1"] += zip((each["answer"] for each in extract(turn, num_beams=1)), turn, strict=True)
+        answers["free"] += zip(freely(extract, turn), turn, strict=True)
+        for name, pairs in answers.items():
+            scores = [f1(answer, row["answer"]) for answer, row in pairs]
             spans = sum(bool(answer) and answer in row["context"] for answer, row in pairs)
-            print(f"{name}: F1 {score:.1f}, of {len(given)}, {spans} spans and {given.count(None)} None", flush=True)
+            refusals, error = sum(answer is None for answer, _ in pairs), pstdev(scores) / len(scores) ** 0.5
+            print(f"{name}: F1 {mean(scores):.1f} ± {error:.1f} of {len(pairs)}, {spans} spans, {refusals} None")
 
 
 def held_out(path: Path) -> list[Row]:
