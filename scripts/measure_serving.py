@@ -87,8 +87,8 @@ def throughput(arguments):
     bodies, int8 = list(map(body_of, texts)), {"int8": True} if arguments.int8 else {}
     translate = pipeline("pointer-translation", model=arguments.model, tgt_lang="de", **int8)
     flags = "--model", arguments.model, "--task", "translate", "--tgt-lang", "de", *(f"--{name}" for name in int8)
-    seconds, replies, equal = Counter(), defaultdict(list), Counter()
-    with server(*flags) as (port, _):
+    seconds, used, replies, equal = Counter(), Counter(), defaultdict(list), Counter()
+    with server(*flags) as (port, process):
         translate(texts[:64])
         send(port, bodies[:64], arguments.clients)
         for turn in range(arguments.repeats):
@@ -97,8 +97,9 @@ def throughput(arguments):
             seconds["file"] += time.perf_counter() - start
             # One client is slow, so its turns share one pass over the texts.
             for clients, part in (1, slice(turn, None, arguments.repeats)), (arguments.clients, slice(None)):
-                start = time.perf_counter()
+                start, before = time.perf_counter(), sum(process.cpu_times()[:2])
                 got = send(port, bodies[part], clients)
+                used[clients] += sum(process.cpu_times()[:2]) - before
                 seconds[clients] += time.perf_counter() - start
                 replies[clients] += got
                 equal[clients] += sum(reply.body == [each] for reply, each in zip(got, due[part], strict=True))
@@ -111,6 +112,7 @@ def throughput(arguments):
             f"{clients} at a time: {rate:.1f} sentences/s, {rate * seconds[1] / len(replies[1]):.1f} times one",
             f"client's and {rate / of_file:.0%} of the file job's. A reply takes {waits[9]:.2f} s (median) and",
             f"{waits[18]:.2f} s (95th percentile). {equal[clients]} of {len(got)} equal the job's.",
+            f"A sentence takes {used[clients] / len(got):.3f} s of the server's CPU time.",
         )
 
 

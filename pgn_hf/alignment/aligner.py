@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..engine import turns
 from ..engine.replies import score_replies
 from ..loading.languages import any_target_language
 from ..loading.models import Pair, check_pair, prepare
@@ -53,7 +54,7 @@ def align_texts(
 ) -> list[Alignment]:
     """Each text is tokenized as if the model had written it."""
     rows, spans, cut = [], [], set()
-    for number, (prompt, text) in enumerate(zip(prompts, texts, strict=True)):
+    for number, (prompt, text) in enumerate(zip(turns.paced(prompts), texts, strict=True)):
         with any_target_language(tokenizer):
             target = tokenizer(text_target=text, source_oovs=prompt.oov_map, return_offsets_mapping=True, verbose=False)
         ids = target["input_ids"]
@@ -74,7 +75,9 @@ def align_outputs(
     model: PreTrainedModel, tokenizer: PointerGeneratorTokenizer, outputs: Sequence[Output]
 ) -> list[Alignment]:
     """Of the texts as they are now. An output's attention is kept, so asking again costs no second pass."""
-    return _alignments(model, tokenizer, outputs, [token_spans(tokenizer, output)[0] for output in outputs])
+    return _alignments(
+        model, tokenizer, outputs, [token_spans(tokenizer, output)[0] for output in turns.paced(outputs)]
+    )
 
 
 def _alignments(
@@ -87,7 +90,7 @@ def _alignments(
     attentions = (row.attention if model.config.is_encoder_decoder else _with_hindsight(row) for row in rows)
     return [
         Alignment.from_tokens(row.source, row.text, row.offsets, written[: len(attention)], attention)
-        for row, written, attention in zip(rows, spans, attentions, strict=True)
+        for row, written, attention in turns.paced(zip(rows, spans, attentions, strict=True))
     ]
 
 
@@ -110,7 +113,7 @@ def token_attention(
     lead = int(sizes.layers * sizes.heads == 1)
     heads = [[0, 0]] if lead else alignment_heads(model, tokenizer)
     attention = {}
-    for batch in _batches(rows):
+    for batch in turns.paced(_batches(rows)):
         by_layer = cross_attention(model, tokenizer, [rows[at] for at in batch], sorted({layer for layer, _ in heads}))
         mean = torch.stack([by_layer[layer][:, head] for layer, head in heads]).float().mean(0).roll(lead, dims=1)
         del by_layer  # Or it would last through the next pass.
@@ -166,7 +169,7 @@ def _batches(rows: Sequence[Output]) -> Iterator[list[int]]:
     longest_output = 0
     for at in sorted(range(len(rows)), key=lambda at: len(rows[at].source_ids)):
         source, output = len(rows[at].source_ids), len(rows[at].ids)
-        if batch and (len(batch) + 1) * (source + max(output, longest_output)) > _BATCH_TOKENS:
+        if batch and (len(batch) + 1) * (source + max(output, longest_output)) > _BATCH_TOKENS * turns.batch_share():
             yield batch
             batch, longest_output = [], 0
         batch.append(at)

@@ -7,6 +7,7 @@ import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
 from ..modeling.generation_settings import GenerationSettings
+from . import turns
 
 CPU_TOKENS = 16384
 """Of the sources, and of the outputs that their beams are expected to write. The cache grows with both."""
@@ -40,7 +41,7 @@ def in_batches(
     `positions` is the context that a source and its output share. A search ends where its longest row fills that.
     """
     beams = max(settings["num_beams"] or 1, settings["num_return_sequences"] or 1)
-    share: float = 1 if device.type == "cpu" else ACCELERATOR_FACTOR
+    share: float = turns.batch_share() if device.type == "cpu" else ACCELERATOR_FACTOR
     budget = min(CPU_TOKENS, CPU_STATES / states_a_token)
     waiting = sorted(range(len(lengths)), key=lambda place: -lengths[place])
     while waiting:

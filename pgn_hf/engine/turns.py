@@ -1,4 +1,4 @@
-"""A server's calls take turns at the model. Outside a server, `pause` and `count` do nothing.
+"""A server's calls take turns at the model. Outside a server, the functions here change nothing.
 
 Each call has a thread, and only the one that holds the turn runs, so none needs a lock. What all threads share, such as
 a tokenizer's language or the warnings filters, must be as usual at a pause.
@@ -7,7 +7,7 @@ a tokenizer's language or the warnings filters, must be as usual at a pause.
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -19,8 +19,9 @@ _SLICE = 0.02
 """In seconds. A shorter turn would go to waking threads and refilling the processor's caches."""
 _YOUTH, _DISCOUNT = 2.0, 0.25
 """A call's first seconds count only in part, so a short call gets most of the time, and a long one still gets some."""
+_LONG_CALLS_BATCH = 0.25
 
-Result = TypeVar("Result")
+Item = TypeVar("Item")
 
 
 class Abandoned(Exception):
@@ -30,14 +31,14 @@ class Abandoned(Exception):
 class Call:
     """Any thread may set `is_abandoned`, and read `counts`."""
 
-    def __init__(self, turns: "TurnQueue") -> None:
-        self.turns, self.is_abandoned = turns, False
+    def __init__(self, turns: "TurnQueue", is_long: bool = False) -> None:
+        self.turns, self.is_long, self.is_abandoned = turns, is_long, False
         self.counts: Counter[str] = Counter()
         self.used = self.charged = self.since = 0.0
         self.may_run = threading.Event()
         self.at_switch: Callable[[], None] = lambda: None
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run(self, work: Callable[[], Item]) -> Item:
         """Do the work in this thread, in turns."""
         outer = _CALL.set(self)
         self.turns.join(self)
@@ -101,11 +102,23 @@ def pause() -> None:
         raise Abandoned
 
 
+def batch_share() -> float:
+    """Of a usual batch's size. Nothing pauses within a matrix multiplication, so a long call keeps them small."""
+    return _LONG_CALLS_BATCH if (call := _CALL.get()) and call.is_long else 1
+
+
 def count(**amounts: int) -> Counter[str]:
     """Add to the work that this call has done, which tells its progress and its usage, and return the totals."""
     counts = call.counts if (call := _CALL.get()) else Counter()
     counts.update(amounts)
     return counts.copy()
+
+
+def paced(items: Iterable[Item]) -> Iterator[Item]:
+    """With a pause before each."""
+    for item in items:
+        pause()
+        yield item
 
 
 class Pausing(StoppingCriteria):

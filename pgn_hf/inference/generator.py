@@ -94,8 +94,7 @@ class Generator:
         most = settings.batch_size * _BATCHES_A_WINDOW if settings.batch_size else _WINDOW
         budget = _WINDOW_CHARACTERS * (1 if self.device.type == "cpu" else _BATCHES_A_WINDOW)
         window, size = list[Item](), 0
-        for item in items:
-            turns.pause()
+        for item in turns.paced(items):
             window.append(item)
             size += characters(item)
             if len(window) == most or (size >= budget and len(window) % (settings.batch_size or 1) == 0):
@@ -118,7 +117,7 @@ class Generator:
             if on_batch:
                 on_batch(len(window) - len(filled))
             written = iter(self._write_window(self.read(filled, settings), settings, on_batch, inspect))
-            for prompt in window:
+            for prompt in turns.paced(window):
                 yield next(written) if prompt.source.strip() else self._unwritten(prompt, settings)
 
     def align(self, prompts: Sequence[Prompt], texts: Sequence[str], settings: Settings) -> list[Alignment]:
@@ -139,7 +138,7 @@ class Generator:
     @torch.no_grad()
     def annotate(self, outputs: Sequence[Output], settings: Settings) -> None:
         """Strip their texts, and give them the trace and the alignment that the settings ask for."""
-        for output in outputs:
+        for output in turns.paced(outputs):
             output.rewrite(output.text.strip())
             if settings.trace:
                 output.trace = trace(self.model, self.tokenizer, output, settings.generation)
@@ -202,8 +201,7 @@ class Generator:
 
     def _finish(self, outputs: list[Output], constraints: Constraints, settings: Settings) -> None:
         """Each prompt's outputs stand in a run."""
-        for output in outputs:
-            turns.pause()
+        for output in turns.paced(outputs):
             output.notes += self._losses(output, settings)
         read = outputs[:: settings.sequences]
         turns.count(

@@ -42,8 +42,7 @@ def write_guarded(
             drafts = [[stream.draft(generator, prompt, free, settings)] for prompt in window]
         else:
             drafts = list(generator.write(window, free, on_batch))
-        for outputs in drafts if settings.rules else ():
-            turns.pause()
+        for outputs in turns.paced(drafts if settings.rules else ()):
             guards = generator.constraints(outputs[0].prompt, settings, outputs[0].oov_map)
             generator.check(outputs, [guards], settings, are_drafts=True)
         faulty = [outputs for outputs in drafts if any(draft.has_note("unsupported") for draft in outputs)]
@@ -59,7 +58,7 @@ def write_guarded(
                     sound = (each for each in candidates if _can_replace(generator, draft, each, settings))
                     outputs[at] = _mended(generator, draft, next(sound, None), settings, len(stream.settled))
         stream.output = drafts[0][0]
-        yield from drafts
+        yield from turns.paced(drafts)
 
 
 def _for_candidates(settings: Settings) -> Settings:

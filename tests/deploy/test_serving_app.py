@@ -167,6 +167,10 @@ def test_the_clients_text_generation_means_what_it_does_with_tgi(start):
     harmless = {"details": False, "watermark": False, "stop": [], "best_of": 1, "decoder_input_details": False}
     assert generate(**harmless) == generate(temperature=1.0) == generate(temperature=0) == due
     assert generate(temperature=9.0, do_sample=False) == "".join(generate(stream=True)) == due
+    details = generate(details=True).details
+    assert (details.finish_reason, len(details.tokens)) == ("length", 8) and all(
+        each.logprob < 0 for each in details.tokens
+    )
     for sampling in {"temperature": 9.0}, {"top_k": 50}, {"top_p": 0.999}:
         assert generate(seed=1, **sampling) == generate(seed=1, do_sample=True, **sampling) != due
 

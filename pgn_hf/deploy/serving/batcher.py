@@ -107,7 +107,8 @@ class Batcher:
         """If the call fails, each half tries again, until the request at fault is alone with its error."""
         if not (tickets := [ticket for ticket in tickets if not ticket.reply.done()]):
             return
-        call, rows = Call(self._turns), [row for ticket in tickets for row in ticket.rows]
+        call = Call(self._turns, is_long=tickets[0].group.size_class > 1)
+        rows = [row for ticket in tickets for row in ticket.rows]
 
         def leave(_: object) -> None:
             call.is_abandoned = all(ticket.reply.done() for ticket in tickets)

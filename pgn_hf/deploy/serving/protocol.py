@@ -10,6 +10,7 @@ from .limits import MAX_TEXTS
 _MOST_TOKENS, _MOST_BEAMS, _MOST_TERMS, _MOST_STOPS, _MOST_EXAMPLES = 512, 8, 200, 16, 16
 _COLDEST = 0.01
 """A lower temperature is greedy decoding."""
+_NEUTRAL = {"temperature": 1, "top_k": 0, "top_p": 1, "typical_p": 1}
 ONE, MANY = "<one>", "<many>"
 """The two forms of `inputs`, as they stand in the place of an error."""
 
@@ -37,7 +38,7 @@ JsonObject = Annotated[dict[str, JsonValue], AfterValidator(_as_text)]
 def with_sampling(options: dict[str, Any], samples: bool) -> dict[str, Any]:
     """`samples` says whether options without `do_sample` ask for sampling."""
     if options.get("temperature", 1) < _COLDEST:
-        return {name: value for name, value in options.items() if name != "temperature"} | {"do_sample": False}
+        return {name: value for name, value in options.items() if name not in _NEUTRAL} | {"do_sample": False}
     return {"do_sample": True, "num_beams": 1} | options if samples and "do_sample" not in options else options
 
 
@@ -90,8 +91,7 @@ class Decoding(Parameters):
         options = super().options()
         options = options.pop("generate_parameters", {}) | options
         # As in Text Generation Inference, a value that changes the distribution asks to sample from it.
-        neutral = {"temperature": 1, "top_k": 0, "top_p": 1, "typical_p": 1}
-        return with_sampling(options, any(options.get(name, value) != value for name, value in neutral.items()))
+        return with_sampling(options, any(options.get(name, value) != value for name, value in _NEUTRAL.items()))
 
 
 class Summarization(Decoding):
