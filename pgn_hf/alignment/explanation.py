@@ -21,7 +21,7 @@ import jinja2
 from ..data.places import replacing
 from ..notes import Note
 from ..text.words import Span
-from .page.records import RecordExample, stretches_of, values_of
+from .page.records import RecordExample, crossing, stretches_of, values_of
 from .page.words import Word, sentences_of, words_of
 from .trace import Step
 from .words import Alignment
@@ -113,7 +113,7 @@ def _record_row(example: RecordExample) -> dict[str, Any]:
         "found": [value for value in values if value.text is not None],
         "missing": [value for value in values if value.text is None],
         "stretches": stretches,
-        "overlapping": {value.number for part in stretches if part.inside[1:] for value in part.inside},
+        "crossing": crossing(stretches),
         "notes": example.notes,
     }
 

@@ -115,18 +115,25 @@ def is_on_top(locator):
 
 def test_a_records_values_are_named_in_their_source_though_they_overlap(show):
     source = f"𠮷 {MARKUP} Bank of Oslo City" + " and so on" * 300 + " 5 kg"
-    texts = {"/a~1b": MARKUP, "/firms/0/name": "Bank of Oslo", "/town": "Oslo City", "/mass": "5"}
+    texts = {"/a~1b": MARKUP, "/firms/0/name": "Bank of Oslo", "/town": "Oslo City", "/mass": "5", "/all": "5 kg"}
     spans = {name: (source.rindex(text), source.rindex(text) + len(text)) for name, text in texts.items()}
-    record = {"a/b": MARKUP, "firms": [{"name": "Bank of Oslo"}], "town": "Oslo City", "mass": 5, MARKUP: None}
+    record = {
+        "a/b": MARKUP,
+        "firms": [{"name": "Bank of Oslo"}],
+        "town": "Oslo City",
+        "mass": 5,
+        "all": "5 kg",
+        MARKUP: None,
+    }
     example = RecordExample(source, record | {"kind": "news", "tags": []}, spans, dict.fromkeys(spans, 0.5), [])
     page = show(render([example]).html, viewport={"width": 360, "height": 640})
     assert page.locator(".marked").text_content() == source
-    expect(page.locator("mark")).to_have_text([MARKUP, "Bank of ", "Oslo", " City", "5"])
+    expect(page.locator("mark")).to_have_text([MARKUP, "Bank of ", "Oslo", " City", "5", " kg"])
     names = page.locator(".marked > [data-name]").evaluate_all(
         "all => all.map(n => n.className + ' ' + n.dataset.name)"
     )
     crossing = ["opens firms/0/name", "opens town", "closes firms/0/name", "closes town"]
-    assert names == ["closes a/b", *crossing, "closes mass"]
+    assert names == ["closes a/b", *crossing, "closes mass", "closes all"]
     expect(page.locator("td:nth-of-type(1)")).to_contain_text([*texts.values(), "news"])
     expect(page.locator(".notes")).to_have_text(f"Not found: {MARKUP}, tags")
     page.get_by_role("link", name="5", exact=True).click()

@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 from ...notes import Note
@@ -84,6 +84,12 @@ def _lead_in(source: str, end: int) -> int:
     start = max(end - _CONTEXT // 2, 0)
     start = max(source.find(" ", start, start + _CONTEXT // 4) + 1, start)
     return end - len("\n".join(source[start:end].split("\n")[-1 - _LINES_BEFORE :]))
+
+
+def crossing(stretches: Iterable[Stretch]) -> set[int]:
+    """The numbers of the values whose brackets don't nest, and so need a name at each end."""
+    pairs = (pair for part in stretches for pair in combinations(part.inside, 2))
+    return {each.number for a, b in pairs if a.span and b.span and a.span[1] < b.span[1] for each in (a, b)}
 
 
 def _leaves(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
