@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -9,7 +10,8 @@ from typing import Any
 
 from ..data.labelled import LabelledTable, columns_for
 from ..data.text import FilePath
-from ..records.schema import Field, Schema, read_schema
+from ..records.labels import find_labels, missing
+from ..records.schema import Field, Schema, pointer, read_schema
 from ..tasks.base import Result, TaskPipeline
 from .inputs import Input
 from .job import Job
@@ -72,7 +74,12 @@ def _read_examples(path: FilePath, schema: Schema, given: Input) -> list[dict[st
             f"`examples` has {len(rows):,} rows, and a prompt takes {_MOST_EXAMPLES} at most. "
             "Keep a few, or give them all to `pgn-hf train`."
         )
-    return [{"source": row["source"], "record": json.loads(row["target"])} for row in rows]
+    examples = [{"source": row["source"], "record": json.loads(row["target"])} for row in rows]
+    for number, example in enumerate(examples, 1):
+        for label in missing(find_labels(schema, example["source"], example["record"]))[:1]:
+            fault = f"the text lacks {label.value!r:.60}, the label of {pointer(label.field.path)}"
+            warnings.warn(f"{path}, data row {number}: {fault}. Copy it from the text.", stacklevel=2)
+    return examples
 
 
 def _value(record: Any, field: Field) -> Any:

@@ -108,9 +108,12 @@ def test_examples_come_from_a_table_and_resuming_notices_a_change_in_either_file
     Path("schema.json").write_text(json.dumps(SCHEMA, indent=2))
     extract.file("in.csv", "out.csv", **options)
     assert len(calls) == 1
-    write("few.csv", ["source", "sum"], ["pay 17 now", "now"])
+    write("few.csv", ["source", "sum"], ["pay 17 now", "18"])
     Path("schema.json").write_text(json.dumps(SCHEMA | {"required": ["sum"]}))
-    with pytest.raises(ValueError, match=r"differed in `schema` .*, `examples`"):
+    with (
+        pytest.raises(ValueError, match=r"differed in `schema` .*, `examples`"),
+        pytest.warns(UserWarning, match="row 1: the text lacks '18'"),
+    ):
         extract.file("in.csv", "out.csv", **options)
 
 
@@ -128,6 +131,14 @@ def test_a_refusal_writes_nothing(extract, calls, output, options, message):
     with pytest.raises((ValueError, OSError), match=message):
         extract.file("in.csv", output, **options)
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "schema.json"]
+
+
+def test_evaluate_scores_our_columns_and_not_the_labels_beside_them(extract, calls, capsys):
+    write("in.csv", ["text", "sum"], *([text, text.split()[0]] for text in RECORDS))
+    extract.file("in.csv", "out.xlsx", schema=SCHEMA)
+    assert main(["evaluate", "--input=in.csv", "--predictions=out.xlsx", "--schema=schema.json"]) == 0
+    scores = json.loads(capsys.readouterr().out)["fields"]["sum"]
+    assert (scores["precision"], scores["recall"]) == (100, 66.67)
 
 
 def test_the_commands_use_a_checkpoints_own_schema(capsys):
