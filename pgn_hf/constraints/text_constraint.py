@@ -1,6 +1,6 @@
 """Holds a search to a `TextRule`. Tokens are walked as a tree, so one wrong character rules out many."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -136,6 +136,7 @@ class TextConstraint:
             return True
         if place not in self._finishable:
             self._finishable[place] = False  # A way that comes back here is no way on.
+            ways: Iterator[TextPlace]
             if pending:
                 characters = self._completions(place)
                 likely = (each for each in characters if self._may_end(state) or each[0] in self._expected(state))
@@ -143,6 +144,17 @@ class TextConstraint:
                 ways = (TextPlace(after, place.space) for after in states if after is not None)
             else:
                 walks = (self._walk(index, index.by_text, state, only_on=True) for index in self._indexes(place))
-                ways = (after for walk in walks for _, after in walk)
+                ways = _whole_characters_first(after for walk in walks for _, after in walk)
             self._finishable[place] = any(self._can_finish(way, depth + 1) for way in ways)
         return self._finishable[place]
+
+
+def _whole_characters_first(places: Iterable[TextPlace]) -> Iterator[TextPlace]:
+    """A vocabulary of bytes offers hundreds of parts of characters at each place, and they seldom lead on."""
+    parts = []
+    for place in places:
+        if place.pending:
+            parts.append(place)
+        else:
+            yield place
+    yield from parts
