@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from rows import LSTM_TARGET, LSTM_VOCAB
-from stock import Prepare, in_batches, load_stock
+from stock import Prepare, in_batches, load_chat, load_stock
 from torch import Tensor
 
 import pgn_hf
+from pgn_hf.engine import replies
 from pgn_hf.engine.engine import Engine
 from pgn_hf.loading.models import load
 from pgn_hf.modeling.backbones import architecture_of
@@ -35,6 +36,42 @@ def whole_file(name: str, **options: Any) -> Prepare:
 def translate(name: str, **options: Any) -> Prepare:
     pipe = TranslationPipeline(*load(name), device="cpu", **options)
     return lambda texts: lambda: [result["translation_text"] for result in pipe(texts)]
+
+
+def _chat_pipeline(name: str, precision: str, **options: Any) -> PointerGeneratorPipeline:
+    options |= {"device": "cpu", "do_sample": False, "int8": precision == "int8"}
+    return PointerGeneratorPipeline(*load_chat(name, precision), **options)
+
+
+def chat(name: str, precision: str, **options: Any) -> Prepare:
+    """With a batch of 1, each text is a call of its own. Else a file is one call."""
+    pipe = _chat_pipeline(name, precision, **options)
+
+    def write(texts: list[str]) -> list[str]:
+        return [result["generated_text"] for result in pipe(texts)]
+
+    return in_batches(write, 1) if options.get("batch_size") == 1 else lambda texts: partial(write, texts)
+
+
+def agreement(name: str, precision: str, **options: Any) -> Callable[[list[str]], Callable[[], list[bool]]]:
+    """For each step of float32's greedy replies, whether this precision has the same top token when it is fed them."""
+    exact, tested = (_chat_pipeline(name, each, **options) for each in ("float32", precision))
+
+    def compare(texts: list[str]) -> list[bool]:
+        prompts, steps = list(map(exact.settings().prompt, texts)), []
+        written = {output.source: output.ids for (output,) in exact.generator.write(prompts, exact.settings())}
+
+        def score(outputs: list[Any]) -> None:
+            targets = [written[output.source] for output in outputs]
+            scores = replies.score_replies(tested.model, outputs, targets, whole=True)
+            for ids, scored in zip(targets, scores, strict=True):
+                steps.extend((scored.logits.argmax(-1) == torch.tensor(ids[1:])).tolist())
+
+        # Replies are scored in the way that their prompts were read, so this call chooses the precision.
+        list(tested.generator.write(prompts, tested.settings(max_new_tokens=1), inspect=score))
+        return steps
+
+    return lambda texts: partial(compare, texts)
 
 
 def _beams(model: Any, input_ids: Tensor, length: int) -> None:

@@ -14,6 +14,9 @@ LSTM_VOCAB = 50_000
 LSTM_TARGET = 100
 _OURS = "pgn_hf"
 
+Results = dict[str, list[dict[str, Any]]]
+"""By contestant, what its worker said of each timed batch."""
+
 
 class Contestant(NamedTuple):
     function: str
@@ -31,6 +34,10 @@ class Row(NamedTuple):
     references: Callable[[int], list[str]] | None = None
     warm_up: int | None = None
     """How many texts the untimed round has, if not a whole batch. Users run a file once, with little warmed up."""
+    parts: int = 1
+    """The batches of a round."""
+    report: Callable[["Row", Results], None] | None = None
+    """In place of the usual table."""
 
 
 def _texts(path: str, size: int, field: str = "source") -> Callable[[int], list[str]]:
@@ -186,7 +193,7 @@ def _lstm(title: str, rounds: int, work: str, opennmt: str | None) -> Row:
     )
 
 
-ROWS: dict[str, tuple[Callable[[Namespace], Row], Sequence[str]]] = {
+SEQ2SEQ_ROWS: dict[str, tuple[Callable[[Namespace], Row], Sequence[str]]] = {
     "file-greedy": (lambda a: _file(a, "greedy", (64, 128, 256)), ["translations"]),
     "file-beam": (lambda a: _file(a, "4 beams", (32, 64), num_beams=4), ["translations"]),
     "file-bart": (file_bart, ["paragraphs"]),

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, T5ForConditionalGeneration, T5Tokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    T5ForConditionalGeneration,
+    T5Tokenizer,
+)
 
 Prepare = Callable[[Any], Callable[[], list[str] | None]]
 
@@ -42,5 +49,23 @@ def generate(name: str, prefix: str, batch_size: int, **options: Any) -> Prepare
     def write(texts: list[str]) -> list[str]:
         batch = tokenizer([prefix + text for text in texts], padding=True, truncation=True, return_tensors="pt")
         return [text.strip() for text in tokenizer.decode(model.generate(**batch, **options), skip_special_tokens=True)]
+
+    return in_batches(write, batch_size)
+
+
+def load_chat(name: str, precision: str) -> tuple[Any, Any]:
+    """int8 is made from the weights as they are stored."""
+    model = AutoModelForCausalLM.from_pretrained(name, dtype="auto" if precision == "int8" else precision)
+    return model, AutoTokenizer.from_pretrained(name, padding_side="left")
+
+
+def chat(name: str, precision: str, prefix: str, batch_size: int, **options: Any) -> Prepare:
+    model, tokenizer = load_chat(name, precision)
+
+    def write(texts: list[str]) -> list[str]:
+        chats = [[{"role": "user", "content": prefix + text}] for text in texts]
+        batch = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
+        replies = model.generate(**batch, do_sample=False, **options)[:, batch["input_ids"].shape[1] :]
+        return [text.strip() for text in tokenizer.decode(replies, skip_special_tokens=True)]
 
     return in_batches(write, batch_size)
