@@ -18,6 +18,15 @@ _STOCK, _OURS = "stock `generate`", "the pipeline"
 _BATCH, _DOCUMENT_TOKENS = 16, 3000
 _CORRECT = "Correct the spelling mistakes in this paragraph. Reply with the corrected paragraph alone.\n\n"
 _ANSWER, _QUESTION = "Answer the question from the passage.\n\n", "\n\nQuestion: "
+# By default it drafts only after 12 tokens that came before, which a short reply seldom has.
+_DRAFTS = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m"
+_LLAMA_FLAGS = {
+    "": "",
+    ", drafts of 8": f"{_DRAFTS} 8",
+    ", drafts of 32": f"{_DRAFTS} 32",  # A build with BLAS uses it for 32 tokens or more.
+    # Its usual attention has float16 keys whatever the weights are, which can change a reply.
+    ", drafts of 8, float32 attention": f"{_DRAFTS} 8 --flash-attn off --cache-type-k f32 --cache-type-v f32",
+}
 
 
 class Job(NamedTuple):
@@ -63,11 +72,6 @@ def _round(job: Job, items: list[str], size: int, number: int) -> list[str]:
     return items[(number - 1) * size : number * size]
 
 
-def _drafts(tokens: int) -> str:
-    """After 3 tokens that came before. The default is 12, which hardly drafts in a short reply."""
-    return f"--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m {tokens}"
-
-
 def _settings(a: Namespace, job: Job) -> dict[str, Any]:
     return {"name": a.chat_model, "precision": a.precision, "prefix": job.prefix, "max_new_tokens": job.limit}
 
@@ -93,10 +97,14 @@ def _contestants(a: Namespace, job: Job, size: int, shared_until: str | None = N
             enter(f"CTranslate2, batch {rows}", "rival_ctranslate2.chat", a.ctranslate2, **settings)
     if a.llama_server:
         server = {"program": a.llama_server, "converter": a.gguf_converter, "folder": a.converted}
-        for tokens in 0, 8, 32:
-            name = f"llama.cpp, batch {batch}" + (f", drafts of {tokens}" if tokens else "")
-            flags = f"{_drafts(tokens) if tokens else ''} {a.llama_flags}"
-            enter(name, "rival_llama_cpp.Server", batch_size=batch, context=job.context, flags=flags, **server)
+        server |= {"batch_size": batch, "context": job.context}
+        for variant, flags in _LLAMA_FLAGS.items():
+            enter(
+                f"llama.cpp, batch {batch}{variant}",
+                "rival_llama_cpp.Server",
+                flags=f"{flags} {a.llama_flags}",
+                **server,
+            )
     return contestants
 
 
@@ -117,8 +125,8 @@ def _second_question(a: Namespace) -> Row:
     ids = tokenizer.encode(passages, add_special_tokens=False).ids
     for end in range(_DOCUMENT_TOKENS, len(ids), _DOCUMENT_TOKENS):
         document = tokenizer.decode(ids[end - _DOCUMENT_TOKENS : end])
-        questions = [row["question"] for row in rows if row["context"] in document]
-        texts += [document + _QUESTION + question for question in (questions[0], questions[-1])]
+        if len(questions := [row["question"] for row in rows if row["context"] in document]) > 1:
+            texts += [document + _QUESTION + question for question in (questions[0], questions[-1])]
     job = _answering(a)._replace(context=_DOCUMENT_TOKENS + 256)
     title = f"Two questions on the same {_DOCUMENT_TOKENS:,} tokens in {a.precision}"
     return Row(
