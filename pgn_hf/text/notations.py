@@ -35,7 +35,7 @@ def notations(lower: str, has_unit: Callable[[int], object]) -> Iterator[Notatio
         top, bottom = map(int, parts)
         # Any other pair is a score, a date or a name: `8/10`, `12/25`, `24/7`.
         if top < bottom and (top == 1 or bottom in _USUAL_DENOMINATORS or found["sign"] or has_unit(found.end())):
-            yield Notation(*found.span(), int(found["whole"] or 0) + Decimal(top) / bottom, top)
+            yield Notation(found.start(), found.end(), int(found["whole"] or 0) + Decimal(top) / bottom, top)
     for found in _POWER.finditer(lower):
         exponent = int(unicodedata.normalize("NFKC", found["exponent"]).replace("−", "-"))
-        yield Notation(*found.span(), Decimal((found["factor"] or "1").replace(",", ".")).scaleb(exponent))
+        yield Notation(found.start(), found.end(), Decimal((found["factor"] or "1").replace(",", ".")).scaleb(exponent))
