@@ -51,6 +51,8 @@ class RunArguments:
     resume: bool = flag("go on from the last whole checkpoint in --output-dir, if it has one", False)
     overwrite_output_dir: bool = flag("replace an earlier run in --output-dir", False)
     overwrite: bool = flag("let --push-to-hub replace a model or a card that the repo has", False)
+    relative_rate: float | None = field(default=None, init=False)
+    """If set, each matrix of the backbone learns at this share of its weights' size."""
 
     def __post_init__(self) -> None:
         check_ranges(vars(self))

@@ -49,6 +49,7 @@ def describe_start(
         "settings": {
             **{name: getattr(model.config, name, None) for name in of_config},
             **{name: getattr(run, name) for name in of_run},
+            "relative_rate": run.relative_rate,
             "freeze_backbone": run.freeze_backbone or None,
             "swap_share": run.share_of_swaps(model) or None,
             **{name: of_trainer[name] for name in _TRAINER_SETTINGS},

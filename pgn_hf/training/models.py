@@ -23,6 +23,7 @@ from .record_rows import for_a_vocabulary
 
 # With these, `generate` returns something else than the one row of ids a text that Trainer and the card expect.
 _OF_A_CALL = {"num_return_sequences": 1, "return_dict_in_generate": False}
+_DROPOUT_RATES = ("dropout", "attention_dropout", "activation_dropout")
 
 
 def starting_model(
@@ -64,10 +65,14 @@ def _fit_records(model: PreTrainedModel, schema: Schema, is_new: bool) -> None:
     model.config.update({"record_schema": schema.json, "record_threshold": None, "max_target_length": None})
     if is_new:
         return
-    # A record has no words but its keys and the source's, and these tables take a quarter of a small model's step.
     for module in model.modules():
+        # A record has no words but its keys and the source's, and these tables take a quarter of a small model's step.
         if isinstance(module, nn.Embedding) or module is model.get_output_embeddings():
             module.requires_grad_(False)
+        # A run this short has little need of dropout, which keeps a CPU from using fused attention.
+        for name in ["p"] if isinstance(module, nn.Dropout) else _DROPOUT_RATES:
+            if isinstance(getattr(module, name, None), float):
+                setattr(module, name, 0.0)
 
 
 def _fit_decoder(

@@ -38,8 +38,10 @@ _EPOCHS, _FEWEST_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 2, 300, 50_000
 # Each of its validations decodes, and ROUGE is noisy: more of them would cost time and stop a run by chance.
 _VALIDATIONS, _LONGEST_LSTM_INTERVAL = 5, 5_000
 # A run on records reads so many tokens, of sources and targets together, in steps of so many.
-_RECORD_TOKENS, _STEP_TOKENS, _MOST_STEP_ROWS = 700_000, 1024, 32
-_RECORD_LEARNING_FACTOR = 3
+_RECORD_TOKENS, _STEP_TOKENS, _MOST_STEP_ROWS = 500_000, 1024, 32
+# For a model of this width. A wider one takes smaller steps.
+_RELATIVE_RATE, _RELATIVE_WIDTH = 0.01, 512
+_LIKE_T5 = ("t5", "mt5", "umt5", "longt5")
 
 
 def _refuse_sharding(given: dict[str, Any]) -> None:
@@ -108,6 +110,10 @@ def fit_to_model(args: TrainingArguments, given: dict[str, Any], run: RunArgumen
             "The LSTM has no layers to recompute, so drop `activation_checkpointing`. "
             "To save memory, use a smaller batch and `gradient_accumulation_steps`."
         )
+    is_plain_adam = not (given.keys() & {"learning_rate", "optim"} or run.lora or run.freeze_backbone)
+    if model.config.record_schema and is_plain_adam and (backbone := backbone_config(model)).model_type in _LIKE_T5:
+        # T5's matrices differ tenfold in size, so in a short run one rate leaves the large ones as they were.
+        run.relative_rate = _RELATIVE_RATE * min(_RELATIVE_WIDTH / backbone.d_model, 1)
     if "learning_rate" not in given:
         usual = _HEAD_LEARNING_RATE if run.freeze_backbone else architecture.learning_rate
         args.learning_rate = _LORA_LEARNING_RATE if run.lora else usual
@@ -157,8 +163,6 @@ def fit_to_records(args: TrainingArguments, given: dict[str, Any], run: RunArgum
     if "per_device_train_batch_size" not in given:
         fitting = min(round(_STEP_TOKENS * rows / tokens), _EPOCHS * rows // _FEWEST_STEPS, _MOST_STEP_ROWS)
         args.per_device_train_batch_size = max(fitting, 1)
-    if not ("learning_rate" in given or is_new or run.lora or run.freeze_backbone):
-        args.learning_rate *= _RECORD_LEARNING_FACTOR
 
 
 def rows_per_step(args: TrainingArguments) -> int:

@@ -93,7 +93,8 @@ def build_trainer(
         callbacks=callbacks,
         **scoring,
     )
-    trainer.optimizer_cls_and_kwargs = _adagrad(args)  # An argument of Trainer that Seq2SeqTrainer doesn't pass on.
+    # An argument of Trainer that Seq2SeqTrainer doesn't pass on.
+    trainer.optimizer_cls_and_kwargs = _relative(trainer, run.relative_rate) if run.relative_rate else _adagrad(args)
     for reporter in get_reporting_integration_callbacks(args.report_to):
         trainer.add_callback(trainer.pop_callback(reporter))  # After ours, it sees `p_gen` too.
     return trainer
@@ -147,6 +148,19 @@ def _adagrad(args: TrainingArguments) -> tuple[type, dict[str, Any]] | None:
     optimizer, settings = Seq2SeqTrainer.get_optimizer_cls_and_kwargs(args)
     given = dict(pair.split("=") for pair in (args.optim_args or "").replace(" ", "").split(",") if pair)
     return optimizer, settings | {"initial_accumulator_value": float(given.get("initial_accumulator_value", 0.1))}
+
+
+def _relative(trainer: Seq2SeqTrainer, rate: float) -> tuple[type, dict[str, Any]]:
+    """Each of the backbone's matrices gets its own learning rate. The head's comes first, and so is the one logged."""
+    args, decaying = trainer.args, trainer.get_decay_parameter_names(trainer.model)
+    weights = [pair for pair in trainer.model.named_parameters() if pair[1].requires_grad]
+    groups = []
+    for name, weight in sorted(weights, key=lambda pair: "copy_head." not in pair[0]):
+        own = 0 if "copy_head." in name else rate * weight.detach().square().mean().sqrt().item()
+        decay = args.weight_decay * (name in decaying)
+        groups.append({"params": [weight], "lr": max(own, args.learning_rate), "weight_decay": decay})
+    optimizer, settings = trainer.get_optimizer_cls_and_kwargs(args)
+    return optimizer, settings | {"params": groups}
 
 
 class LateCoverageCallback(TrainerCallback):

@@ -100,6 +100,13 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_keeps_its_schema(schema, tmp_
     shutil.copytree(out / "checkpoint-1", tmp_path / "again/checkpoint-1")
     assert train(model, file, tmp_path / "again", *flags, "--resume") == 0
     torch.testing.assert_close(weights(tmp_path / "again"), weights(out), rtol=0, atol=0)
+    if "--lora" not in flags:
+        before, after = weights(model), {name.removeprefix("backbone."): each for name, each in weights(out).items()}
+        steps = {name: (after[name] - each).abs().max() / each.square().mean().sqrt() for name, each in before.items()}
+        # Adam's first step moves a weight by the whole rate, and the second by at most half of it.
+        assert (
+            steps["shared.weight"] == 0 and 0.0099 < steps["decoder.block.0.layer.2.DenseReluDense.wo.weight"] < 0.016
+        )
     assert facts(out)["data"]["train"]["labels"]["missing"] == 0
     assert list(pipeline("pointer-extraction", model=str(out))(context="name Bo")["record"]) == list(FIELDS)
 
@@ -172,7 +179,7 @@ def test_the_threshold_rises_only_for_a_gain_above_chance(wrong, threshold):
 def test_runs_on_few_long_rows_and_on_many_short_ones_are_of_one_size(count, length):
     args = training_arguments({"output_dir": "unused"})
     fit_to_records(args, {}, RunArguments("any"), count, count * length)
-    assert 600_000 < args.num_train_epochs * count * length < 800_000 and 500 < total_steps(args, count) < 1500
+    assert 450_000 < args.num_train_epochs * count * length < 550_000 and 400 < total_steps(args, count) < 700
 
 
 def test_evaluate_scores_a_table_of_records_and_counts_spurious_values(schema, tmp_path, capsys):
