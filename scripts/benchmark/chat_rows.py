@@ -54,7 +54,7 @@ def _with_typos(text: str) -> str:
 
 def _rewriting(a: Namespace) -> Job:
     clean = list(dict.fromkeys(row["source"] for row in _read(a.paragraphs) if 400 <= len(row["source"]) <= 600))
-    return Job("Correcting paragraphs", _CORRECT, 192, 768, "It is numbr {}.", list(map(_with_typos, clean)), clean)
+    return Job("Correcting paragraphs", _CORRECT, 224, 768, "It is numbr {}.", list(map(_with_typos, clean)), clean)
 
 
 def _answering(a: Namespace) -> Job:
