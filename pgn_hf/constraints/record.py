@@ -16,6 +16,7 @@ from .record_values import ValueExtents, spellings_of
 from .stretches import Extents, LetterText, Moves, Places, Stretch, Stretches, StretchState, whole_places
 from .token_index import index_of
 
+_LEAST_REPEATS = 3
 _LAYOUT = re.compile(r"[^\S ]|  ")
 
 
@@ -69,6 +70,7 @@ class RecordConstraint(Stretches):
     ) -> None:
         self.form, self._tokenizer = form, tokenizer
         self._spellings = spellings_of(tokenizer, source, oovs, values, is_stock=form.marks is not SHORT)
+        self._is_loose = not (form.is_dense or form.marks is SHORT)
         self._fillable = {field for field in form.labels if self._can_fill(field)}
         super().__init__(tokenizer, oovs, filter(None, self.stretches(form.start, Progress((Member(form.root),)), 1)))
 
@@ -99,6 +101,12 @@ class RecordConstraint(Stretches):
         """What may come next. A list that has begun to repeat itself must end, so every output does."""
         items = Counter(member for member in progress.objects[-1].members if member.field.is_list)
         spent = {item.field for item, count in items.items() if count > _mentions(item)}
+        # So must the record of a stock model that gives field after field the same few values.
+        places = [
+            member.places for member in progress.objects[-1].members if member.places and not member.field.is_list
+        ]
+        if self._is_loose and len(places) - len(set(places)) >= max(len(set(places)), _LEAST_REPEATS):
+            spent = self._fillable
         found: list[_FormStretch | None] = []
         for piece, rest in self.form.pieces(goals, lambda field: field in self._fillable and field not in spent):
             if piece is None:

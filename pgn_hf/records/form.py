@@ -170,7 +170,7 @@ class Form:
         opening, closing = marks.lists if is_list else ("", "")
         if is_begun:
             yield (FormPiece(closing),)
-        elif marks is not SHORT:
+        elif self.is_dense:
             yield from (
                 (FormPiece(null, is_neutral=True),) for null in ([opening + closing] if opening else marks.nulls)
             )

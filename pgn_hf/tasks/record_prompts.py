@@ -11,25 +11,22 @@ from ..records.schema import Field, Schema
 from ..text.prompt import Prompt
 
 Shots = list[tuple[str, list[Entry]]]
-_INSTRUCTION = (
-    "Extract these fields from the text as JSON. Copy each value. Use null if the text doesn't give it.\n{}\n\n"
-)
+_MOST_DENSE_FIELDS = 20
+"""Made to go through more, a small model fills them all with the same few words."""
 _TEXT = "Text: "
-_DEMONSTRATION = (
-    (
-        "user",
-        _INSTRUCTION.format(
-            "- title\n- publisher\n- author\n- pages\n- translator\n- characters (list)\n  - name\n  - ship"
-        )
-        + f"{_TEXT}In Moby-Dick, by Herman Melville, Ahab commands the Pequod. Ishmael tells the tale.",
-    ),
-    (
-        "assistant",
-        '{"title": "Moby-Dick", "publisher": null, "author": "Herman Melville", "pages": null, "translator": null, '
-        '"characters": [{"name": "Ahab", "ship": "Pequod"}, {"name": "Ishmael", "ship": null}]}',
-    ),
+_BOOK = f"{_TEXT}Moby-Dick, by Herman Melville, tells of Ahab and Ishmael in 635 pages."
+_DENSE = (
+    "Extract these fields from the text as JSON. Copy each value. Use null if the text doesn't give it.\n{}\n\n",
+    ["title", "author", "pages", "translator", "characters (list)"],
+    '{"title": "Moby-Dick", "author": "Herman Melville", "pages": 635, "translator": "", '
+    '"characters": ["Ahab", "Ishmael"]}',
 )
-"""Without it a small model never writes null."""
+"""An instruction, and the fields and the answer of a demonstration. One with nulls makes a small model write no more."""
+_SPARSE = (
+    "Fields:\n{}\nWrite as JSON only the fields that the text gives, in the order of the text.\n\n",
+    ["author", "birthday", "characters (list)", "isbn", "language", "pages", "price", "publisher", "title", "year"],
+    '{"title": "Moby-Dick", "author": "Herman Melville", "characters": ["Ahab", "Ishmael"], "pages": 635}',
+)
 
 
 def read_examples(schema: Schema, examples: Any) -> Shots:
@@ -53,12 +50,15 @@ def read_examples(schema: Schema, examples: Any) -> Shots:
 
 def ask_for_json(schema: Schema, examples: Shots, unspellable: Unspellable) -> tuple[Form, Prompt]:
     """For a chat model. All that texts share comes before the source, so that it is computed once."""
-    form = Form(schema.root, JSON, True, unspellable)
-    before, history = _INSTRUCTION.format("\n".join(_listed(form, form.root, ""))) + _TEXT, list[tuple[str, str]]()
+    is_dense = len(list(schema.root.leaves())) <= _MOST_DENSE_FIELDS
+    form = Form(schema.root, JSON, is_dense, unspellable)
+    instruction, fields, answer = _DENSE if is_dense else _SPARSE
+    demonstration = ("user", instruction.format("- " + "\n- ".join(fields)) + _BOOK), ("assistant", answer)
+    before, history = instruction.format("\n".join(_listed(form, form.root, ""))) + _TEXT, list[tuple[str, str]]()
     for text, entries in examples:
         history += ("user", before + text), ("assistant", form.write(entries, text)[0])
         before = _TEXT
-    return form, Prompt("", before, history=tuple(history) or _DEMONSTRATION)
+    return form, Prompt("", before, history=tuple(history) or demonstration)
 
 
 def ask_questions(schema: Schema, examples: Shots, unspellable: Unspellable) -> tuple[Form, Prompt]:

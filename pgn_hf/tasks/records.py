@@ -29,7 +29,7 @@ from .base import Result
 from .extraction_windows import Window, windows
 from .record_prompts import ask_for_json, ask_questions, read_examples
 
-_STOCK_THRESHOLD = 0.05
+_STOCK_THRESHOLD = 0.1
 _LONGEST_OUTPUT, _TOKENS_A_FIELD = 2048, 16
 _SCORED_TOKENS = 512
 """At a time. Each has a score for the whole vocabulary."""

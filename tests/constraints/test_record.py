@@ -57,6 +57,10 @@ def held(tokenizer, form, text):
     return RecordConstraint(tokenizer, text, read_map(oovs), form, values), oovs
 
 
+def is_accepted(constraint, ids):
+    return all(constraint.choices(constraint.after(ids[:at])).allowed[id_] for at, id_ in enumerate(ids))
+
+
 def values_of(written):
     for member in written.members:
         yield from values_of(member) if member.field.fields else [member]
@@ -69,8 +73,7 @@ def test_a_training_target_is_accepted_and_read_back(kind, record):
     form = short_form(SCHEMA, tokenizer.find_oovs)
     constraint, oovs = held(tokenizer, form, shown(TEXT))
     ids = tokenizer(text_target=form.write(entries, shown(TEXT))[0], source_oovs=oovs)["input_ids"]
-    for length, id_ in enumerate(ids):
-        assert constraint.choices(constraint.after(ids[:length])).allowed[id_], tokenizer.decode(ids[: length + 1])
+    assert is_accepted(constraint, ids)
     written, _, is_whole = constraint.read(ids)
     found = [(value.field, value.option or list(value.places)) for value in values_of(written)]
     wanted = [(leaf.field, leaf.places or leaf.value) for leaf in leaves(entries)]
@@ -78,15 +81,19 @@ def test_a_training_target_is_accepted_and_read_back(kind, record):
 
 
 @pytest.mark.parametrize(
-    ("kind", "marks"), [*((kind, SHORT) for kind in KINDS), ("chat", JSON), ("bytes", NUMBERED), ("unigram", NUMBERED)]
+    ("kind", "marks", "is_dense"),
+    [
+        *((kind, SHORT, False) for kind in KINDS),
+        ("chat", JSON, True),
+        ("chat", JSON, False),
+        ("unigram", NUMBERED, True),
+    ],
 )
-def test_any_walk_through_the_masks_closes_its_record(kind, marks):
+def test_any_walk_through_the_masks_closes_its_record(kind, marks, is_dense):
     tokenizer, choose = tokenizer_of(kind), random.Random(0).choice
     constraint, _ = held(
         tokenizer,
-        Form(
-            flattened(SCHEMA.root) if marks is NUMBERED else SCHEMA.root, marks, marks is not SHORT, tokenizer.find_oovs
-        ),
+        Form(flattened(SCHEMA.root) if marks is NUMBERED else SCHEMA.root, marks, is_dense, tokenizer.find_oovs),
         shown(TEXT),
     )
     for _ in range(5):
@@ -117,7 +124,15 @@ def test_what_the_form_allows(output, is_allowed):
     tokenizer = tokenizer_of("bytes")
     constraint, _ = held(tokenizer, short_form(SCHEMA), TEXT)
     ids = tokenizer(text_target=output)["input_ids"]
-    assert all(constraint.choices(constraint.after(ids[:at])).allowed[id_] for at, id_ in enumerate(ids)) == is_allowed
+    assert is_accepted(constraint, ids) == is_allowed
+
+
+def test_a_stock_model_that_gives_every_field_one_value_must_stop():
+    tokenizer, schema = tokenizer_of("bytes"), read_schema({"properties": dict.fromkeys("abcde", STRING)})
+    constraint, _ = held(tokenizer, Form(schema.root, JSON, False), TEXT)
+    for last, goes_on in ("cat", True), ("dog", False):
+        output = f'{{"a": "dog", "b": "dog", "c": "dog", "d": "{last}", "e": "met"}}'
+        assert is_accepted(constraint, tokenizer(text_target=output)["input_ids"]) == goes_on
 
 
 def test_a_key_of_json_is_forced_and_named_for_drafting():
