@@ -7,6 +7,7 @@ from decimal import Decimal
 from operator import itemgetter
 
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
+from ..text.numbers import NUMBER
 from ..text.values import Value
 from ..text.words import Span, word_spans
 from .stretches import Extents, LetterText
@@ -56,9 +57,9 @@ def spellings_of(
     values: Mapping[str, Sequence[Value]],
     is_stock: bool,
 ) -> dict[str, list[ValueExtents]]:
-    """By kind. A stock model may write `1250.0` for `1.250,00`, and starts no string with a comma."""
+    """By kind. A stock model may write `1250.0` for `1.250,00`, and makes no string of `, and` or of `250`."""
     text, words = LetterText(tokenizer, source, oovs), word_spans(source)
-    strings = _Words(text, words)
+    strings = _Words(text, _with_whole_numbers(source, words) if is_stock else words)
     for start, _ in words if is_stock else ():
         if source[start] in _NO_START:
             strings.ends.pop(text.before[start], None)
@@ -67,6 +68,12 @@ def spellings_of(
         found[kind] = [_Typed(text, [(way, way == each.span, each.span) for each in of_kind for way in each.writings])]
         found[kind] += _normalized(tokenizer, of_kind) if is_stock else ()
     return found
+
+
+def _with_whole_numbers(source: str, words: Sequence[Span]) -> list[Span]:
+    inside = {at for number in NUMBER.finditer(source) for at in range(number.start() + 1, number.end())}
+    starts, ends = ([word[side] for word in words if word[side] not in inside] for side in (0, 1))
+    return list(zip(starts, ends, strict=True))
 
 
 def _normalized(tokenizer: PointerGeneratorTokenizer, values: Iterable[Value]) -> Iterator[_Typed]:

@@ -43,12 +43,11 @@ def result_of(schema: Schema, text: str, entries: Sequence[Entry], values: Value
     while True:
         built = _RecordBuilder(text)
         record = built.members(schema.root, _only(kept, left.__contains__), ())
-        faults = {
-            leaf: reason
-            for path, reason in _validators_faults(schema, record)
-            for at, leaf in built.leaves.items()
-            if at[: len(path)] == path
-        }
+        faults = {}
+        for path, reason in _validators_faults(schema, record):
+            # A check of several values gives up the least likely first.
+            blamed = [leaf for at, leaf in built.leaves.items() if at[: len(path)] == path[: len(at)]]
+            faults |= {min(blamed, key=lambda leaf: leaf.score): reason} if blamed else {}
         if not faults:
             break
         for leaf, reason in faults.items():

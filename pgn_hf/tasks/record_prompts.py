@@ -21,7 +21,7 @@ _DENSE = (
     '{"title": "Moby-Dick", "author": "Herman Melville", "pages": 635, "translator": "", '
     '"characters": ["Ahab", "Ishmael"]}',
 )
-"""An instruction, and the fields and the answer of a demonstration. One with nulls makes a small model write no more."""
+"""An instruction, and a demonstration's fields and answer. After nulls, a small model writes little else."""
 _SPARSE = (
     "Fields:\n{}\nWrite as JSON only the fields that the text gives, in the order of the text.\n\n",
     ["author", "birthday", "characters (list)", "isbn", "language", "pages", "price", "publisher", "title", "year"],
@@ -42,7 +42,7 @@ def read_examples(schema: Schema, examples: Any) -> Shots:
         if hasattr(record, "model_dump"):
             record = record.model_dump(mode="json", by_alias=True)
         try:
-            found.append((shown(text), find_labels(schema, text, record)))
+            found.append((text, find_labels(schema, text, record)))
         except ValueError as error:
             raise ValueError(f"Example {number}: {error}") from None
     return found
@@ -66,7 +66,8 @@ def ask_questions(schema: Schema, examples: Shots, unspellable: Unspellable) -> 
     form = Form(flattened(schema.root), NUMBERED, True, unspellable)
     questions = (f"\n{number}. {_question(form, field)}" for number, field in enumerate(form.root.fields, 1))
     after = "\n\nAnswer the following questions:" + "".join(questions)
-    shots = (f"{text}{after}\n{form.write(list(leaves(entries)), text)[0]}\n\n" for text, entries in examples)
+    read = ((shown(text), list(leaves(entries))) for text, entries in examples)
+    shots = (f"{text}{after}\n{form.write(values, text)[0]}\n\n" for text, values in read)
     return form, Prompt("", "".join(shots), after)
 
 

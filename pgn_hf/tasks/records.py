@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..constraints.record import Member, RecordConstraint, ValueSteps
+from ..constraints.record import Member, RecordConstraint
 from ..inference.generator import Generator, OnBatch
 from ..inference.settings import Settings
 from ..notes import Note
 from ..output import Output
 from ..records.entries import Entry
 from ..records.flat import nested
-from ..records.form import NUMBERED, Form, short_form, shown
+from ..records.form import JSON, NUMBERED, SHORT, Form, short_form, shown
 from ..records.placing import place
 from ..records.result import result_of
 from ..records.schema import Field, Schema, pointer, read_schema
@@ -30,6 +30,8 @@ from .extraction_windows import Window, windows
 from .record_prompts import ask_for_json, ask_questions, read_examples
 
 _STOCK_THRESHOLD = 0.1
+_STOCK_TOKENS = 5
+"""A stock model doubts each token a little, so a longer value is scored as if it had so many."""
 _LONGEST_OUTPUT, _TOKENS_A_FIELD = 2048, 16
 _SCORED_TOKENS = 512
 """At a time. Each has a score for the whole vocabulary."""
@@ -46,10 +48,11 @@ class Plan(NamedTuple):
 
 
 def record_windows(
-    text: str, prompt: Callable[[str], Prompt], length: Callable[[Prompt], int], limit: int
+    text: str, prompt: Callable[[str], Prompt], length: Callable[[Prompt], int], limit: int, keeps_case: bool = False
 ) -> list[Window]:
     """Training cuts its rows in the same way."""
-    return list(windows(prompt, shown(text), length, limit, "the schema and the examples")) if text.strip() else []
+    read = text if keeps_case else shown(text)
+    return list(windows(prompt, read, length, limit, "the schema and the examples")) if text.strip() else []
 
 
 def stored_schema(model: Any) -> Schema | None:
@@ -135,8 +138,9 @@ class _Extraction:
             yield result | {"notes": [*notes, *_losses(outputs), *result["notes"]]}
 
     def _windows(self, text: str, values: dict[str, list[Value]]) -> list[Window]:
-        frame, length = self.plan.frame, self.generator.length
-        found = record_windows(text, lambda source: replace(frame, source=source), length, self.plan.limit)
+        (form, frame, limit), length = self.plan, self.generator.length
+        # A stock chat model reads capitals well, and would rather write a name with some.
+        found = record_windows(text, lambda source: replace(frame, source=source), length, limit, form.marks is JSON)
         for prompt, span in found:
             self.values[prompt.source] = {kind: list(_inside(each, span)) for kind, each in values.items()}
         return found
@@ -157,17 +161,15 @@ class _Extraction:
             if len(places) > 1:
                 mean = attention()[own.first - 1 : max(own.after - 1, own.first)].mean(0)
                 weights = [mean[(offsets[:, 0] < end) & (start < offsets[:, 1])].sum() for start, end in places]
-            return Entry(
-                written.field, written.option, places=places, weights=weights, score=_score(log_probabilities, own)
-            )
+            # What follows an enum says nothing of it.
+            chances = log_probabilities[own.chosen : max(own.after + bool(places), own.first + 1)]
+            share = 1 if self.plan.form.marks is SHORT else min(_STOCK_TOKENS / len(chances), 1)
+            score = math.exp(sum(chances) * share)
+            return Entry(written.field, written.option, places=places, weights=weights, score=score)
 
         entries = list(map(entry, record.members))
         place(entries)
         return nested(self.settings.task["schema"].root, entries) if self.plan.form.marks is NUMBERED else entries
-
-
-def _score(log_probabilities: list[float], steps: ValueSteps) -> float:
-    return math.exp(sum(log_probabilities[steps.chosen : steps.after + 1]))
 
 
 def _inside(values: Sequence[Value], window: Span) -> Iterator[Value]:

@@ -1,5 +1,5 @@
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, field_validator, model_validator
 
 from pgn_hf.records.entries import Entry
 from pgn_hf.records.flat import flattened, nested
@@ -61,8 +61,16 @@ def test_a_class_own_validators_hold_and_a_required_field_has_a_note():
             assert " " in name.strip()
             return name
 
+        @model_validator(mode="after")
+        def has_one_party(self):
+            assert not self.payee
+            return self
+
     schema = read_schema(Payment)
-    found = result(schema, [value(schema.root.fields[0], "Bo")])
+    payer, payee = schema.root.fields
+    found = result(schema, [value(payer, "Ada Lind"), value(payee, "Bo left", 0.5)])
+    assert (found["record"], found["kinds"]) == ({"payer": "Ada Lind", "payee": None}, ["invalid"])
+    found = result(schema, [value(payer, "Bo")])
     assert (found["record"], found["kinds"]) == ({"payer": None, "payee": None}, ["invalid", "missing"])
 
 
