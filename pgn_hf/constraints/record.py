@@ -13,7 +13,7 @@ from ..text.values import Value
 from ..text.words import Span
 from .protocol import Choices, Report
 from .record_values import ValueExtents, spellings_of
-from .stretches import Extents, LetterText, Moves, Places, Stretch, Stretches, StretchState, whole_places
+from .stretches import Extents, LetterText, Moves, Places, Stretches, StretchState, TextStretch, whole_places
 from .token_index import index_of
 
 _LEAST_REPEATS = 3
@@ -169,7 +169,7 @@ class RecordConstraint(Stretches):
                 yield id_
 
 
-class _FormStretch(Stretch):
+class _FormStretch(TextStretch):
     """A piece of the form, begun at token number `step`, and the goals that may be left after it."""
 
     def __init__(
@@ -178,7 +178,7 @@ class _FormStretch(Stretch):
         super().__init__(extents)
         self.owner, self.piece, self.rest, self.progress, self.step = owner, piece, rest, progress, step
 
-    def following(self, whole: list[Span], step: int) -> Collection[Stretch | None]:
+    def following(self, whole: list[Span], step: int) -> Collection[TextStretch | None]:
         return self.owner.stretches(self.rest, self.ended(whole, step), step)
 
     def ended(self, whole: list[Span], step: int) -> Progress:

@@ -21,7 +21,7 @@ class ValueExtents(Extents):
         raise NotImplementedError
 
 
-class _Words(ValueExtents):
+class _WordExtents(ValueExtents):
     def __init__(self, text: LetterText, words: Sequence[Span]) -> None:
         super().__init__(text, words)
         self._words = words
@@ -35,7 +35,7 @@ class _Words(ValueExtents):
         return tuple(sorted(found))
 
 
-class _Typed(ValueExtents):
+class _TypedExtents(ValueExtents):
     """`ways` has a span of `text`, whether that is all of a number or a date, and its span in the source."""
 
     def __init__(self, text: LetterText, ways: Sequence[tuple[Span, bool, Span]]) -> None:
@@ -59,13 +59,15 @@ def spellings_of(
 ) -> dict[str, list[ValueExtents]]:
     """By kind. A stock model may write `1250.0` for `1.250,00`, and makes no string of `, and` or of `250`."""
     text, words = LetterText(tokenizer, source, oovs), word_spans(source)
-    strings = _Words(text, _with_whole_numbers(source, words) if is_stock else words)
+    strings = _WordExtents(text, _with_whole_numbers(source, words) if is_stock else words)
     for start, _ in words if is_stock else ():
         if source[start] in _NO_START:
             strings.ends.pop(text.before[start], None)
     found: dict[str, list[ValueExtents]] = {"string": [strings]}
     for kind, of_kind in values.items():
-        found[kind] = [_Typed(text, [(way, way == each.span, each.span) for each in of_kind for way in each.writings])]
+        found[kind] = [
+            _TypedExtents(text, [(way, way == each.span, each.span) for each in of_kind for way in each.writings])
+        ]
         found[kind] += _normalized(tokenizer, of_kind) if is_stock else ()
     return found
 
@@ -76,7 +78,7 @@ def _with_whole_numbers(source: str, words: Sequence[Span]) -> list[Span]:
     return list(zip(starts, ends, strict=True))
 
 
-def _normalized(tokenizer: PointerGeneratorTokenizer, values: Iterable[Value]) -> Iterator[_Typed]:
+def _normalized(tokenizer: PointerGeneratorTokenizer, values: Iterable[Value]) -> Iterator[_TypedExtents]:
     text, ways = "", []
     for value in (value for value in values if value.readings and value.writings):
         if isinstance(reading := value.readings[0], str):
@@ -88,4 +90,4 @@ def _normalized(tokenizer: PointerGeneratorTokenizer, values: Iterable[Value]) -
         ways += [((len(text), len(text) + len(form)), True, value.span) for form in forms]
         text += forms[-1] + " "
     if ways:
-        yield _Typed(LetterText(tokenizer, text), ways)
+        yield _TypedExtents(LetterText(tokenizer, text), ways)

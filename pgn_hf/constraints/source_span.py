@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.words import Span
 from .protocol import Report
-from .stretches import Extents, LetterText, Moves, Stretch, Stretches, StretchState, whole_places
+from .stretches import Extents, LetterText, Moves, Stretches, StretchState, TextStretch, whole_places
 
 
 class SourceSpan(Stretches):
@@ -18,7 +18,7 @@ class SourceSpan(Stretches):
         self, tokenizer: PointerGeneratorTokenizer, source: str, oovs: list[str], words: Sequence[Span], refusal: str
     ) -> None:
         self._source = LetterText(tokenizer, source, oovs)
-        super().__init__(tokenizer, oovs, [Stretch(Extents(self._source, words))])
+        super().__init__(tokenizer, oovs, [TextStretch(Extents(self._source, words))])
         (refusing,) = tokenizer.finder.tokens([refusal], target=False)
         # Greedy search would turn `un`, of `unanswerable`, into the source's `under`.
         self._false_starts = {piece.id for piece in refusing[:1]} - self._source.ids - {tokenizer.unk_token_id}

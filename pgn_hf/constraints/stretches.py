@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class LetterText:
         self.ids = {token.id for token in tokens}
         pieces = finder.with_oovs(text, tokens, tokenizer.split_oovs, finder.control_ids)
         slots = {oov: id_ for id_, oov in enumerate(oovs, tokenizer.first_oov_id)}
-        self.oovs = {
+        self.oovs: dict[int, tuple[int, set[Any]]] = {
             before[start]: (before[end], {slots.get(text[start:end], unk_id), unk_id} - {None})
             for id_, start, end in pieces
             if id_ is None
@@ -93,18 +94,18 @@ class Extents:
         return next((at for at in self.text.skipping(reached) if at in self.ends[start] and start < reached), None)
 
 
-class Stretch:
+class TextStretch:
     """One stretch, after those that led to it. As it is, nothing follows it."""
 
     def __init__(self, extents: Extents) -> None:
         self.extents = extents
 
-    def following(self, whole: list[Span], step: int) -> Collection["Stretch | None"]:
+    def following(self, whole: list[Span], step: int) -> Collection["TextStretch | None"]:
         """What may follow if it ends as any of the places `whole`, before token number `step`. None is the end."""
         return [None]
 
 
-Places = dict[Stretch, dict[int, int]]
+Places = dict[TextStretch, dict[int, int]]
 """What the output may spell so far: for each stretch, the start for each end."""
 Moves = dict[int, Places]
 
@@ -121,9 +122,9 @@ class StretchState:
 
 
 class Stretches:
-    """A constraint but for its `report`."""
+    """A constraint, once a subclass adds its `report`."""
 
-    def __init__(self, tokenizer: PointerGeneratorTokenizer, oovs: list[str], first: Iterable[Stretch]) -> None:
+    def __init__(self, tokenizer: PointerGeneratorTokenizer, oovs: list[str], first: Iterable[TextStretch]) -> None:
         self._vocabulary = vocabulary_of(tokenizer)
         self._size = tokenizer.first_oov_id + len(oovs) + 1
         self._opening_ids = tokenizer.frame(True)[0]
@@ -186,34 +187,35 @@ class Stretches:
             for id_ in (id_ for length in range(1, len(raw)) for id_ in index.spelling(spelt, raw[:length])):
                 _add(moves.setdefault(id_, {}), stretch, start, at)
             if at in text.oovs and not (spelt or is_midway):
-                for id_ in text.oovs[at][1]:
-                    _add(moves.setdefault(id_, {}), stretch, start, text.oovs[at][0])
+                end, ids = text.oovs[at]
+                for id_ in ids:
+                    _add(moves.setdefault(id_, {}), stretch, start, end)
         for letter, reached in by_letter.items():
-            if (ids := index.spelling(spelt + letter)) and (kept := _at_token_ends(reached)):
-                moves |= dict.fromkeys(ids, kept)
+            if (spelling := index.spelling(spelt + letter)) and (kept := _at_token_ends(reached)):
+                moves |= dict.fromkeys(spelling, kept)
             self._walk(index, state, spelt + letter, reached, moves)
 
     def _begun_after(self, places: Places, step: int) -> Places:
         return _begun(stretch for following in _after(places, step) for stretch in following if stretch)
 
 
-def whole_places(stretch: Stretch, starts: dict[int, int]) -> list[Span]:
+def whole_places(stretch: TextStretch, starts: dict[int, int]) -> list[Span]:
     """Those at which it may end, in order."""
     ends = ((start, stretch.extents.end_of(start, reached)) for reached, start in starts.items())
     return sorted({(start, end) for start, end in ends if end is not None})
 
 
-def _after(places: Places, step: int) -> Iterator[Collection[Stretch | None]]:
+def _after(places: Places, step: int) -> Iterator[Collection[TextStretch | None]]:
     for stretch, starts in places.items():
         if whole := whole_places(stretch, starts):
             yield stretch.following(whole, step)
 
 
-def _begun(stretches: Iterable[Stretch]) -> Places:
+def _begun(stretches: Iterable[TextStretch]) -> Places:
     return {stretch: {at: at for at in stretch.extents.ends} for stretch in stretches}
 
 
-def _going_on(places: Places, may_skip: bool) -> Iterator[tuple[Stretch, int, int]]:
+def _going_on(places: Places, may_skip: bool) -> Iterator[tuple[TextStretch, int, int]]:
     """Each stretch, its start, and a letter that may come next."""
     for stretch, starts in places.items():
         for reached, start in starts.items():
@@ -224,7 +226,7 @@ def _going_on(places: Places, may_skip: bool) -> Iterator[tuple[Stretch, int, in
                     yield stretch, start, at
 
 
-def _add(places: Places, stretch: Stretch, start: int, end: int) -> None:
+def _add(places: Places, stretch: TextStretch, start: int, end: int) -> None:
     """Of the stretches with one end, the last to start stays: it skips least."""
     starts = places.setdefault(stretch, {})
     if len(starts) < _MOST_PLACES or end - start < _LONG:

@@ -55,16 +55,16 @@ def _mentions(values: list[Entry]) -> list[Entry]:
 def _same_objects(items: list[Entry]) -> list[list[Entry]]:
     """Items are one if they share a value and differ in none. Two windows need agree only on their first."""
     groups: list[list[Entry]] = []
-    by_value = defaultdict(list)
+    by_value = defaultdict[object, list[list[Entry]]](list)
     for item in items:
         values = list(leaves([item]))
         keys = [(leaf.field, leaf.span) for leaf in values if leaf.span] or [
             (leaf.field, leaf.value) for leaf in values
         ]
         sharing = [group for key in keys for group in by_value[key]]
-        group = next((group for group in sharing if all(_agreement(group[0], item))), None) or next(
-            (group for group in sharing if group[-1].window != item.window and _agreement(group[0], item)[0]), []
-        )
+        agreeing = [group for group in sharing if all(_agreement(group[0], item))]
+        agreeing += [group for group in sharing if group[-1].window != item.window and _agreement(group[0], item)[0]]
+        group = agreeing[0] if agreeing else []
         if not group:
             groups.append(group)
         group.append(item)

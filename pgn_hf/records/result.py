@@ -43,7 +43,7 @@ def result_of(schema: Schema, text: str, entries: Sequence[Entry], values: Value
     while True:
         built = _RecordBuilder(text)
         record = built.members(schema.root, _only(kept, left.__contains__), ())
-        faults = {}
+        faults: dict[Entry, str] = {}
         for path, reason in _validators_faults(schema, record):
             # A check of several values gives up the least likely first.
             blamed = [leaf for at, leaf in built.leaves.items() if at[: len(path)] == path[: len(at)]]

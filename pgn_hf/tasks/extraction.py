@@ -78,7 +78,7 @@ class ExtractionPipeline(TaskPipeline):
             threshold = default_threshold(self.model) if schema else DEFAULT_THRESHOLD
         if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
             raise ValueError(f"`threshold` is {threshold!r}, but must be from 0 to 1.")
-        task = {"threshold": float(threshold), "schema": schema}
+        task: dict[str, Any] = {"threshold": float(threshold), "schema": schema}
         # Transformers warns of a length penalty without beams.
         search: dict[str, Any] = {"length_penalty": None} if settings.generation["num_beams"] == 1 else {}
         if schema:

@@ -109,7 +109,10 @@ class _Extraction:
         values = [
             {kind: read_values(text, kind, self.settings.task.get("language")) for kind in self.kinds} for text in texts
         ]
-        rows = [[] if notes else self._windows(*each) for *each, notes in zip(texts, values, unread, strict=True)]
+        rows = [
+            [] if notes else self._windows(text, typed)
+            for text, typed, notes in zip(texts, values, unread, strict=True)
+        ]
         # A text counts as done with its last window.
         last = {id(row[-1].prompt) for row in rows if row}
 

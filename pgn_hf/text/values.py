@@ -90,7 +90,7 @@ def _apart(reader: NumberReader, number: Mention) -> list[Mention]:
     """`2 100.00` may be a quantity and a price."""
     if not (found := _SPACED.fullmatch(reader.text, number.start, number.end)):
         return []
-    return [reader.mention(*found.span(at), {Decimal(found[at].replace(",", "."))}) for at in (1, 2)]
+    return [reader.mention(found.start(at), found.end(at), {Decimal(found[at].replace(",", "."))}) for at in (1, 2)]
 
 
 def _likeliest_first(reader: NumberReader, number: Mention, decimal_mark: str) -> list[Decimal]:
