@@ -33,12 +33,12 @@ def write_guarded(
 ) -> Iterator[list[Output]]:
     """As `Generator.write`. An output has only what its source supports, and a note if a guard changed it.
 
-    Whatever a task's `stream` has settled stays as it is.
+    Whatever a task's `reply_stream` has settled stays as it is.
     """
-    stream: Stream = settings.task.get("stream") or Stream()
+    stream: Stream = settings.task.get("reply_stream") or Stream()
     free = replace(settings, rules=unmasked(settings.rules) if settings.generation["no_repeat_ngram_size"] else ())
     for window in generator.windows(prompts, settings, lambda prompt: len(prompt.text)):
-        if "stream" in settings.task:
+        if "reply_stream" in settings.task:
             drafts = [[stream.draft(generator, prompt, free, settings)] for prompt in window]
         else:
             drafts = list(generator.write(window, free, on_batch))

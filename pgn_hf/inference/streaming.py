@@ -29,7 +29,7 @@ _NONSENSE = " zqxj"
 
 
 class Stream:
-    """The argument `stream` of a call with one prompt and one sequence. `send` gets the settled text in pieces."""
+    """The `reply_stream` of a call with one prompt and one sequence. `send` gets the settled text in pieces."""
 
     output: Output
     """The finished reply."""

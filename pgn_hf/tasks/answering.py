@@ -59,7 +59,7 @@ class SourceText:
 class AnsweringPipeline(TaskPipeline):
     """A question and documents in, `{"answer_text", "citations", "notes"}` out."""
 
-    arguments = ("stream", "history")
+    arguments = ("reply_stream", "history")
 
     def __call__(self, question: Any = None, documents: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
         is_one = isinstance(question, str | Mapping) or not isinstance(question, Iterable)
@@ -92,7 +92,7 @@ class AnsweringPipeline(TaskPipeline):
             if (loop := loop_start(output.text, output.source)) is not None:
                 output.notes = [each for each in output.notes if each["kind"] != "output_cut"]
                 notes.append(note("looped", "The model repeated itself, so the repeats were left out."))
-                loop = max(loop, len(settings.task["stream"].settled) if "stream" in settings.task else 0)
+                loop = max(loop, len(settings.task["reply_stream"].settled) if "reply_stream" in settings.task else 0)
                 output.edit([Edit(loop, output.text[loop:], "")])
                 self.generator.annotate([output], replace(settings, align=True))
             cited = _cited(output.alignment, row["documents"])

@@ -20,7 +20,7 @@ class PointerGeneratorPipeline(TaskPipeline):
     A chat model also takes a conversation in place of a text: a list of messages, of which the user's is the last.
     """
 
-    arguments = ("stream",)
+    arguments = ("reply_stream",)
     has_one_output = False
 
     def __call__(self, inputs: Any, **kwargs: Any) -> Any:

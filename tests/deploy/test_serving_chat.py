@@ -71,7 +71,7 @@ class Served:
 @pytest.fixture(scope="module")
 def server():
     torch.manual_seed(0)
-    model, tokenizer = tiny_chat.wrapped()
+    model, tokenizer = tiny_chat.wrapped(max_position_embeddings=2048)
     pipeline = TASKS["generate"].pipeline(model=model, tokenizer=tokenizer)
     script = Script(pipeline.tokenizer)
     service = Service("generate", pipeline, {"logits_processor": [script], "max_new_tokens": 120}, "tiny/chat")
@@ -240,6 +240,8 @@ def test_a_server_has_a_schema_of_its_own_and_a_request_names_no_file(served, tm
             ]["record"]
         ) == ["z", "a"]
         assert post(schema=str(file)).status_code == post(examples=str(file)).status_code == 422
+        with_pattern = {"type": "object", "properties": {"a": {"anyOf": [{"type": "string", "pattern": "a+"}]}}}
+        assert "regular expression" in post(schema=with_pattern).json()["error"]
         assert "/a" in post(schema={"type": "object", "properties": {"a": {"type": "array"}}}).json()["error"]
 
 
@@ -252,13 +254,14 @@ def test_errors_have_openais_form(served):
         ({"messages": []}, "messages", "at least 1"),
         ({"messages": image}, "messages.0.content", "only text"),
         ({"messages": [{"role": "assistant", "content": "a"}]}, "messages", "must be the user's"),
-        ({"messages": [{"role": "user", "content": "x" * 600}]}, "messages", "the model reads"),
+        ({"messages": [{"role": "user", "content": "x" * 3000}]}, "messages", "the model reads"),
         ({"temperature": 3}, "temperature", "less than or equal to 2"),
         ({"stop": [""]}, "stop.0", "at least 1"),
         ({"response_format": {"type": "json_object"}}, "response_format", "needs a schema"),
         ({"response_format": {"type": "json_object", "value": "schema.json"}}, "response_format.value", "dictionary"),
+        ({"response_format": {"type": "json_object", "value": {"pattern": "a"}}}, None, "regular expression"),
         ({"extra_body": {"documents": []}}, None, "no text"),
-        ({"extra_body": {"documents": ["x" * 600]}}, None, "fewer or shorter"),
+        ({"extra_body": {"documents": ["x" * 3000]}}, None, "fewer or shorter"),
     ]:
         for stream in False, True:
             with pytest.raises(openai.BadRequestError, match=cause) as caught:

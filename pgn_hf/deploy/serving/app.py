@@ -31,7 +31,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         503: "The queue is full.",
     }.items()
 }
-_CLIENTS_PARAMETERS = {
+_CLIENTS_PARAMETERS: dict[str, Any] = {
     "generate": huggingface_hub.TextGenerationInputGenerateParameters,
     "translate": huggingface_hub.TranslationParameters,
     "summarize": huggingface_hub.SummarizationParameters,
@@ -66,9 +66,8 @@ def create_app(
         if is_list:
             return JSONResponse(results)
         # The protocol has a bare object only for one answer to one question.
-        is_bare = service.name == "answer" or (
-            service.name == "extract" and (getattr(query.parameters, "top_k", None) or 1) == 1
-        )
+        wants_several = service.name == "extract" and (getattr(query.parameters, "top_k", None) or 1) > 1
+        is_bare = service.name in ("extract", "answer") and not wants_several
         return JSONResponse(results[0] if is_bare or isinstance(results[0], list) else results)
 
     @app.head("/health", include_in_schema=False)
@@ -89,6 +88,5 @@ def _is_for_another_task(service: Service, request: Request, body: dict[str, Any
     if "hf_hub/" not in request.headers.get("user-agent", "") or service.name not in _CLIENTS_PARAMETERS:
         return False
     own = {field.name for field in fields(_CLIENTS_PARAMETERS[service.name])}
-    return bool(set(body.get("parameters") or ()) - own) or (
-        service.name == "extract" and isinstance(body["inputs"], str)
-    )
+    lacks_question = service.name == "extract" and isinstance(body["inputs"], str)
+    return lacks_question or not own.issuperset(body.get("parameters") or ())

@@ -16,6 +16,7 @@ from fastapi.responses import JSONResponse
 from ...engine import turns
 from ...inference.streaming import Stream
 from ...notes import Note
+from ...tasks.prompts import starts_replies
 from .batcher import Batcher
 from .chat_protocol import ChatRequest
 from .protocol import with_sampling
@@ -25,6 +26,7 @@ from .waiting import Send, outcome, streamed, submit
 
 _USUAL_TOKENS, _MOST_TOKENS = 1024, 32_768
 """Of a reply. A small model that has no limit may loop until its context is full."""
+_OF_PIPELINE = {"temperature", "top_p", "top_k", "repetition_penalty", "verbatim", "guard_names", "guard_quotes"}
 _OF_ENGINE = ("int8", "tuned", "batch_size")
 
 
@@ -124,12 +126,9 @@ def _choice(service: Service, query: ChatRequest, index: int, send: Callable[[st
         return _record(service, query)
     if query.history and not service.is_chat:
         raise Refusal(400, "This model is no chat model, and reads one text. Send only the user's message.", "messages")
-    pipeline, text, stream = (
-        service.pipeline_for(task),
-        query.messages[-1].content,
-        Stream(query.stop or (), send),
-    )
-    with service.call(_options(service, query, task, index) | {"stream": stream}) as options:
+    pipeline, text = service.pipeline_for(task), query.messages[-1].content
+    stream = Stream(query.stop or (), send)
+    with service.call(_options(service, query, task, index) | {"reply_stream": stream}) as options:
         if task == "answer":
             result = pipeline(text, documents=query.documents, history=query.history, **options)
         else:
@@ -154,6 +153,7 @@ def _record(service: Service, query: ChatRequest) -> _Choice:
     text, *others = query.documents or [query.messages[-1].content]
     if others:
         raise Refusal(400, "A record comes from one text. Give one document, or join them.", "documents")
+    service.check_schema(schema)
     before = turns.count()
     # Another task's guards, sampling and lengths would spoil a record.
     own = {name: value for name, value in service.options.items() if service.name == "extract" or name in _OF_ENGINE}
@@ -166,21 +166,17 @@ def _record(service: Service, query: ChatRequest) -> _Choice:
 def _length(service: Service, query: ChatRequest, usual: int | None = None) -> dict[str, int]:
     """Clients often ask for more than a small model's context has, and mean only a limit."""
     tokens = query.max_completion_tokens or query.max_tokens or usual
-    return (
-        {"max_new_tokens": min(tokens, service.pipeline.model.sizes.target_positions or _MOST_TOKENS)} if tokens else {}
-    )
+    most = service.pipeline.model.sizes.target_positions or _MOST_TOKENS
+    return {"max_new_tokens": min(tokens, most)} if tokens else {}
 
 
 def _options(service: Service, query: ChatRequest, task: str, index: int) -> dict[str, Any]:
-    """A conversation is sampled unless somebody says otherwise, as in OpenAI's API. An answer is greedy."""
-    options = query.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
-    converses = task == "generate" and service.is_chat
-    options = with_sampling(options, samples=bool(options) or (converses and "do_sample" not in service.options))
-    options |= query.model_dump(
-        include={"repetition_penalty", "verbatim", "guard_names", "guard_quotes"}, exclude_none=True
-    )
-    has_limit = "max_new_tokens" in service.options or service.pipeline.model.config.max_target_length
-    options |= _length(service, query, _USUAL_TOKENS if converses and not has_limit else None)
+    """By default a stock model's conversation is sampled, as in OpenAI's API. A task decodes as it does elsewhere."""
+    options = query.model_dump(include=_OF_PIPELINE, exclude_none=True)
+    converses = task == "generate" and starts_replies(service.pipeline.model)
+    samples = converses and service.options.keys().isdisjoint(("do_sample", "num_beams"))
+    options = with_sampling(options, samples or "temperature" in options)
+    options |= _length(service, query, _USUAL_TOKENS if converses and "max_new_tokens" not in service.options else None)
     if query.seed is not None:
         options["seed"] = (query.seed + index) % 2**32
     if query.frequency_penalty or query.presence_penalty:

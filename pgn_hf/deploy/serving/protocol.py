@@ -35,8 +35,9 @@ def _as_text(value: dict[str, Any]) -> dict[str, Any]:
 JsonObject = Annotated[dict[str, JsonValue], AfterValidator(_as_text)]
 
 
-def with_sampling(options: dict[str, Any], samples: bool) -> dict[str, Any]:
-    """`samples` says whether options without `do_sample` ask for sampling."""
+def with_sampling(options: dict[str, Any], samples: bool = False) -> dict[str, Any]:
+    """As in Text Generation Inference, a value that changes the distribution asks to sample from it."""
+    samples = samples or any(options.get(name, value) != value for name, value in _NEUTRAL.items())
     if options.get("temperature", 1) < _COLDEST:
         return {name: value for name, value in options.items() if name not in _NEUTRAL} | {"do_sample": False}
     return {"do_sample": True, "num_beams": 1} | options if samples and "do_sample" not in options else options
@@ -89,9 +90,7 @@ class Decoding(Parameters):
 
     def options(self) -> dict[str, Any]:
         options = super().options()
-        options = options.pop("generate_parameters", {}) | options
-        # As in Text Generation Inference, a value that changes the distribution asks to sample from it.
-        return with_sampling(options, any(options.get(name, value) != value for name, value in _NEUTRAL.items()))
+        return with_sampling(options.pop("generate_parameters", {}) | options)
 
 
 class Summarization(Decoding):

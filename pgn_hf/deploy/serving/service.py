@@ -89,7 +89,7 @@ class Service:
             max(_FEW_CALLS, min(_MANY_CALLS, _MOST_THREADS // torch.get_num_threads())) if self.is_chat else _FEW_CALLS
         )
 
-    def pipeline_for(self, task: str) -> TaskPipeline:
+    def pipeline_for(self, task: str) -> Any:
         """Any task's, with the same model and engine."""
         if task not in self._pipelines:
             own = self.pipeline
@@ -118,10 +118,19 @@ class Service:
     @contextmanager
     def call(self, asked: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """The arguments for a pipeline, which is to run inside."""
+        self.check_schema(asked.get("schema"))
         options = self._merged(asked)
         seed = options.pop("seed", None)
         with nullcontext() if seed is None else turns.seeded(seed, self.pipeline.device):
             yield options
+
+    def check_schema(self, schema: Any) -> None:
+        """Just to compile a short regular expression can take all memory, so a request may bring none."""
+        if new := set(_patterns(schema)) - set(_patterns(self.schema)):
+            raise ValueError(
+                f"The schema has the `pattern` {min(new)!r:.60}, and a request can't set a regular expression. "
+                "Leave it out, or give the server this schema with --schema."
+            )
 
     def _merged(self, asked: Mapping[str, Any]) -> dict[str, Any]:
         own = dict(self.options)
@@ -139,3 +148,10 @@ class Service:
             if len(languages) < 2:
                 asked = {**asked, "glossary": glossary | asked.get("glossary", {})}
         return own | dict(asked)
+
+
+def _patterns(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and isinstance(node.get("pattern"), str):
+        yield node["pattern"]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _patterns(child)

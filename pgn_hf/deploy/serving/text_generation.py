@@ -23,7 +23,7 @@ def generated(
     results = []
     for text in texts:
         stream = Stream(stops, send)
-        (result,) = service.results(options | {"stream": stream}, [text])
+        (result,) = service.results(options | {"reply_stream": stream}, [text])
         result["generated_text"] += "".join(stream.output.stop or ())  # This protocol's text keeps its stop string.
         details = _details(service, stream.output, options.get("seed")) if has_details else None
         results.append(result | ({"details": details} if details else {}))
