@@ -11,8 +11,8 @@ from transformers.generation import GenerationMode
 from ..modeling.architecture import TappedArchitecture
 from ..modeling.generation_settings import GenerationSettings
 
-DRAFT_TOKENS = 11
-"""With the token before them they make 12 rows, which oneDNN works through in blocks of 6."""
+DRAFT_TOKENS, REPLY_DRAFT_TOKENS = 11, 17
+"""With the token before them they make 12 or 18 rows, which oneDNN works through in blocks of 6."""
 _FREE_MISSES = 2
 _SHORTEST_DRAFT = 2
 

@@ -16,7 +16,7 @@ from ..modeling.generation_settings import GenerationSettings
 from ..output import Output
 from . import turns
 from .batches import expected_length
-from .drafts import DRAFT_TOKENS, ReplyDrafter, draft_length
+from .drafts import REPLY_DRAFT_TOKENS, ReplyDrafter, draft_length
 from .engine import search_supports
 from .requests import Rules, Scored, Scoring, Writing
 from .scheduler import Scheduler
@@ -52,7 +52,7 @@ def write_replies(
     criteria = [StopStringCriteria(settings["tokenizer"], settings["stop_strings"])] if settings["stop_strings"] else []
     before, after = stock[: stock.index(place)], stock[stock.index(place) + 1 :]
     gate = model.fixed_gate(settings["force_p_gen"])
-    drafted = DRAFT_TOKENS if (length := draft_length(settings)) is None else length
+    drafted = REPLY_DRAFT_TOKENS if (length := draft_length(settings)) is None else length
 
     def request(job: ReplyJob) -> Writing:
         turns.pause()

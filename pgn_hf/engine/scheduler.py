@@ -99,7 +99,7 @@ class Scheduler:
         if len({caller.thread for caller in callers}) > 1:  # Nobody's step takes much longer than it would alone.
             share = min(share, *(caller.demand for caller in callers))
         # A wrong draft costs nothing while the weights are the limit, and a whole token's time once arithmetic is.
-        boldness = max(free / max(sum(len(caller.live) for caller in callers), 1) / 4, 0.4)
+        boldness = max(free / max(sum(len(caller.live) for caller in callers), 1) / 4, 0.7)
         fed = [(caller, *each) for caller in callers for each in self._feeds(caller, max(share, free), boldness)]
         if not fed:
             return
