@@ -61,6 +61,16 @@ class LabelledTable:
                 f"Name a column {names}, or give one to `target_column`."
             )
 
+    def labels(self) -> Rows:
+        """The records to learn from or to score against, which must not be a model's own by mistake."""
+        if len(self.groups) > 1 and "notes" in self.columns:
+            plain = next(iter(_WithLabels(names=tuple(self.fields)).plain(self.columns)), "")
+            raise ValueError(
+                f"{self.input.name} has its own records beside those that `extract` wrote. "
+                f"Give `target_column` one of {listed([group or plain for group in self.groups])}."
+            )
+        return self.rows(self.groups[-1])
+
     def rows(self, group: str) -> Rows:
         """The source columns, and one with the group's records."""
         sources, name = self.input.source_columns, self.input.name
@@ -103,16 +113,18 @@ class _WithLabels(Wanted):
     group: str | None = None
 
     def groups(self, columns: Sequence[str]) -> list[str]:
+        if self.group is not None and self.plain([self.group]) and not _GROUP.match(self.group):
+            return [_PLAIN] * bool(self.plain(columns))  # One field's column stands for all.
         if self.group is not None:
             heads = (head for column in columns for head in (column, column.partition(".")[0]))
             return [head for head in heads if column_key(head) == column_key(self.group)][:1]
-        plain = self._plain(columns)
+        plain = self.plain(columns)
         prefixes = {found[0] for column in columns if column not in plain and (found := _GROUP.match(column))}
         in_order = sorted(prefixes, key=lambda prefix: (not prefix.startswith("input"), len(prefix), prefix))
         return [_PLAIN] * bool(plain) + in_order
 
     def choose(self, columns: Sequence[str], name: str) -> tuple[tuple[str, ...], None]:
-        skipped = self._plain(columns) if self.groups(columns) == [_PLAIN] else []
+        skipped = self.plain(columns) if self.groups(columns) == [_PLAIN] else []
         free = [column for column in columns if self.sources or column not in skipped]
         # `extract` writes what it read as `source`, beside the input's own column or a document's path.
         if not self.sources and "source" in free and "notes" in columns:
@@ -127,12 +139,12 @@ class _WithLabels(Wanted):
         return 2 if has_source and self.groups(cells) else super().evidence(cells)
 
     def check_source(self, sample: dict[str, list[str]], source: str, target: str | None, name: str) -> None:
-        labels = {*self._plain(list(sample)), *filter(_GROUP.match, sample)}
+        labels = {*self.plain(list(sample)), *filter(_GROUP.match, sample)}
         labels |= {column for column in sample if column.partition(".")[0] in (self.group, *_WRITTEN)}
         labels |= {"document"} if "notes" in sample else set()
         super().check_source({key: sample[key] for key in sample.keys() - labels | {source}}, source, None, name)
 
-    def _plain(self, columns: Sequence[str]) -> list[str]:
+    def plain(self, columns: Sequence[str]) -> list[str]:
         keys = set(map(column_key, self.names))
         return [column for column in columns if column_key(column) in keys]
 

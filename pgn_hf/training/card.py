@@ -117,7 +117,7 @@ def build_card(
     }
     prompt = prompt_of({"source": arguments.card_example or _EXAMPLE}, config)
     if config.record_schema:
-        limit, output = None, json.dumps(pipe(context=prompt.source, tuned=False)["record"], ensure_ascii=False)
+        limit, output = None, json.dumps(next(pipe.stream([prompt.source], tuned=False))["record"], ensure_ascii=False)
     elif config.is_encoder_decoder:
         limit, output = generation.max_new_tokens or generation.max_length, _run_example(pipe, prompt.text, facts)
     else:

@@ -56,7 +56,7 @@ def evaluate(
         if path is None and reader.get("dataset") is None:
             raise ValueError("Give `input` or `dataset`, with the texts and their records.")
         assert load is not None
-        pairs, _ = usable_pairs(read_labelled(path, known, **reader))
+        pairs, _ = usable_pairs(LabelledTable(path, known, **reader).labels())
         records = [result["record"] for result in extracted(load(ExtractionPipeline), pairs, known, **options)]
         return score_records(records, pairs, known)
     if "threshold" in options:
@@ -94,7 +94,7 @@ def _score_table(
             raise ValueError(f"{table.input.name} has one record a row. Give `input`, with the right ones.")
         given, wanted = table.rows(ours), table.rows(reader.get("target_column") or earlier[-1])
     else:
-        wanted = read_labelled(path, schema, **reader)
+        wanted = LabelledTable(path, schema, **reader).labels()
         of_file = {name: reader[name] for name in ("encoding", "source_columns") if name in reader}
         given = read_labelled(predictions, schema, target_column=column, **of_file)
         _check_count(len(given.table), given.name, wanted)

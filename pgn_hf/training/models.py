@@ -12,7 +12,7 @@ from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerB
 from ..data.text import read_pieces
 from ..loading.languages import check_target_language, set_languages
 from ..loading.models import load, prepare
-from ..modeling.backbones import architecture_of
+from ..modeling.backbones import architecture_of, backbone_config
 from ..modeling.configuration_lstm import LstmSeq2SeqConfig
 from ..modeling.generation_settings import HEAD_SETTINGS, keep_savable, settings_of, stated
 from ..records.schema import Schema
@@ -41,7 +41,7 @@ def starting_model(
     else:
         model, tokenizer = load(name, no_copy=run.no_copy, **settings)
     if schema:
-        _fit_records(model, schema, is_new=run.model == LSTM)
+        _fit_records(model, schema)
         run.split_oovs |= bool(tokenizer.split_oovs and tokenizer.max_oovs)
     if not model.config.is_encoder_decoder:
         _fit_decoder(model, tokenizer, run, has_replies="target" in pairs.column_names)
@@ -61,9 +61,9 @@ def starting_model(
     return model.float(), tokenizer
 
 
-def _fit_records(model: PreTrainedModel, schema: Schema, is_new: bool) -> None:
+def _fit_records(model: PreTrainedModel, schema: Schema) -> None:
     model.config.update({"record_schema": schema.json, "record_threshold": None, "max_target_length": None})
-    if is_new:
+    if architecture_of(backbone_config(model)).is_recurrent:
         return
     for module in model.modules():
         # A record has no words but its keys and the source's, and these tables take a quarter of a small model's step.

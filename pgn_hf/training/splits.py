@@ -8,7 +8,7 @@ from typing import Any
 import datasets
 from transformers import PreTrainedConfig
 
-from ..data.labelled import read_labelled
+from ..data.labelled import LabelledTable
 from ..data.pairs import Pairs, hold_out, usable_pairs
 from ..data.reader import Rows, read_rows
 from ..data.text import FilePath
@@ -27,8 +27,10 @@ _NEEDS = {
 
 def schema_for(model: str | None, given: object) -> Schema | None:
     """The one that is given, or else that of a checkpoint that was trained on records."""
+    if given is not None:
+        return read_schema(given)
     stored = getattr(_config_of(model), "record_schema", None)
-    return read_schema(json.loads(stored) if given is None else given) if stored or given is not None else None
+    return read_schema(json.loads(stored)) if stored else None
 
 
 def _config_of(model: str | None) -> PreTrainedConfig | None:
@@ -44,7 +46,7 @@ def read_for(
     if schema and no_target:
         raise ValueError("`no_target` is for plain text, and can't go with a `schema` or a model that has one.")
     if schema:
-        return read_labelled(path, schema, **reader)
+        return LabelledTable(path, schema, **reader).labels()
     is_decoder_only = not getattr(_config_of(model), "is_encoder_decoder", True)
     if not no_target:
         return read_rows(path, need_target=True, may_be_plain=is_decoder_only, **reader)

@@ -58,6 +58,15 @@ def test_a_table_that_was_extracted_from_twice_has_its_groups_oldest_first(tmp_p
         assert [json.loads(table.rows(group).pairs()[0]["target"])["title"] for group in table.groups] == list("abc")
 
 
+@pytest.mark.filterwarnings("ignore:.*has no column")
+def test_labels_are_never_taken_from_a_models_records_by_mistake(tmp_path):
+    path = written(tmp_path / "rows.csv", {"title": ["a", ""], "record.title": ["b", ""], "notes": ["", ""]})
+    with pytest.raises(ValueError, match="Give `target_column` one of 'title', 'record'"):
+        LabelledTable(path, SCHEMA).labels()
+    for column, label in ("title", "a"), ("record", "b"):
+        assert json.loads(LabelledTable(path, SCHEMA, column).labels().pairs()[0]["target"]) == {"title": label}
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
