@@ -41,9 +41,10 @@ class PromptCache:
     def reserve(self, columns: int, like: Tensor) -> Tensor:
         if self.table is None or self.table.shape[3] < columns:
             room = int(max(columns, len(self.prompt)) * _GROWTH) + _SPARE_COLUMNS
-            old, self.table = self.table, like.new_empty(*like.shape[:3], room, like.shape[4])
-            if old is not None:
-                self.table[:, :, :, : len(self.ids)] = old[:, :, :, : len(self.ids)]
+            table = like.new_empty(*like.shape[:3], room, like.shape[4])
+            if self.table is not None:
+                table[:, :, :, : len(self.ids)] = self.table[:, :, :, : len(self.ids)]
+            self.table = table
         return self.table
 
     def keep(self, rows: Tensor, sources: list[int] | None) -> None:

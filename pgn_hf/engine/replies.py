@@ -95,8 +95,10 @@ def score_replies(
     """For one target after each output's prompt, in the way that the prompts were read. `whole` keeps all logits."""
     if outputs and isinstance(scheduler := (outputs[0].prefill or [None])[0], Scheduler):
         gate = model.fixed_gate(force_p_gen)
-        requests = [Scoring(model, *each, gate, whole) for each in zip(outputs, map(list, targets), strict=True)]
-        list(scheduler.run(requests))
-        return (request.result() for request in requests)
+        pairs = zip(outputs, map(list, targets), strict=True)
+        numbers: dict[Any, Any] = {Scoring(model, *pair, gate, whole): number for number, pair in enumerate(pairs)}
+        # A request holds its prompt's keys, so each is dropped as it finishes.
+        scored = {numbers.pop(each): each.result() for finished in scheduler.run(numbers) for each in finished}
+        return (scored[number] for number in sorted(scored))
     places = (output.prefill or (Prefill(model, [output]), 0) for output in outputs)
     return (prefill.scored(row, ids, force_p_gen) for (prefill, row), ids in zip(places, targets, strict=True))

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from typing import Any
 
 import torch
 from transformers import PreTrainedModel
@@ -39,7 +40,9 @@ class _Caller:
     thread: int = field(default_factory=threading.get_ident)
     live: list[RowRequest] = field(default_factory=list)
     finished: list[RowRequest] = field(default_factory=list)
-    error: Exception | None = None
+    error: BaseException | None = None
+    is_in_step: bool = False
+    """A listener or a processor may call the model again, and that call's steps must leave these rows alone."""
 
     @property
     def tokens(self) -> int:
@@ -49,6 +52,10 @@ class _Caller:
     def demand(self) -> int:
         """The tokens that its next step could take."""
         return sum(request.demand for request in chain(self.live, islice(self.waiting, int(not self.live))))
+
+
+_Read = tuple[_Caller, RowRequest, tuple[Any, ...]]
+"""With the arguments of the request's `take`."""
 
 
 class Scheduler:
@@ -70,21 +77,23 @@ class Scheduler:
         """Yield the requests as they finish. At most `most` run at once."""
         # In this order, prompts with the same start follow each other.
         caller = _Caller(deque(sorted(requests, key=lambda each: each.cache.prompt)), most or MOST_ROWS)
+        left = len(caller.waiting)  # Other threads move its rows from list to list, so those can't tell.
         with self.lock, torch.inference_mode():
-            self.callers.append(caller)
             if self.may_pack and (len(caller.waiting) < _FEW_ROWS or self.must_convert):
                 # For a few rows, laying the weights out takes as long as multiplying. For many it isn't worth a copy.
                 self.decoder, self.may_pack = self.fit.kind(self.model.backbone, Matmuls(self.model, {})), False
+            self.callers.append(caller)
         try:
-            while caller.waiting or caller.live or caller.finished or caller.error:
+            while left:
                 turns.pause()
                 with self.lock, torch.inference_mode():
                     if not (caller.finished or caller.error):
-                        self._step()
+                        self._step(caller)
                     finished, caller.finished = caller.finished, []
                 if caller.error:
                     raise caller.error
                 if finished:
+                    left -= len(finished)
                     yield finished
         finally:
             with self.lock:
@@ -92,8 +101,8 @@ class Scheduler:
                 if not (self.remembers or self.callers):
                     self.kept.clear()
 
-    def _step(self) -> None:
-        callers = [caller for caller in self.callers if (caller.waiting or caller.live) and not caller.error]
+    def _step(self, own: _Caller) -> None:
+        callers = [each for each in self.callers if (each.waiting or each.live) and not (each.error or each.is_in_step)]
         free, most = FREE_TOKENS * self.factor, STEP_TOKENS * self.factor
         share = most // len(callers)
         if len({caller.thread for caller in callers}) > 1:  # Nobody's step takes much longer than it would alone.
@@ -101,8 +110,23 @@ class Scheduler:
         # A wrong draft costs nothing while the weights are the limit, and a whole token's time once arithmetic is.
         boldness = max(free / max(sum(len(caller.live) for caller in callers), 1) / 4, 0.7)
         fed = [(caller, *each) for caller in callers for each in self._feeds(caller, max(share, free), boldness)]
+        try:
+            reads = self._read(fed)
+        except Exception:  # The rows at fault may be another's, who then gets the error in a step of its own.
+            if all(caller is own for caller, _, _ in fed):
+                raise
+            reads = self._read([each for each in fed if each[0] is own])
+        try:
+            for caller in callers:
+                caller.is_in_step = True
+            self._hand_out(reads, own)
+        finally:
+            for caller in callers:
+                caller.is_in_step = False
+
+    def _read(self, fed: list[tuple[_Caller, RowRequest, Feed]]) -> list[_Read]:
         if not fed:
-            return
+            return []
         heads, device = self.model.config.pointer_heads, self.model.device
         packed = PackedPass([feed for _, _, feed in fed], self.fit.windows, heads, device)
         states, logits = self.decoder(packed)
@@ -110,14 +134,21 @@ class Scheduler:
         packed.finish()
 
         if not (fed := [each for each in fed if each[2].reads]):
-            return
-        reads = [feed.reads for _, _, feed in fed]
-        parts = zip(states.split(reads), logits.split(reads), weights, strict=True)
-        for (caller, request, _), read in zip(fed, parts, strict=True):
+            return []
+        sizes = [feed.reads for _, _, feed in fed]
+        parts = zip(states.split(sizes), logits.split(sizes), weights, strict=True)
+        return [(caller, request, part) for (caller, request, _), part in zip(fed, parts, strict=True)]
+
+    def _hand_out(self, reads: list[_Read], own: _Caller) -> None:
+        """No error ends this early: a row that missed its scores would read its last token twice."""
+        for caller, request, part in reads:
             try:
-                request.take(*read)
+                request.take(*part)
             except Exception as error:  # It belongs in that caller's thread.
                 caller.error = error
+            except BaseException as interrupt:
+                caller.error = RuntimeError("Another thread was interrupted while it worked on this call. Call again.")
+                own.error = interrupt
             if request.is_done:
                 caller.live.remove(request)
                 caller.finished.append(request)
@@ -133,15 +164,15 @@ class Scheduler:
 
     def _admits(self, caller: _Caller) -> bool:
         is_full = len(caller.live) >= caller.most or caller.tokens >= self.room
-        others = sum(request.size for each in self.callers for request in each.live)
+        others = sum(request.size for each in self.callers if not each.is_in_step for request in each.live)
         if is_full or not caller.waiting or others >= _CALLERS * self.room:
             return False
-        request = caller.waiting.popleft()
+        request = caller.waiting[0]
         live = (each.cache for other in self.callers for each in other.live)
         shared = {cache: cache.shared_with(request.cache.prompt) for cache in chain(request.origins, self.kept, live)}
         if shared:
             request.cache.start_from(*max(shared.items(), key=lambda each: each[1]))
-        caller.live.append(request)
+        caller.live.append(caller.waiting.popleft())
         return True
 
     def _keep(self, cache: PromptCache) -> None:

@@ -69,8 +69,9 @@ class GreedyStrategy:
         self.rows, self.ends, self.max_length, self.criteria = rows, ends, config.max_length, criteria
         self.finished: dict[int, list[int]] = {}
         self.random = None
-        if config.do_sample:
-            self.random = torch.Generator(rows.ids.device).manual_seed(int(torch.randint(2**62, (), device="cpu")))
+        if config.do_sample:  # The seed comes from the device's generator, which is the one that a server seeds.
+            device = rows.ids.device
+            self.random = torch.Generator(device).manual_seed(int(torch.randint(2**62, (), device=device)))
 
     def choose(self, scores: Tensor, drafter: Drafter | None) -> Choices:
         """A drafter is told where the pointer was, in the same read from the device."""

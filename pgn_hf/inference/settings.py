@@ -92,6 +92,9 @@ def resolve(
 
     if not (isinstance(beams := generation.given.get("num_beams", 1), Integral) and int(beams) > 0):
         raise ValueError(f"num_beams is {beams!r}, but must be a whole number, 1 or more.")
+    for name, least in ("max_new_tokens", 1), ("max_length", 2):
+        if (length := generation.given.get(name)) is not None and length < least:
+            raise ValueError(f"{name} is {length}, but must be {least} or more.")
     if generation["stop_strings"]:
         if tokenizer.find_oovs("abcdef"):  # Transformers spells this word to learn how tokens join.
             raise ValueError("stop_strings doesn't work with a vocabulary of whole words. Pass eos_token_id instead.")

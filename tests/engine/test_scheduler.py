@@ -1,6 +1,9 @@
 """A decoder-only model in the engine, beside the stock `generate`, which `tuned=False` selects."""
 
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import peft
 import pytest
@@ -10,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import pipeline
 
-from pgn_hf.engine import onednn, scheduler
+from pgn_hf.engine import onednn, scheduler, turns
 from pgn_hf.engine.decoders import FastCausalDecoder, OwnDecoder
 from pgn_hf.engine.engine import Engine
-from pgn_hf.engine.passes import PackedPass
+from pgn_hf.engine.passes import PackedPass, PromptCache
 from pgn_hf.text.prompt import Prompt
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ ")
@@ -194,6 +197,81 @@ def test_threads_keep_their_rows_and_their_errors_to_themselves(pipe):
     assert not pipe.generator._engine.scheduler(pipe.model).callers
 
 
+@contextmanager
+def beside(pipe, text, **options):
+    """Gives the future of a call in another thread, which hands its rows in, and takes no step until the exit."""
+    found, waits, goes = pipe.generator._engine.scheduler(pipe.model), threading.Event(), threading.Event()
+
+    def pause():
+        if threading.get_ident() == thread and any(caller.thread == thread for caller in found.callers):
+            waits.set()
+            goes.wait(30)
+        usual()
+
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
+        thread, usual = pool.submit(threading.get_ident).result(), turns.pause
+        patch.setattr(turns, "pause", pause)
+        future = pool.submit(pipe, text, **options)
+        try:
+            assert waits.wait(30)
+            yield future
+        finally:
+            goes.set()
+
+
+def test_a_row_that_breaks_the_pass_fails_only_its_own_call():
+    pipe = made()
+    expected = pipe(TEXTS[0])
+
+    def refuse(_module, inputs):
+        if pipe.tokenizer.convert_tokens_to_ids("%") in inputs[0]:
+            raise IndexError("No such token.")
+
+    pipe.model.get_input_embeddings().register_forward_pre_hook(refuse)
+    with beside(pipe, "100%") as other:
+        assert pipe(TEXTS[0]) == expected
+    assert isinstance(other.exception(), IndexError)
+
+
+def test_an_interrupt_changes_no_reply_of_another_thread(pipe):
+    def interrupt(_prompt, _text):
+        raise KeyboardInterrupt
+
+    expected = pipe(TEXTS[0], force_p_gen=1)
+    with beside(pipe, TEXTS[1], listen=interrupt) as first, beside(pipe, TEXTS[0], force_p_gen=1) as second:
+        with pytest.raises(KeyboardInterrupt):
+            pipe(TEXTS[2])
+    assert "Another thread was interrupted" in str(first.exception())
+    assert second.result() == expected
+
+
+def test_a_listener_may_call_the_pipeline(pipe):
+    inner = []
+    outer = pipe(TEXTS, max_new_tokens=3, listen=lambda *_: inner.append(pipe("a dog", max_new_tokens=2)))
+    assert outer == pipe(TEXTS, max_new_tokens=3)
+    assert inner == [pipe("a dog", max_new_tokens=2)] * 12
+
+
+def test_scoring_many_prompts_keeps_the_keys_of_few(pipe, monkeypatch):
+    filled, counts, reserve = weakref.WeakSet(), [], PromptCache.reserve
+
+    def counting(cache, *args):
+        filled.add(cache)
+        counts.append(len(filled))
+        return reserve(cache, *args)
+
+    monkeypatch.setattr(PromptCache, "reserve", counting)
+    monkeypatch.setattr(scheduler, "MOST_ROWS", 2)
+    pipe.generator.align([Prompt(f"{number} cats") for number in range(20)], ["cats"] * 20, pipe.settings())
+    assert max(counts) <= 10
+
+
+@pytest.mark.parametrize("name, length", [("max_new_tokens", 0), ("max_length", 1)])
+def test_a_length_of_nothing_is_not_taken_for_no_limit(pipe, name, length):
+    with pytest.raises(ValueError, match=f"{name} is {length}, but must be"):
+        pipe("a dog", **{name: length})
+
+
 @pytest.mark.skipif(not onednn.works(), reason="needs oneDNN on x86")
 @pytest.mark.parametrize("family", ["llama", "phi3", "gemma2"])
 @pytest.mark.parametrize("dtype, int8", [(torch.float32, True), (torch.bfloat16, True), (torch.float16, False)])
@@ -217,3 +295,13 @@ def test_on_a_gpu_it_writes_what_generate_does(family, options, passes):
     assert pipe.device.type == "cuda"
     assert_as_stock(pipe, **options)
     assert passes
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_servers_seed_settles_the_samples():
+    def sampled():
+        with turns.seeded(1, pipe.device):
+            return pipe(TEXTS, do_sample=True)
+
+    pipe = made()
+    assert sampled() == sampled()
