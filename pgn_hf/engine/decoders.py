@@ -117,6 +117,9 @@ def fit_decoder(model: PreTrainedModel, matmuls: Matmuls, is_stock: bool) -> Fit
     is_rescaled = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
     if is_rescaled or not set(getattr(config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}:
         return None
+    # An activated LoRA acts from its invocation on, which only PEFT's own `forward` looks for.
+    if any(getattr(each, "alora_invocation_tokens", None) for each in getattr(model, "peft_config", {}).values()):
+        return None
     windows = [getattr(layer, "sliding_window", None) for layer in DynamicCache(config=config).layers]
     ids = torch.linspace(model.sizes.vocab // 8, model.sizes.vocab // 4, _PROBE_TOKENS).long().tolist()
     # Some models treat late positions in a way of their own.

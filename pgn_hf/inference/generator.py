@@ -53,6 +53,7 @@ _LONGEST_NAME = 4
 """In words. An untrained head can copy so many unknown ones without understanding them."""
 _ENDS = ("logits_processor", "stopping_criteria")
 _OWN_STOPS = ("stop_strings", "stopping_criteria", "max_time")
+_BROKEN = "\N{REPLACEMENT CHARACTER}"
 _NO_TOKEN_LEFT = "Check that the settings don't ban every token, and that half precision gives no NaN."
 
 
@@ -280,7 +281,7 @@ class Generator:
                 for ids, attention in request.replies():
                     (output,) = self._decoded([prompts[row]], [ids], settings)
                     output.prefill, output.log_probs = (scheduler, [request.cache]), request.log_probs
-                    outputs.append(_as_reply(output, attention, settings))
+                    outputs.append(_as_reply(self.tokenizer, output, attention, settings))
             yield list(done), outputs, [constraints.pop(row) for row in done]
 
     def _stock_replies(self, prompts: list[Output], constraints: Constraints, settings: Settings) -> Iterator[Output]:
@@ -292,7 +293,7 @@ class Generator:
             sequences, attention = stock_replies(prefill, self.tokenizer.start_id, generation, processor)
         for number, output in enumerate(self._decoded(prompts, sequences, settings)):
             output.prefill = prefill, number // settings.sequences
-            yield _as_reply(output, attention[number], settings)
+            yield _as_reply(self.tokenizer, output, attention[number], settings)
 
     def _ends(self, reads: list[Output], settings: Settings, start: int) -> tuple[list[Any], list[Any]]:
         """The logits processors and the stopping criteria by which a task or a listener ends these replies."""
@@ -346,9 +347,15 @@ class Generator:
         return [Output(prompt, report=dict(ChainMap(*reports)), alignment=unaligned) for _ in range(settings.sequences)]
 
 
-def _as_reply(output: Output, attention: np.ndarray, settings: Settings) -> Output:
+def _as_reply(
+    tokenizer: PointerGeneratorTokenizer, output: Output, attention: np.ndarray, settings: Settings
+) -> Output:
     """Without the model's thinking, and what it says around a task's result."""
     output.attention = attention[: len(output.ids)]
+    if output.text.endswith(_BROKEN):  # With byte fallback, a character that is cut spoils its whole run of bytes.
+        texts = tokenizer.batch_decode([output.ids[:-cut] for cut in (1, 2, 3)], skip_special_tokens=True)
+        if len(whole := max((text.rstrip(_BROKEN) for text in texts), key=len)) > len(output.text.rstrip(_BROKEN)):
+            output.rewrite(whole + _BROKEN)
     if thinking := THINKING.match(output.text):
         output.edit([Edit(0, thinking[0], "")])
     if settings.closings:

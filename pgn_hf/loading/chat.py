@@ -9,6 +9,7 @@ import regex
 from jinja2 import TemplateError
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
+from ..modeling.pieces import ENCODING
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.prompt import Prompt
 from ..text.words import Span
@@ -98,7 +99,8 @@ def encode(tokenizer: PreTrainedTokenizerBase, text: str) -> tuple[list[int], li
     pieces = text.split(_CUT)
     # SentencePiece puts a space before a text. After a cut, a line break takes that space, and both are dropped.
     texts = [pieces[0], *(f"\n{piece}" for piece in pieces[1:])]
-    encoded = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    with ENCODING:
+        encoded = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     # A template has its own start token.
     ids = (
         []

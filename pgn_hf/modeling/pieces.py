@@ -4,6 +4,7 @@ An `<unk>` is the plain case. A tokenizer also drops characters (joiners, contro
 `</s>` as its end token. So decoding is the judge: whatever doesn't come back is an OOV.
 """
 
+import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +17,8 @@ from .spacing import CJK, Joiner, as_bytes
 
 _SPACE_MARKS = ("▁", "Ġ")
 _CONTINUATION_MARK = "##"
+ENCODING = threading.Lock()
+"""A fast tokenizer keeps a call's `split_special_tokens` in itself, where it would change another thread's call."""
 
 
 class TokenSpan(NamedTuple):
@@ -53,13 +56,14 @@ class PieceFinder:
         """The backbone's own tokens, without those that it adds around a text."""
         if not texts:
             return []
-        encoded = self.tokenizer(
-            **{"text_target" if target else "text": texts},
-            add_special_tokens=False,
-            return_offsets_mapping=self.tokenizer.is_fast,
-            split_special_tokens=split_special_tokens or self.tokenizer.split_special_tokens,
-            verbose=False,
-        )
+        with ENCODING:
+            encoded = self.tokenizer(
+                **{"text_target" if target else "text": texts},
+                add_special_tokens=False,
+                return_offsets_mapping=self.tokenizer.is_fast,
+                split_special_tokens=split_special_tokens or self.tokenizer.split_special_tokens,
+                verbose=False,
+            )
         rows = encoded["input_ids"]
         spans = encoded.get("offset_mapping") or [self._align(*row) for row in zip(texts, rows, strict=True)]
         return [

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import pipeline
 
+from pgn_hf import add_copy_head
 from pgn_hf.engine import onednn, scheduler, turns
 from pgn_hf.engine.decoders import FastCausalDecoder, OwnDecoder
 from pgn_hf.engine.engine import Engine
@@ -159,6 +160,14 @@ def test_no_keys_outlast_an_adapter_that_is_switched_off():
         assert_as_stock(pipe, TEXTS[:1])
 
 
+def test_an_adapter_that_the_prompt_invokes_is_not_skipped():
+    model, tokenizer = tiny_chat.wrapped()
+    invoked = {"task_type": "CAUSAL_LM", "alora_invocation_tokens": [tokenizer.convert_tokens_to_ids("<|end|>")]}
+    adapted = peft.get_peft_model(model, peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False, **invoked))
+    pipe = pipeline("pointer-generator", adapted.eval(), tokenizer=tokenizer, max_new_tokens=4)
+    assert_as_stock(pipe, TEXTS[:1])
+
+
 def test_a_seed_settles_the_samples_whatever_runs_beside_them(pipe):
     def sampled(seed, **options):
         torch.manual_seed(seed)
@@ -238,11 +247,31 @@ def test_an_interrupt_changes_no_reply_of_another_thread(pipe):
         raise KeyboardInterrupt
 
     expected = pipe(TEXTS[0], force_p_gen=1)
-    with beside(pipe, TEXTS[1], listen=interrupt) as first, beside(pipe, TEXTS[0], force_p_gen=1) as second:
-        with pytest.raises(KeyboardInterrupt):
-            pipe(TEXTS[2])
+    with (
+        beside(pipe, TEXTS[1], listen=interrupt) as first,
+        beside(pipe, TEXTS[0], force_p_gen=1) as second,
+        pytest.raises(KeyboardInterrupt),
+    ):
+        pipe(TEXTS[2])
     assert "Another thread was interrupted" in str(first.exception())
     assert second.result() == expected
+
+
+def test_a_prompt_is_read_alike_while_another_thread_tokenizes(pipe):
+    def read(_number):
+        pipe.generator.length("a dog " * 400, special=False)
+        return pipe.generator.length("a dog " * 60)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(read, range(200))) == {read(0)}
+
+
+@pytest.mark.parametrize("tokens", [10, 11])
+def test_a_limit_inside_a_character_spoils_no_other(tokens):
+    model, tokenizer = add_copy_head(tiny_chat.backbone(), tiny_chat.byte_fallback_tokenizer())
+    pipe = pipeline("pointer-generator", model, tokenizer=tokenizer, max_new_tokens=tokens, trace=True)
+    (result,) = pipe("a", logits_processor=[copying(pipe, "a 北京市 b")])
+    assert result["generated_text"] == "a 北京\N{REPLACEMENT CHARACTER}"
 
 
 def test_a_listener_may_call_the_pipeline(pipe):
