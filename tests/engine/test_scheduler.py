@@ -220,6 +220,7 @@ def beside(pipe, text, **options):
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
         thread, usual = pool.submit(threading.get_ident).result(), turns.pause
         patch.setattr(turns, "pause", pause)
+        patch.setattr(scheduler, "FREE_TOKENS", 99)  # So its whole prompt fits into anyone's step.
         future = pool.submit(pipe, text, **options)
         try:
             assert waits.wait(30)
