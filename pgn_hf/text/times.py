@@ -46,13 +46,18 @@ class Time(NamedTuple):
     """`16:00`, `16 Uhr` and `4 pm` are times. `16` and `16.00` may be plain numbers."""
 
 
+def locale_of(language: str | None) -> Locale | None:
+    """With its region, if CLDR has it."""
+    with suppress(UnknownLocaleError, ValueError):
+        return Locale.parse(str(parse_language(language)), sep="-") if language else None
+    return None
+
+
 @cache
 def locales(language: str | None) -> list[Locale]:
     """Where to look up a language's words. One that is not given, or not in CLDR, may be any of the likely ones."""
-    with suppress(UnknownLocaleError, ValueError):
-        if language:
-            locale = Locale.parse(str(parse_language(language)), sep="-")
-            return [Locale.parse(name) for name in _VARIANTS.get(locale.language, ())] or [locale]
+    if locale := locale_of(language):
+        return [Locale.parse(name) for name in _VARIANTS.get(locale.language, ())] or [locale]
     return [locale for name in LIKELY_LANGUAGES for locale in locales(name)]
 
 
