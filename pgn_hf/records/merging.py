@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..text.words import Span, overlap
 from .entries import Entry, by_field, in_text_order, leaves
+from .flat import flattened
 from .schema import Field
 
 _INSISTS = 0.8
@@ -74,10 +75,8 @@ def _same_objects(items: list[Entry]) -> list[list[Entry]]:
 
 
 def _agreement(one: Entry, other: Entry) -> list[bool]:
-    """For each field that both have, in the schema's order, and that is no list."""
-    first, second = ({leaf.field: leaf for leaf in leaves([item])} for item in (one, other))
-    pairs = [(first[each], second[each]) for each in one.field.leaves() if each in first and each in second]
-    agreed = [
-        overlap(a.span, b.span) if a.span and b.span else a.value == b.value for a, b in pairs if not a.field.is_list
-    ]
-    return agreed or [True]
+    """For each field that both have, in the schema's order, and that is in no inner list."""
+    first, second = ({leaf.field.path: leaf for leaf in leaves([item])} for item in (one, other))
+    single = (field.path for field in flattened(one.field).fields if not field.is_list)
+    pairs = [(first[path], second[path]) for path in single if path in first and path in second]
+    return [overlap(a.span, b.span) if a.span and b.span else a.value == b.value for a, b in pairs] or [True]

@@ -117,17 +117,24 @@ class _RecordBuilder:
 
 
 def _validators_faults(schema: Schema, record: dict[str, Any]) -> list[tuple[Path, str]]:
-    """Where a Pydantic class's own checks fail, and why. They are not shown the fields that have no value."""
+    """Where a Pydantic class's own checks fail, and why.
+
+    It runs those of the whole record only if no field fails. One field may need its None, and another its default.
+    """
 
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: filled(each) for name, each in value.items() if each is not None}
         return list(map(filled, value)) if isinstance(value, list) else value
 
-    try:
-        if schema.model:
-            schema.model.model_validate(filled(record), strict=False)
-    except ValueError as error:
-        faults = error.errors() if hasattr(error, "errors") else []
-        return [(fault["loc"], fault["msg"]) for fault in faults if fault["type"] != "missing"]
-    return []
+    faults = []
+    for shown in (filled(record), record) if schema.model else ():
+        try:
+            schema.model.model_validate(shown, strict=False)
+            break
+        except ValueError as error:
+            faults += error.errors() if hasattr(error, "errors") else []
+        except (LookupError, TypeError, AttributeError):
+            if filled(record) == record:  # Otherwise a check has counted on a value that the text lacks.
+                raise
+    return [(fault["loc"], fault["msg"]) for fault in faults if fault["type"] != "missing"]

@@ -5,6 +5,7 @@ import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
+from functools import partial, reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -109,13 +110,24 @@ def read_schema(given: Any) -> Schema:
             f"The schema is {document!r:.60}. Pass a Pydantic class, a JSON Schema as a dict, or its file."
         )
     root = _SchemaReader(document).field(document, (), ())
-    if root.is_list or not root.fields:
-        raise _refusal((), "is no object", "Give it `properties`, one for each field.")
     return Schema(root, json.dumps(document, ensure_ascii=False, default=str), model)
 
 
 def _refusal(path: tuple[str, ...], fault: str, fix: str = _USE) -> ValueError:
     return ValueError(f"The schema's field {pointer(path)} {fault}. {fix}" if path else f"The schema {fault}. {fix}")
+
+
+def _both(inner: dict[str, Any], outer: dict[str, Any], keyword: str, path: tuple[str, ...]) -> dict[str, Any]:
+    """One node that says what two do, as when an object extends another."""
+    node = inner | outer
+    for name in inner.keys() & outer.keys() - {*_ANNOTATIONS}:
+        if name == "required":
+            node[name] = [*inner[name], *outer[name]]
+        elif name == "properties" and not inner[name].keys() & outer[name].keys():
+            node[name] = {**inner[name], **outer[name]}
+        elif inner[name] != outer[name]:
+            raise _refusal(path, f"has `{name}` both in and beside `{keyword}`", "Keep one.")
+    return node
 
 
 class _SchemaReader:
@@ -126,6 +138,8 @@ class _SchemaReader:
 
     def field(self, given: Any, path: tuple[str, ...], refs: tuple[str, ...], required: bool = False) -> Field:
         node, refs = self._plain(given, path, refs)
+        if not (path or (node.get("type", "object") == "object" and node.get("properties") and "enum" not in node)):
+            raise _refusal((), "is no object", 'Give it fields, as in {"properties": {"name": {"type": "string"}}}.')
         # Pydantic makes a title of each name, which says nothing new.
         title = given.get("title", "")
         is_news = path and letters(title.replace("_", "")) != letters(path[-1].replace("_", ""))
@@ -185,17 +199,17 @@ class _SchemaReader:
                 inner, refs = self._plain(self._referred(held, path, refs), path, (*refs, held))
             else:
                 inner, refs = self._union(keyword, [self._plain(each, path, (*refs, "")) for each in held], path)
-            for name in inner.keys() & node.keys() - {*_ANNOTATIONS}:
-                if inner[name] != node[name]:
-                    raise _refusal(path, f"has `{name}` both in and beside `{keyword}`", "Keep one.")
-            node = inner | node
+            node = _both(inner, node, keyword, path)
         return node, refs
 
     def _union(self, keyword: str, branches: list[tuple[dict[str, Any], Any]], path: tuple[str, ...]) -> Any:
         branches = [(node, refs) for node, refs in branches if node.get("type") != "null"]
         if len(branches) == 1:
             return branches[0]
-        if branches and keyword != "allOf" and all("enum" in node for node, _ in branches):
+        if branches and keyword == "allOf":
+            node = reduce(partial(_both, keyword=keyword, path=path), (node for node, _ in branches))
+            return node, tuple(dict.fromkeys(ref for _, refs in branches for ref in refs))
+        if branches and all("enum" in node for node, _ in branches):
             return {"enum": [option for node, _ in branches for option in node["enum"]]}, ()
         # Pydantic's `Decimal` is a number or its digits.
         kinds = [str(node.get("type")) for node, _ in branches]

@@ -74,6 +74,29 @@ def test_a_class_own_validators_hold_and_a_required_field_has_a_note():
     assert (found["record"], found["kinds"]) == ({"payer": None, "payee": None}, ["invalid", "missing"])
 
 
+def test_a_validator_runs_beside_a_none_and_may_count_on_a_value_that_is_missing():
+    class Payment(BaseModel):
+        payer: str
+        payee: str = ""
+        bank: str | None
+
+        @field_validator("payee")
+        @classmethod
+        def is_another(cls, name, info):
+            assert name != info.data["payer"]
+            return name
+
+        @model_validator(mode="after")
+        def is_shorter(self):
+            assert len(self.payee) < len(self.payer)
+            return self
+
+    schema = read_schema(Payment)
+    payer, payee, _ = schema.root.fields
+    assert result(schema, [value(payee, "Bo")])["record"] == {"payer": None, "payee": "Bo", "bank": None}
+    assert result(schema, [value(payer, "Bo"), value(payee, "Ada", 0.5)])["record"]["payee"] is None
+
+
 @pytest.mark.parametrize(("score", "second"), [(0.5, None), (0.9, "Bo")])
 def test_two_fields_share_a_span_only_if_the_model_insists(score, second):
     schema, a, b = schema_of(a=STRING, b=STRING)
@@ -111,6 +134,19 @@ def test_windows_are_merged():
     }
     assert found["scores"]["/payer"] == 0.9 and found["spans"]["/items/1/what"] == [47, 50]
     assert result(schema, entries, threshold=0.95)["record"]["payer"] is None
+
+
+def test_windows_that_share_an_inner_item_have_one_outer_item():
+    inner = {"type": "array", "items": {"properties": {"who": STRING}}}
+    schema, groups = schema_of(groups={"type": "array", "items": {"properties": {"people": inner}}})
+    (people,) = groups.fields
+
+    def group(names, window):
+        members = [Entry(people, entries=[value(people.fields[0], name, window=window)]) for name in names]
+        return Entry(groups, entries=members, window=window)
+
+    found = result(schema, [group(["Ada", "Bo"], (0, 20)), group(["Bo", "Cy"], (10, 60))])
+    assert found["record"] == {"groups": [{"people": [{"who": "Ada"}, {"who": "Bo"}, {"who": "Cy"}]}]}
 
 
 def test_flat_answers_are_nested_by_their_places():

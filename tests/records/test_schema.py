@@ -52,6 +52,14 @@ def test_a_class_a_dict_a_file_and_a_checkpoints_text_give_the_same_fields(tmp_p
         assert [(leaf.name, leaf.kind) for leaf in fields[-1].leaves()] == [("name", "string"), ("price", "number")]
 
 
+def test_an_object_may_extend_another():
+    base, own = ({"properties": {name: STRING}, "required": [name]} for name in "ab")
+    schema = {"$defs": {"base": base}, "allOf": [{"$ref": "#/$defs/base"}, own], "properties": {"c": STRING}}
+    assert [(f.name, f.required) for f in read_schema(schema).root.fields] == [("a", True), ("b", True), ("c", False)]
+    with pytest.raises(ValueError, match=r"is no object.*properties"):
+        read_schema({"name": "string"})
+
+
 @pytest.mark.parametrize(
     ("field", "message"),
     [
