@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from operator import itemgetter
 
+import regex
+
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..text.numbers import NUMBER
 from ..text.values import Value
 from ..text.words import Span, word_spans
 from .stretches import Extents, LetterText
 
-_NO_START = set(",.;:!?)]}|，。；：、）")
+_NO_START = regex.compile(r"[,;:!?)\]}|，。；：、）]|(?<=\S)\.|\.(?!\w)")
+"""`.NET` is a word."""
 
 
 class ValueExtents(Extents):
@@ -61,7 +64,7 @@ def spellings_of(
     text, words = LetterText(tokenizer, source, oovs), word_spans(source)
     strings = _WordExtents(text, _with_whole_numbers(source, words) if is_stock else words)
     for start, _ in words if is_stock else ():
-        if source[start] in _NO_START:
+        if _NO_START.match(source, start):
             strings.ends.pop(text.before[start], None)
     found: dict[str, list[ValueExtents]] = {"string": [strings]}
     for kind, of_kind in values.items():

@@ -66,9 +66,12 @@ def ask_questions(schema: Schema, examples: Shots, unspellable: Unspellable) -> 
     form = Form(flattened(schema.root), NUMBERED, True, unspellable)
     questions = (f"\n{number}. {_question(form, field)}" for number, field in enumerate(form.root.fields, 1))
     after = "\n\nAnswer the following questions:" + "".join(questions)
+    if not examples:
+        return form, Prompt("", "", after)
+    # T5 sees no line breaks, so only these marks tell an example's answer from the next text.
     read = ((shown(text), list(leaves(entries))) for text, entries in examples)
-    shots = (f"{text}{after}\n{form.write(values, text)[0]}\n\n" for text, values in read)
-    return form, Prompt("", "".join(shots), after)
+    shots = (f"Q: {text}{after}\nA: {form.write(values, text)[0]}\n\n" for text, values in read)
+    return form, Prompt("", "".join(shots) + "Q: ", after + "\nA:")
 
 
 def _listed(form: Form, parent: Field, indent: str) -> Iterator[str]:

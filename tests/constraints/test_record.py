@@ -127,6 +127,13 @@ def test_what_the_form_allows(output, is_allowed):
     assert is_accepted(constraint, ids) == is_allowed
 
 
+@pytest.mark.parametrize(("value", "is_allowed"), [(".NET", True), (", .NET", False), (". SQL", False)])
+def test_a_stock_models_value_starts_with_no_punctuation(value, is_allowed):
+    tokenizer = tokenizer_of("bytes")
+    constraint, _ = held(tokenizer, Form(SCHEMA.root, JSON, False), "Skills. SQL, .NET")
+    assert is_accepted(constraint, tokenizer(text_target=f'{{"name": "{value}"}}')["input_ids"]) == is_allowed
+
+
 def test_a_stock_model_that_gives_every_field_one_value_must_stop():
     tokenizer, schema = tokenizer_of("bytes"), read_schema({"properties": dict.fromkeys("abcde", STRING)})
     constraint, _ = held(tokenizer, Form(schema.root, JSON, False), TEXT)

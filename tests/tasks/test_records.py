@@ -111,7 +111,7 @@ def test_descriptions_and_examples_reach_the_prompt_as_text(kind):
     frame = extractor(kind, False).settings(schema=Visit, examples=examples).task["plan"].frame
     prompt = frame.text + "".join(content for _, content in frame.history)
     assert "{context} {0} <|end|>" in prompt and "Rex is 3 {}" in prompt
-    assert ('[{"name": "Rex", "age": "3"}]' if kind == "chat" else "3. Rex 4. 3") in prompt
+    assert ('[{"name": "Rex", "age": "3"}]' if kind == "chat" else "A: 1. unknown 2. unknown 3. Rex 4. 3") in prompt
 
 
 @pytest.mark.parametrize(
