@@ -55,7 +55,8 @@ _MORE_MONTHS = {"jänner": 1, "mrz": 3, "maerz": 3}
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er)?"
 _YEAR = r"(?P<year>\d{4}|(?<=[-/])\d\d|'\d\d|\d\d(?![-/.:,]\d|\ ?\p{L}))"
 _DATE = rf"""(?<!\d) (?:
-      (?<!\d\.) (?P<parts>\d{{4}}|\d\d?) (?P<mark>[-/.]) \ ? (?P<parts>\d\d?) (?P=mark) \ ? (?P<parts>\d{{4}}|\d\d?) (?!\.\d)
+      (?<!\d\.) (?P<parts>\d{{4}}|\d\d?) (?P<mark>[-/.]) \ ? (?P<parts>\d\d?) (?P=mark) \ ?
+      (?P<parts>\d{{4}}|\d\d?) (?!\.\d)
     | (?<!\d\.) (?P<year>(?:19|20)\d\d) (?P<month>[01]\d) (?P<day>[0-3]\d)
     | (?: (?: (?P<era>{"|".join(_ERAS)}) \s? (?P<year>\d{{1,3}}) | (?P<year>\d{{4}}|\d\d|{_HAN}{{4}}) )
           \s? [年년] \s? )?
