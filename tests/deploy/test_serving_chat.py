@@ -219,6 +219,19 @@ def test_a_schema_gives_a_record(served):
     assert json.loads("".join(chunk.choices[0].delta.content for chunk in chunks)) == due["record"]
 
 
+def test_a_record_without_a_required_value_is_a_refusal(served):
+    class Order(BaseModel):
+        price: int
+        count: int | None
+
+    asked = {"model": "any", "messages": HELLO, "response_format": Order}
+    with served.openai.chat.completions.stream(**asked) as stream:
+        replies = stream.get_final_completion(), served.openai.chat.completions.parse(**asked)
+    for message in (reply.choices[0].message for reply in replies):
+        assert (message.parsed, message.refusal) == (None, "/price is required, but no value was found.")
+        assert json.loads(message.content) == {"price": None, "count": None}
+
+
 def test_a_server_has_a_schema_of_its_own_and_a_request_names_no_file(served, tmp_path):
     (file := tmp_path / "pet.json").write_text(json.dumps(Pet.model_json_schema()))
     pipeline, text = served.service.pipeline_for("extract"), "The dog Rex is 7."

@@ -160,6 +160,9 @@ def _record(service: Service, query: ChatRequest) -> _Choice:
     (result,) = service.pipeline_for("extract").stream([text], **own | {"schema": schema} | _length(service, query))
     used = turns.count() - before
     content = json.dumps(result.pop("record"), ensure_ascii=False)
+    # A client takes any other content to fit its schema, and raises where it doesn't.
+    if missing := [each["message"] for each in result["notes"] if each["kind"] == "missing"]:
+        result["refusal"] = " ".join(missing)
     return _Choice(content, result, used["prompt_tokens"], used["completion_tokens"])
 
 
