@@ -6,6 +6,7 @@ A reply's ids begin with a silent start token, as an encoder-decoder's do, so th
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -98,7 +99,8 @@ def score_replies(
         pairs = zip(outputs, map(list, targets), strict=True)
         numbers: dict[Any, Any] = {Scoring(model, *pair, gate, whole): number for number, pair in enumerate(pairs)}
         # A request holds its prompt's keys, so each is dropped as it finishes.
-        scored = {numbers.pop(each): each.result() for finished in scheduler.run(numbers) for each in finished}
+        finished: Iterator[Any] = chain.from_iterable(scheduler.run(numbers))
+        scored = {numbers.pop(each): each.result() for each in finished}
         return (scored[number] for number in sorted(scored))
     places = (output.prefill or (Prefill(model, [output]), 0) for output in outputs)
     return (prefill.scored(row, ids, force_p_gen) for (prefill, row), ids in zip(places, targets, strict=True))

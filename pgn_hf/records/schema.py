@@ -130,6 +130,13 @@ def _both(inner: dict[str, Any], outer: dict[str, Any], keyword: str, path: tupl
     return node
 
 
+def _allows_null(node: Mapping[str, Any]) -> bool:
+    """OpenAI's client lists every field as required, and this is how it says that one is optional."""
+    types = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
+    branches = (*node.get("anyOf", ()), *node.get("oneOf", ()))
+    return "null" in types or None in node.get("enum", ()) or any(map(_allows_null, branches))
+
+
 class _SchemaReader:
     """`refs` are the references that led to a node."""
 
@@ -138,6 +145,7 @@ class _SchemaReader:
 
     def field(self, given: Any, path: tuple[str, ...], refs: tuple[str, ...], required: bool = False) -> Field:
         node, refs = self._plain(given, path, refs)
+        required = required and not _allows_null(given)
         if not (path or (node.get("type", "object") == "object" and node.get("properties") and "enum" not in node)):
             raise _refusal((), "is no object", 'Give it fields, as in {"properties": {"name": {"type": "string"}}}.')
         # Pydantic makes a title of each name, which says nothing new.

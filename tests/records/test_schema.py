@@ -42,7 +42,7 @@ def test_a_class_a_dict_a_file_and_a_checkpoints_text_give_the_same_fields(tmp_p
         fields = read_schema(given).root.fields
         assert [(pointer(f.path), f.kind, f.is_list, f.required, f.description, f.options) for f in fields] == [
             ("/买家~1~0", "string", False, True, "Who pays", ()),
-            ("/day", "date", False, True, "", ()),
+            ("/day", "date", False, False, "", ()),
             ("/count", "integer", False, False, "", ()),
             ("/kind", "enum", False, True, "", ("sale",)),
             ("/sizes", "enum", True, False, "", ("s", "l")),
