@@ -1,6 +1,6 @@
 """Runs a decoder-only model's rows, which come and go between steps, for all who call it.
 
-There is no thread of its own: each caller takes steps until its rows are done, and a step advances everyone's.
+There is no thread of its own: each caller takes steps until its rows are done, and others' rows come along.
 """
 
 import threading
@@ -102,14 +102,15 @@ class Scheduler:
                     self.kept.clear()
 
     def _step(self, own: _Caller) -> None:
-        callers = [each for each in self.callers if (each.waiting or each.live) and not (each.error or each.is_in_step)]
-        free, most = FREE_TOKENS * self.factor, STEP_TOKENS * self.factor
-        share = most // len(callers)
-        if len({caller.thread for caller in callers}) > 1:  # Nobody's step takes much longer than it would alone.
-            share = min(share, *(caller.demand for caller in callers))
+        """Other threads' rows come along if they are few. A long prompt is read only in its own caller's turns."""
+        free, most = FREE_TOKENS * self.factor, int(STEP_TOKENS * self.factor * turns.batch_share())
+        busy = (each for each in self.callers if (each.waiting or each.live) and not (each.error or each.is_in_step))
+        callers = [caller for caller in busy if caller.thread == own.thread or caller.demand <= free]
+        share = max(most // sum(caller.thread == own.thread for caller in callers), free)
+        rooms = {caller: share if caller.thread == own.thread else free for caller in callers}
         # A wrong draft costs nothing while the weights are the limit, and a whole token's time once arithmetic is.
         boldness = max(free / max(sum(len(caller.live) for caller in callers), 1) / 4, 0.7)
-        fed = [(caller, *each) for caller in callers for each in self._feeds(caller, max(share, free), boldness)]
+        fed = [(caller, *each) for caller, room in rooms.items() for each in self._feeds(caller, room, boldness)]
         try:
             reads = self._read(fed)
         except Exception:  # The rows at fault may be another's, who then gets the error in a step of its own.
