@@ -175,6 +175,12 @@ def test_the_clients_text_generation_means_what_it_does_with_tgi(start):
         assert generate(seed=1, **sampling) == generate(seed=1, do_sample=True, **sampling) != due
 
 
+def test_deeply_nested_tags_are_no_failure_of_the_servers(start):
+    client = start(Watched("translate", tgt_lang="de"))
+    for markup in None, "html", "markdown":
+        assert ask(client, "<b>" * 1500 + "a cat" + "</b>" * 1500, markup=markup).status_code in (200, 400)
+
+
 def test_a_call_for_another_task_is_told_the_servers(start):
     client = InferenceClient(str(start(Watched("translate", tgt_lang="de")).base_url), token="any")
     for call in (
