@@ -65,7 +65,9 @@ def _padded(inputs: Tensor) -> Tensor:
     """
     rows = len(inputs)
     lacking = -rows % (_BLOCK << (rows // (16 * _BLOCK)).bit_length())
-    return torch.constant_pad_nd(inputs, (0, 0, 0, lacking)) if lacking and rows > _BLOCK else inputs
+    if rows <= _BLOCK:  # It sums a single row in another order, which bfloat16 would show.
+        lacking = rows == 1 and inputs.dtype == torch.bfloat16
+    return torch.constant_pad_nd(inputs, (0, 0, 0, int(lacking))) if lacking else inputs
 
 
 @cache

@@ -5,7 +5,7 @@ side, after the prompt's, and each attends to its own ancestors among them.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+BLOCK = 16
+"""A prompt is cut, shared and attended only in whole blocks. Then even half precision rounds its keys in one way,
+whichever call has read them."""
 _GROWTH, _SPARE_COLUMNS = 1.25, 64
 
 
@@ -29,9 +32,9 @@ class PromptCache:
 
     def shared_with(self, prompt: list[int]) -> int:
         """How many columns another prompt could take over. Its last token must be read, to predict the next."""
-        length = min(len(self.ids if self.beams == 1 else self.ids[: len(self.prompt)]), len(prompt) - 1)
+        length = min(len(self.ids), len(self.prompt) - 1, len(prompt) - 1)
         differing = np.not_equal(self.ids[:length], prompt[:length]).nonzero()[0]
-        return int(differing[0]) if len(differing) else length
+        return (int(differing[0]) if len(differing) else length) // BLOCK * BLOCK
 
     def start_from(self, other: "PromptCache", length: int) -> None:
         if length and other.table is not None:
@@ -109,7 +112,7 @@ class PackedPass:
             self.queries[layer] = queries[self.read].float() * scale
         # The queries that share keys are folded into the query length, so no key is repeated.
         folded = queries.unflatten(1, (shared, -1)).transpose(0, 1).reshape(1, shared, -1, width)
-        parts = zip(folded.split(self.folded_sizes, 2), new.split(self.sizes, 2), self.views, strict=True)
+        parts = zip(folded.split(self.folded_parts, 2), new.split(self.parts, 2), self.views, strict=True)
         reads = []
         for query, key_and_value, (room, keys, values, masks) in parts:
             room[layer].copy_(key_and_value)
@@ -117,13 +120,19 @@ class PackedPass:
         return torch.cat(reads, 2).view(shared, tokens, -1).transpose(0, 1).reshape(tokens, -1)
 
     def _lay_out(self, like: Tensor, sharing: int) -> None:
-        self.sharing, self.folded_sizes = sharing, [size * sharing for size in self.sizes]
+        self.sharing, self.parts = sharing, []
         for (cache, ids, _), by_window in zip(self.feeds, self.seen, strict=True):
             past, length = len(cache.ids), len(cache.ids) + len(ids)
-            table = cache.reserve(length, like)[:, :, :, :length]
-            masks = {size: _mask(by_window[size], sharing, like) for size in set(self.windows)}
-            layers = table[:, :, :, past:].unbind(), table[:, :1].unbind(), table[:, 1:].unbind()
-            self.views.append((*layers, [masks[size] for size in self.windows]))
+            whole = cache.reserve(length, like)
+            # An accelerator would spend longer launching so many blocks than computing them.
+            edges = range(past - past % BLOCK + BLOCK, min(len(cache.prompt), length), BLOCK) if like.is_cpu else ()
+            for start, end in pairwise([past, *edges, length]):
+                table, rows = whole[:, :, :, :end], slice(start - past, end - past)
+                masks = {size: _mask(by_window[size][rows, :end], sharing, like) for size in set(self.windows)}
+                layers = table[:, :, :, start:].unbind(), table[:, :1].unbind(), table[:, 1:].unbind()
+                self.views.append((*layers, [masks[size] for size in self.windows]))
+                self.parts.append(end - start)
+        self.folded_parts = [size * sharing for size in self.parts]
 
     def pointer_weights(self) -> list[tuple[Tensor, Tensor]]:
         """For each feed's steps that are read, over its prompt: the heads' attention weights, and what any head sees.

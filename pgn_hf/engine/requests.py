@@ -1,6 +1,5 @@
 """What the scheduler does for one prompt: search for its replies, or score a given one."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..modeling.decoding import DecodingState
 from ..modeling.modeling_causal import ALIGNING_HEADS, mixed_scores
 from ..output import Output
 from .drafts import ReplyDrafter
-from .passes import Feed, PromptCache
+from .passes import BLOCK, Feed, PromptCache
 from .rows import AttentionRecord, LiveRows
 from .search import SearchLoop
 
@@ -41,8 +40,8 @@ class RowRequest:
         self.in_source = torch.tensor([start < end for start, end in prompt.offsets], device=model.device)
         self.size = len(prompt.source_ids) + beams * expected
         """The tokens that its cache is likely to hold."""
-        self.origins: Sequence[PromptCache] = prompt.prefill[1] if prompt.prefill else ()
-        """Caches that are known to have this prompt."""
+        self.origin: PromptCache | None = prompt.prefill and prompt.prefill[1]
+        """A cache that has this very prompt."""
 
     @property
     def demand(self) -> int:
@@ -51,8 +50,8 @@ class RowRequest:
     def feed(self, room: int, boldness: float) -> Feed:
         """The next part of the prompt, and with its last part the first tokens of the reply."""
         unread = self.cache.prompt[len(self.cache.ids) :]
-        if len(unread) > room:
-            return Feed(self.cache, unread[:room], 0)
+        if len(unread) > (fitting := room + -(len(self.cache.ids) + room) % BLOCK):
+            return Feed(self.cache, unread[:fitting], 0)
         rows = self._next_ids(boldness)
         ids = [unread.pop(), *rows[0][1:]] if unread else [id_ for row in rows for id_ in row]
         return Feed(self.cache, unread + ids, len(ids))

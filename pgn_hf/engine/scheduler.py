@@ -20,7 +20,7 @@ from .packing import Matmuls
 from .passes import Feed, PackedPass, PromptCache
 from .requests import RowRequest
 
-STEP_TOKENS = 240
+STEP_TOKENS = 224
 """More make a CPU's matrix multiplications no faster, and keep a newcomer waiting."""
 FREE_TOKENS = 12
 """Reading the weights takes as long as computing so many tokens."""
@@ -170,7 +170,9 @@ class Scheduler:
             return False
         request = caller.waiting[0]
         live = (each.cache for other in self.callers for each in other.live)
-        shared = {cache: cache.shared_with(request.cache.prompt) for cache in chain(request.origins, self.kept, live)}
+        shared = {cache: cache.shared_with(request.cache.prompt) for cache in chain(self.kept, live)}
+        if request.origin:
+            shared[request.origin] = len(request.cache.prompt) - 1
         if shared:
             request.cache.start_from(*max(shared.items(), key=lambda each: each[1]))
         caller.live.append(caller.waiting.popleft())

@@ -125,7 +125,7 @@ class Generator:
         """Align texts from anywhere with the prompts' sources."""
         reads = self.read(prompts, settings)
         if scheduler := self._scheduler(settings, len(reads)):
-            reads = [replace(each, prefill=(scheduler, ())) for each in reads]
+            reads = [replace(each, prefill=(scheduler, None)) for each in reads]
         return align_texts(self.model, self.tokenizer, reads, texts)
 
     def align_outputs(self, outputs: Sequence[Output]) -> list[Alignment]:
@@ -280,7 +280,7 @@ class Generator:
             for row, request in ((row, request) for row, requests in done.items() for request in requests):
                 for ids, attention in request.replies():
                     (output,) = self._decoded([prompts[row]], [ids], settings)
-                    output.prefill, output.log_probs = (scheduler, [request.cache]), request.log_probs
+                    output.prefill, output.log_probs = (scheduler, request.cache), request.log_probs
                     outputs.append(_as_reply(self.tokenizer, output, attention, settings))
             yield list(done), outputs, [constraints.pop(row) for row in done]
 

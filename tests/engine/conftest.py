@@ -1,6 +1,6 @@
 import pytest
 
-from pgn_hf.engine import cache, packing, search, stacks
+from pgn_hf.engine import cache, packing, passes, requests, search, stacks
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -11,4 +11,6 @@ def _tiny_counts():
         patch.setattr(search, "_BLOCK", 3)
         patch.setattr(cache, "_SPARE_POSITIONS", 1)
         patch.setattr(stacks, "_TOKENS_AT_ONCE", 12)
+        for module in passes, requests:
+            patch.setattr(module, "BLOCK", 4)
         yield

@@ -335,3 +335,13 @@ def test_on_a_gpu_a_servers_seed_settles_the_samples():
 
     pipe = made()
     assert sampled() == sampled()
+
+
+@pytest.mark.skipif(not onednn.works(), reason="needs oneDNN on x86")
+def test_in_bfloat16_a_reply_does_not_depend_on_what_was_read_before():
+    pipe, text = made(hidden_size=64, head_dim=16), "the cat met 李 in Łódź and sat on the mat. " * 6
+    pipe.model.bfloat16()
+    (first,) = written(pipe, [text])
+    for before in text, text[:70], text[:131] + "a dog":
+        written(pipe, [before])
+        assert written(pipe, [text])[0].log_probs == first.log_probs
