@@ -18,7 +18,7 @@ from .schema import Field, Schema, pointer
 def find_labels(schema: Schema, text: str, record: Mapping[str, Any]) -> list[Entry]:
     """A label that the text lacks has no span. Of several places, each takes one that no other label has."""
     entries = list(_LabelFinder(text).entries(schema.root, record))
-    place(entries)
+    place(entries, text)
     return entries
 
 
@@ -45,7 +45,7 @@ def within(entries: Iterable[Entry], window: Span, is_listed: bool = False) -> l
 
 class _LabelFinder:
     def __init__(self, text: str) -> None:
-        self.text, self.letters, self.values = text, letters(text), cache(partial(read_values, text))
+        self.text, self.letters, self.indexes = text, letters(text), cache(self._index)
         before = [0, *accumulate(len(letters(character)) for character in text)]
         words = word_spans(text)
         self.starts, self.ends = {before[at]: at for at, _ in words}, {before[at]: at for _, at in words}
@@ -86,10 +86,19 @@ class _LabelFinder:
 
     def _typed(self, kind: str, label: Any) -> list[Span]:
         """A label is the value itself, the text's own characters, or another way to write the value."""
-        values, written = self.values(kind), letters(str(label))
-        ways = ((value.span, self.text[slice(*way)]) for value in values for way in value.writings)
-        if same := {span for span, way in ways if isinstance(label, str) and letters(way) == written}:
-            return sorted(same)
-        read = read_values(str(label), kind)
-        wanted = [label] if isinstance(label, int | float) else read[0].readings if len(read) == 1 else []
-        return [value.span for value in values if any(reading in wanted for reading in value.readings)]
+        by_writing, by_reading = self.indexes(kind)
+        if isinstance(label, int | float):
+            return sorted(by_reading[label])
+        if not (found := by_writing[letters(str(label))]) and len(read := read_values(str(label), kind)) == 1:
+            found = {span for reading in read[0].readings for span in by_reading[reading]}
+        return sorted(found)
+
+    def _index(self, kind: str) -> tuple[Mapping[str, set[Span]], Mapping[Any, set[Span]]]:
+        """The text's values of a kind, by how they are written and by what they may mean."""
+        by_writing, by_reading = defaultdict(set), defaultdict(set)
+        for value in read_values(self.text, kind):
+            for way in value.writings:
+                by_writing[letters(self.text[slice(*way)])].add(value.span)
+            for reading in value.readings:
+                by_reading[reading].add(value.span)
+        return by_writing, by_reading

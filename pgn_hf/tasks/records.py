@@ -171,7 +171,7 @@ class _Extraction:
             return Entry(written.field, written.option, places=places, weights=weights, score=score)
 
         entries = list(map(entry, record.members))
-        place(entries)
+        place(entries, output.prompt.source)
         return nested(self.settings.task["schema"].root, entries) if self.plan.form.marks is NUMBERED else entries
 
 

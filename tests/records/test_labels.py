@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from pgn_hf.records.form import short_form, shown
@@ -41,6 +43,18 @@ def test_the_short_form_stays_as_checkpoints_have_learnt_it():
         "items [ count: 1 | name: Coffee | price: 2,50 ] | t"
     )
     assert form.write([], TEXT)[0] == "none"
+
+
+@pytest.mark.parametrize("row", ["{name}\t{count}\t{price}", "{number} {name}   {count}   {price}   {price}"])
+def test_an_items_labels_are_found_in_one_row_of_a_table_that_repeats_them(row):
+    pick = random.Random(0).choice
+    items = [
+        {"name": pick(["tea", "hot chocolate"]), "count": pick([1, 2]), "price": pick([2.5, 9.5])} for _ in range(12)
+    ]
+    text = "\n".join(row.format(number=number, **item) for number, item in enumerate(items))
+    found = find_labels(SCHEMA, text, {"items": items[::-1]})
+    rows = [{text.count("\n", 0, leaf.span[0]) for leaf in item.entries} for item in found]
+    assert sorted(map(sorted, rows)) == [[number] for number in range(12)]
 
 
 @pytest.mark.parametrize(

@@ -107,10 +107,10 @@ def test_repeated_mentions_take_their_own_places_and_one_value_follows_the_point
     schema, names, unique = schema_of(names=NAMES, unique=NAMES | {"uniqueItems": True})
     places = [(14, 16), (52, 54)]
     entries = [Entry(names, places=places) for _ in range(3)]
-    place(entries)
+    place(entries, TEXT)
     assert result(schema, entries)["spans"] == {"/names/0": [14, 16], "/names/1": [52, 54]}
     assert result(schema, [Entry(unique, span=span) for span in places])["record"]["unique"] == ["Bo"]
-    place([pointed := Entry(names, places=places, weights=[0.1, 0.6])])
+    place([pointed := Entry(names, places=places, weights=[0.1, 0.6])], TEXT)
     assert pointed.span == (52, 54)
 
 
