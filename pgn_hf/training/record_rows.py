@@ -69,7 +69,7 @@ class _Cutter:
     def pairs(self, text: str, record: dict[str, Any], is_training: bool) -> Iterator[dict[str, str]]:
         entries = find_labels(self.schema, text, record)
         for leaf in missing(entries):
-            self.example = self.example or f" (the first is {pointer(leaf.field.path)}, {leaf.value!r:.60})"
+            self.example = self.example or f" (the first is {pointer(leaf.field.path)}, {str(leaf.value)[:60]!r})"
             leaf.span = nearest_span(text, str(leaf.value)) if leaf.field.kind == "string" else None
             self.counts["near"] += leaf.span is not None
         windows, read = record_windows(text, *self.layout), shown(text)
