@@ -1,7 +1,6 @@
 """`pgn-hf ask`: answer a question from documents, and cite the sentences that the answer rests on."""
 
 import argparse
-import json
 import sys
 
 from .data_flags import add_column_flags, add_encoding_flag, reader_options
@@ -30,17 +29,17 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..jobs.answering import printable, read_documents, with_marks
+    from ..jobs.answering import read_documents, with_marks
     from ..notes import is_loss
     from ..tasks.answering import AnsweringPipeline, asked
+    from ..text.printing import print_json, printable
 
     row = asked(arguments.question, read_documents(arguments.document, **reader_options(arguments)))
     # Taking one result stops short of the stream's closing warnings, which count rows.
     result = next(load_pipeline(arguments, AnsweringPipeline).stream([row], **generate_options(arguments)))
     if arguments.json:
         result |= row | {"documents": [document.text for document in row["documents"]]}
-        # A GBK or cp1252 console still gets valid JSON.
-        print(printable(json.dumps(result, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8")))
+        print_json(result)
     else:
         print(with_marks(result))
     for each in result["notes"]:

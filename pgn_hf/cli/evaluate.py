@@ -1,7 +1,6 @@
 """`pgn-hf evaluate`: score a model, or a file of predictions, as one JSON object."""
 
 import argparse
-import json
 from functools import partial
 from typing import Any
 
@@ -49,13 +48,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..text.printing import print_json
     from ..training.evaluation import evaluate
 
     reader = reader_options(arguments) | {"target_path": arguments.target_file}
     load = partial(load_pipeline, arguments) if arguments.model else None
     names = ("model", "no_target", "predictions", "prediction_column", "stem", "schema")
     own = {name: getattr(arguments, name) for name in names}
-    print(json.dumps(evaluate(arguments.input, reader, load, **own, **_options(arguments))))
+    print_json(evaluate(arguments.input, reader, load, **own, **_options(arguments)))
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:

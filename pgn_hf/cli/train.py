@@ -1,7 +1,6 @@
 """`pgn-hf train`: from a file of sources and targets to a trained, scored checkpoint."""
 
 import argparse
-import json
 from dataclasses import fields
 from typing import Any
 
@@ -9,6 +8,7 @@ from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 from transformers.hf_argparser import string_to_bool
 
 from ..data.places import writing
+from ..text.printing import print_json
 from ..training.arguments import RunArguments
 from ..training.card import CardArguments
 from ..training.lstm import LstmArguments
@@ -58,5 +58,5 @@ def run(arguments: argparse.Namespace) -> None:
     with writing(training.folder, only_room=True):
         facts = training.train()
     if facts is not None:
-        print(json.dumps(facts["scores"]))
+        print_json(facts["scores"])
         training.upload(facts)

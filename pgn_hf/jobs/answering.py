@@ -17,11 +17,11 @@ from ..documents.reader import FORMATS, document_format, read_document
 from ..documents.units import PlainText
 from ..tasks.answering import SourceText, asked
 from ..tasks.base import MAX_CHARACTERS, Result
+from ..text.printing import printable
 from .inputs import READER_OPTIONS, Input, Sources, format_of, plain_text_of
 
 _ESCAPED = regex.compile(r"(?:\\u[0-9A-Fa-f]{4})+")
 # These move the cursor, start an escape sequence, or reorder the rest of a line.
-_CONTROL = regex.compile(r"(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]")
 
 
 def read_documents(paths: FilePath | Iterable[FilePath], encoding: str | None = None, **table: Any) -> list[SourceText]:
@@ -55,11 +55,6 @@ def with_marks(result: Result) -> str:
         text += f"{answer[done:end]}{' ' * (done < end)}[{number}]"
         done = end
     return printable("\n".join([text + answer[done:], "", *listed.values()]).rstrip())
-
-
-def printable(text: str) -> str:
-    """With an escape for each character that would drive a terminal. JSON stays valid, and keeps its value."""
-    return _CONTROL.sub(lambda character: f"\\u{ord(character[0]):04x}", text)
 
 
 class _AllColumns(Wanted):

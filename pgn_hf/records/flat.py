@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .entries import Entry, in_text_order
+from .placing import rivals
 from .schema import Field
 
 
@@ -18,14 +19,22 @@ def flattened(root: Field) -> Field:
     return replace(root, fields=tuple(inside(root, False)))
 
 
-def nested(parent: Field, values: Sequence[Entry]) -> list[Entry]:
-    """In the text's order, a list's next object begins where one of its fields comes again."""
+def nested(root: Field, values: Sequence[Entry], threshold: float) -> list[Entry]:
+    """In the text's order, a list's next object begins where one of its fields comes again.
+
+    A value that the result will lack must not begin one.
+    """
+    left_out = rivals(values)
+    return _nested(root, [value for value in values if value.score >= threshold and value not in left_out])
+
+
+def _nested(parent: Field, values: Sequence[Entry]) -> list[Entry]:
     entries = []
     for field in parent.fields:
         own = [value for value in values if value.field.path[: len(field.path)] == field.path]
         if field.fields:
             items = _items(field, own) if field.is_list else [own]
-            entries += [Entry(field, entries=nested(field, item)) for item in items]
+            entries += [Entry(field, entries=_nested(field, item)) for item in items]
         else:
             entries += [replace(value, field=field) for value in own]
     return entries

@@ -1,16 +1,12 @@
 """Makes one record of what a model wrote for each window of a text."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
-from ..text.words import Span, overlap
+from ..text.words import overlap
 from .entries import Entry, by_field, in_text_order, leaves
 from .flat import flattened
-from .schema import Field
-
-_INSISTS = 0.8
-"""The score at which a value may have the same span as another field's."""
 
 
 def merged(entries: Iterable[Entry]) -> list[Entry]:
@@ -25,16 +21,6 @@ def merged(entries: Iterable[Entry]) -> list[Entry]:
             found = _mentions(same)
         kept += in_text_order(found) if field.is_list else [max(found, key=lambda entry: entry.score)]
     return kept
-
-
-def rivals(entries: Sequence[Entry]) -> set[Entry]:
-    """The values whose span another field has with a higher score."""
-    owners: dict[Span, Field] = {}
-    return {
-        leaf
-        for leaf in sorted(leaves(entries), key=lambda leaf: -leaf.score)
-        if leaf.span and owners.setdefault(leaf.span, leaf.field) is not leaf.field and leaf.score < _INSISTS
-    }
 
 
 def _mentions(values: list[Entry]) -> list[Entry]:

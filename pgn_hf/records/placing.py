@@ -7,7 +7,9 @@ from functools import cache
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .entries import Entry
+from ..text.words import Span
+from .entries import Entry, leaves
+from .schema import Field
 
 _TAKEN = 1e6
 _NEARBY = 20
@@ -16,6 +18,8 @@ _LINE_BREAK = 40
 """In characters. A table's row starts nearer to the end of the row above than to its own."""
 _MOST_NEIGHBOURS = 8
 _FAINT = 1e-3
+_INSISTS = 0.8
+"""The score at which a value may have the same span as another field's."""
 
 
 def place(entries: Sequence[Entry], text: str) -> None:
@@ -46,6 +50,16 @@ def place(entries: Sequence[Entry], text: str) -> None:
         for row, (leaf, _) in enumerate(alike[places]):
             leaf.span = span = places[assigned.get(row, matrix[row].argmin())]
             possible[leaf], taken[slice(*span)] = positions((span,)), True
+
+
+def rivals(entries: Sequence[Entry]) -> set[Entry]:
+    """The values whose span another field has with a higher score."""
+    owners: dict[Span, Field] = {}
+    return {
+        leaf
+        for leaf in sorted(leaves(entries), key=lambda leaf: -leaf.score)
+        if leaf.span and owners.setdefault(leaf.span, leaf.field) is not leaf.field and leaf.score < _INSISTS
+    }
 
 
 def _distances(spans: np.ndarray, others: np.ndarray) -> np.ndarray:

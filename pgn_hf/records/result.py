@@ -8,7 +8,8 @@ from ..notes import Note, note
 from ..text.values import Value
 from ..text.words import Span
 from .entries import Entry, by_field, leaves
-from .merging import merged, rivals
+from .merging import merged
+from .placing import rivals
 from .schema import Field, Schema, pointer
 
 Path = tuple[str | int, ...]

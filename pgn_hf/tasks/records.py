@@ -172,7 +172,8 @@ class _Extraction:
 
         entries = list(map(entry, record.members))
         place(entries, output.prompt.source)
-        return nested(self.settings.task["schema"].root, entries) if self.plan.form.marks is NUMBERED else entries
+        task = self.settings.task
+        return nested(task["schema"].root, entries, task["threshold"]) if self.plan.form.marks is NUMBERED else entries
 
 
 def _inside(values: Sequence[Value], window: Span) -> Iterator[Value]:

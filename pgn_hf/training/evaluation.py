@@ -23,6 +23,7 @@ from ..tasks.base import TaskPipeline
 from ..tasks.extraction import ExtractionPipeline
 from ..text.prompt import Prompt
 from . import metrics
+from .arguments import LSTM
 from .causal import in_stretches
 from .examples import prompt_of, tokenize
 from .record_evaluation import extracted, references, score_records
@@ -47,6 +48,7 @@ def evaluate(
     `path` and `reader` go to `read_rows`. A table of predictions may stand for them.
     """
     encoding = reader.get("encoding")
+    model = f"./{model}" if model == LSTM else model  # Only `train` takes that name for a new model.
     check_rows(path, reader.get("target_path"), predictions, encoding=encoding)
     if known := schema_for(model, schema):
         if no_target or stem:

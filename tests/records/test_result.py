@@ -152,5 +152,6 @@ def test_windows_that_share_an_inner_item_have_one_outer_item():
 def test_flat_answers_are_nested_by_their_places():
     schema, _ = schema_of(items={"type": "array", "items": {"properties": {"what": STRING, "who": STRING}}})
     what, who = flattened(schema.root).fields
-    entries = nested(schema.root, [value(what, "tea"), value(what, "jam"), value(who, "Bo"), value(who, "Cy")])
+    values = [value(what, "tea"), value(what, "jam"), value(who, "Bo"), value(who, "Cy")]
+    entries = nested(schema.root, [*values, value(who, "for", 0.05), value(who, "jam", 0.5)], threshold=0.1)
     assert result(schema, entries)["record"] == {"items": [{"what": "tea", "who": "Bo"}, {"what": "jam", "who": "Cy"}]}

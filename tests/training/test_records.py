@@ -67,7 +67,7 @@ def pairs_of(*texts_and_records):
 
 def test_an_lstm_learns_records_and_its_checkpoint_needs_no_schema(schema, tmp_path, capsys, monkeypatch):
     file, unseen = write_rows(tmp_path / "a.jsonl", rows(200)), write_rows(tmp_path / "b.jsonl", rows(20, seed=1))
-    out, flags = tmp_path / "out", ["--max-steps", 80, "--per-device-train-batch-size", 16, "--learning-rate", 0.03]
+    out, flags = tmp_path / "lstm", ["--max-steps", 80, "--per-device-train-batch-size", 16, "--learning-rate", 0.03]
     flags += ["--encoder-hidden-size", 16, "--embedding-size", 32, "--dropout", 0, "--word-dropout", 0]
     assert train("lstm", file, out, "--schema", schema, "--validation-file", unseen, *flags) == 0
     scores = json.loads(capsys.readouterr().out)
@@ -75,7 +75,8 @@ def test_an_lstm_learns_records_and_its_checkpoint_needs_no_schema(schema, tmp_p
     config = json.loads((out / "config.json").read_text())
     assert (config["record_schema"], config["record_threshold"]) == (json.dumps(SCHEMA), scores["threshold"])
 
-    assert run("evaluate", "--model", out, "--input", unseen) == 0
+    monkeypatch.chdir(tmp_path)
+    assert run("evaluate", "--model", "lstm", "--input", unseen) == 0
     assert json.loads(capsys.readouterr().out).items() <= scores.items()
 
     card = (out / "README.md").read_text(encoding="utf-8")
