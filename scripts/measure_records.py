@@ -17,7 +17,6 @@ from measure_trained_records import read, schema_of
 from transformers import pipeline
 
 from pgn_hf.data.columns import column_key
-from pgn_hf.records.form import shown
 from pgn_hf.records.labels import find_labels
 from pgn_hf.records.schema import read_schema
 from pgn_hf.text.folding import letters
@@ -49,7 +48,7 @@ def parsed(reply, schema, source):
     return record | {entry.field.name: source[slice(*entry.span)] for entry in found if entry.span}
 
 
-def free(extract, schema, frame, show=str):
+def free(extract, schema, frame):
     """The same weights, engine and greedy search. A pipeline of its own keeps it from reusing another's prompts."""
     write = pipeline("pointer-generator", model=extract.model, tokenizer=extract.tokenizer)
     longest = 128 + 10 * len(schema.root.fields)
@@ -57,7 +56,7 @@ def free(extract, schema, frame, show=str):
     settings = write.settings(**search, listen=lambda _, reply: reply.count("}") > reply.count("{"))
 
     def records(texts):
-        prompts = [replace(frame, source=show(text)) for text in texts]
+        prompts = [replace(frame, source=text) for text in texts]
         replies = (frame.reply + output.text for (output,) in write.generator.write(prompts, settings))
         return [parsed(reply, schema, text) for reply, text in zip(replies, texts, strict=True)]
 
@@ -84,11 +83,12 @@ def main():
     extract = pipeline("pointer-extraction", model=arguments.model, schema=schema)
     plan, names = extract.settings().task["plan"], ", ".join(field.name for field in schema.root.fields)
     # Unless its reply is begun, a small model talks first, or takes the keys of the prompt's demonstration.
-    own = replace(plan.frame, reply=f'{{"{plan.form.labels[schema.root.fields[0]]}":')
+    first_key = plan.form.labels[schema.root.fields[0]]
+    own = replace(plan.frame, reply=f'{{"{first_key}":' if plan.form.is_dense else '{"')
     plain = Prompt("", PLAIN_PROMPT.format(names), reply="{")
     methods = {
         "ours": lambda texts: [result["record"] for result in extract(context=texts)],
-        "free, our prompt": free(extract, schema, own, shown),
+        "free, our prompt": free(extract, schema, own),
         "free, a plain prompt": free(extract, schema, plain),
     }
     for method in methods.values():  # Each engine is set up in its first call.
