@@ -17,7 +17,6 @@ from ..inference.settings import Settings
 from ..notes import Note, note
 from ..output import Output
 from ..records.schema import Schema, read_schema
-from ..text.consensus import consensus
 from ..text.frequencies import guess_language
 from ..text.words import Span, shifted, word_spans
 from .base import Result, TaskPipeline, checked
@@ -129,14 +128,14 @@ class ExtractionPipeline(TaskPipeline):
             def inspect(outputs: list[Output], last: set[int] = last) -> None:
                 self._place_and_score(outputs, settings)
                 if on_batch:
-                    on_batch(len(last & {id(output.prompt) for output in outputs}))
+                    on_batch(sum(id(output.prompt) in last for output in outputs))
 
             if on_batch:
                 on_batch(len(rows) - len(last))
             prompts = [window.prompt for row in rows for window in row]
-            written = generator.write(prompts, _with_all_beams(settings), inspect=inspect)
-            for (question, context), row, notes in zip(pairs, rows, unread, strict=True):
-                outputs = [_chosen(question, beams) for beams in islice(written, len(row))]
+            written = generator.write(prompts, settings, inspect=inspect)
+            for (_, context), row, notes in zip(pairs, rows, unread, strict=True):
+                outputs = [output for (output,) in islice(written, len(row))]
                 result = _result(context, row, outputs, settings.task["threshold"])
                 yield result | {"notes": notes + result["notes"]}
 
@@ -163,11 +162,8 @@ class ExtractionPipeline(TaskPipeline):
     def _place_and_score(self, outputs: list[Output], settings: Settings) -> None:
         is_flan = settings.prefix == PROMPTS["flan-t5"]["extraction"] and not is_trained_here(self.model)
         ends = EndAtQuote(self.tokenizer).ids if settings.reply else ()
-        beams = _with_all_beams(settings).sequences
-        answers = np.exp(self.generator.log_probabilities(outputs, None, ends)).tolist()
-        refusals = np.exp(self.generator.log_probabilities(outputs[::beams], NO_ANSWER, ends)).repeat(beams).tolist()
-        for output, answered, refused in zip(outputs, answers, refusals, strict=True):
-            output.report["probability"] = answered
+        chances = (np.exp(self.generator.log_probabilities(outputs, text, ends)).tolist() for text in (None, NO_ANSWER))
+        for output, answered, refused in zip(outputs, *chances, strict=True):
             if is_flan and guess_language(output.source) not in ("en", None):
                 # It would often put such an answer into English, so the span's own probability says little.
                 answered, refused = 1 - refused, refused * _FOREIGN_REFUSAL
@@ -199,23 +195,6 @@ def _contexts(rows: Iterable[Any]) -> Iterator[str]:
 
 def _rule(tokenizer: Any, passage: str, oovs: list[str]) -> SourceSpan:
     return SourceSpan(tokenizer, passage, oovs, word_spans(passage), NO_ANSWER)
-
-
-def _with_all_beams(settings: Settings) -> Settings:
-    """A stock chat model was never taught where an answer starts and ends, so its likeliest span is often not best."""
-    beams = (settings.generation["num_beams"] or 1) if settings.reply else 1
-    return replace(settings, generation=settings.generation.overridden({"num_return_sequences": beams}))
-
-
-def _chosen(question: str, beams: Sequence[Output]) -> Output:
-    """The one that they agree on, with the best score among them. The first may be a refusal, which stands."""
-    if "answer" not in beams[0].report:
-        return beams[0]
-    found = [beam for beam in beams if "answer" in beam.report]
-    scores, spans = zip(*(beam.report["answer"] for beam in found), strict=True)
-    texts = [beams[0].source[slice(*span)] for span in spans]
-    best = consensus(question, texts, [beam.report["probability"] for beam in found])
-    return replace(found[best], report={"answer": (max(scores), spans[best])})
 
 
 def _result(context: str, row: Sequence[Window], outputs: Sequence[Output], threshold: float) -> Result:

@@ -9,7 +9,6 @@ from transformers import pipeline
 
 from pgn_hf.cli import main
 from pgn_hf.deploy.serving.service import TASKS, Service
-from pgn_hf.tasks import extraction
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ of \d+ ")
 SOURCE = "the cat sat on the mat and the dog sat on the cat, and then they both went home to sleep."
@@ -106,23 +105,11 @@ def test_a_translation_ends_with_its_line_and_keeps_its_placeholder():
 
 @pytest.mark.parametrize("answer", ["京都", "北京大学", "Łódź", "👩‍🔬", "ไทย"])
 @pytest.mark.parametrize("beams", [1, 4])
-def test_an_answer_is_spelt_in_bytes_and_ends_at_the_quotation_mark(answer, beams, monkeypatch):
-    # The model's own probabilities know nothing of what it is made to say.
-    monkeypatch.setattr(extraction, "consensus", lambda *_: 0)
+def test_an_answer_is_spelt_in_bytes_and_ends_at_the_quotation_mark(answer, beams):
     extract, context = task("extraction"), "李 went from Łódź to 京都和北京大学, as a 👩‍🔬 of ไทย."
     options = saying(extract, answer + '" is what I found.') | {"num_beams": beams, "threshold": 0}
     result = extract(question="where?", context=context, **options)
     assert (result["answer"], result["start"], result["notes"]) == (answer, context.index(answer), [])
-
-
-def test_the_beams_choose_an_answer_together_which_keeps_the_best_score(monkeypatch):
-    extract, beams, done, results = task("extraction"), [], [], []
-    row = {"question": "where?", "context": "the cat sat on a mat"}
-    for place in 0, 3:
-        monkeypatch.setattr(extraction, "consensus", lambda _, texts, __, at=place: beams.append(texts) or at)
-        results += extract.stream([row], threshold=0, on_batch=done.append)
-    assert [each["answer"] for each in results] == [beams[0][0], beams[0][3]] and beams[0][0] != beams[0][3]
-    assert results[0]["score"] == results[1]["score"] and sum(done) == 2
 
 
 def test_the_guards_allow_what_an_earlier_message_says():
