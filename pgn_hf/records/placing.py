@@ -24,7 +24,7 @@ _INSISTS = 0.8
 
 def place(entries: Sequence[Entry], text: str) -> None:
     """Give each value a span: one that no other has, near the rest of its list item, and where the pointer was."""
-    alike, items = defaultdict(list), defaultdict(list)
+    alike, items = defaultdict(list), defaultdict[Entry | None, list[Entry]](list)
     for leaf, item in _with_items(entries, None):
         if leaf.places:
             alike[tuple(leaf.places)].append((leaf, item))
@@ -37,7 +37,7 @@ def place(entries: Sequence[Entry], text: str) -> None:
     def costs(leaf: Entry, item: Entry | None) -> np.ndarray:
         others = [possible[other] for other in items[item][:_MOST_NEIGHBOURS] if other is not leaf]
         settled = [spans for spans in others if len(spans) == 1]
-        distances = [_distances(possible[leaf], spans) for spans in settled or others] or [0]
+        distances = [_distances(possible[leaf], spans) for spans in settled or others] or [np.zeros(1)]
         return np.mean(distances, 0) / _NEARBY - np.log(np.add(leaf.weights or [1] * len(leaf.places), _FAINT))
 
     # What has the fewest places goes first, and then the longest, since a short value may be a part of it.

@@ -128,7 +128,7 @@ def _validators_faults(schema: Schema, record: dict[str, Any]) -> list[tuple[Pat
             return {name: filled(each) for name, each in value.items() if each is not None}
         return list(map(filled, value)) if isinstance(value, list) else value
 
-    faults = []
+    faults: list[Any] = []
     for shown in (filled(record), record) if schema.model else ():
         try:
             schema.model.model_validate(shown, strict=False)

@@ -22,7 +22,7 @@ _MOST_DIGITS = 28
 """`Decimal` rounds a longer number."""
 _EITHER_MARK = regex.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}(?![.,]?\d)")
 _DECIMAL_MARK = regex.compile(r"(?<![\d.,])(?:\d+|\d{1,3}(?:[.,]\d{3})+)([.,])(?:\d\d|(?<=,)[-–])(?![.,]?\d)")
-_CELL_BORDER = regex.compile(r"(?<=\d\ *)\t|(?<=\d)[\n\r\f\v](?![-\p{Ll}])|(?:(?<=\d\ +)\ |[,;*；、])(?=[-−]\p{Sc}?\d)")
+_CELL_BORDER = regex.compile(r"\d\ *\K\t|\d\K[\n\r\f\v](?![-\p{Ll}])|(?:\d\ +\K\ |[,;*；、])(?=[-−]\p{Sc}?\d)")
 """Where a table's cell ends. In prose, a number goes on after any white space, and such a dash is no minus."""
 _SWISS_GROUP = regex.compile(r"(?<=\d)['’](?=\d{3}(?!\d))")
 _DIGITS = regex.compile(r"\d(?:.*\d)?")
@@ -36,7 +36,7 @@ _DEBIT = regex.compile(
     rf"(?<=\(\D{{0,4}})[\d.,]+[.,]\d+\s?\p{{Sc}}?\)|(?<=\p{{Sc}}\()\d+\)|{_CENTS}-(?![\w-])|(?<=\s[{DASHES}]\ ){_CENTS}"
 )
 _AFTER_A_MINUS = regex.compile(rf"(?<=\s[{DASHES}]){_CENTS}")
-_NO_SCALE = regex.compile(r"(?<=[.,]\d\d\ \p{Lu})|(?<=\d\ \p{L})(?:[-&]\p{L}|\d)")
+_NO_SCALE = regex.compile(r"(?<=[.,]\d\d\ [A-Z])|(?<=\d\ [A-Za-z])(?:[-&]\p{L}|\d)")
 """The letter after `$4.99 T` may be a tax's code, and that after `$20 T-shirt` begins a word."""
 _SCALES = {"k": 10**3, "tsd": 10**3, "teur": 10**3, "t€": 10**3, "lakh": 10**5, "crore": 10**7}
 _SCALE = regex.compile(r"(k|\ ?(?:tsd|teur|t€|lakh|crore))s?(?!\w)")
@@ -134,7 +134,7 @@ def _as_an_amount(reader: NumberReader, number: Mention) -> Mention:
             small.end(),
             {each + (Decimal(tenths * 10 + hundredths) / 100).copy_sign(each) for each in amounts},
         )
-    elif _NO_SCALE.match(reader.plain, end):
+    elif len(number.text) > 2 and _NO_SCALE.match(reader.plain, end):
         sizes, end = reader.words.scales.meanings.get(reader.lower[end - 1], ()), end - 2
         amounts |= {each / size for each in amounts for size in sizes}
     start -= min(amounts) < 0 and bool(_AFTER_A_MINUS.match(reader.plain, start))

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from pgn_hf.text.values import read_values
@@ -58,6 +60,16 @@ def test_a_region_chooses_a_dates_order_and_a_month_with_a_count_is_no_date():
     firsts = [read_values("03/04/2020", "date", language)[0].readings[0] for language in ("en", "en-GB")]
     assert firsts == ["2020-03-04", "2020-04-03"]
     assert not read_values("2020年3月一共来了人，2020年3月15名", "date")
+
+
+@pytest.mark.parametrize("kind", ["number", "integer", "date"])
+def test_any_text_has_values_in_order_that_are_read_or_have_a_doubt(kind):
+    parts = [*"015.,-'\t\n  $kT元角分万年月日两参○", "12", "000", "2020", "民国", " TEUR", " M", " Mrz"]
+    for seed in range(300):
+        text = "".join(random.Random(seed).choices(parts, k=30))
+        values = read_values(text, kind, "de")
+        assert [each.span[0] for each in values] == sorted(each.span[0] for each in values), text
+        assert all(text[slice(*each.span)].strip() and (each.readings or each.doubt) for each in values), text
 
 
 def test_an_integer_is_never_rounded():
