@@ -89,15 +89,13 @@ def ablation(pipe, rows, first, sample, passes):
 
 
 def cost(pipe, rows, sample):
-    """The same prompts through the model's bare backbone, which takes no attention weights and cites nothing."""
-    stock, counts = pipe.tokenizer.backbone_tokenizer, Counter()
+    """The same prompts through a pipeline that cites nothing. Each has its own engine, so neither has read them."""
+    plain, counts = pipeline("pointer-generator", pipe.model, tokenizer=pipe.tokenizer), Counter()
     question, options = "What is this page about?", {"max_new_tokens": 32, "min_new_tokens": 32}
     for number, row in enumerate(rows[: sample + 1]):
         page = "\n".join(row["sentences"])
         _, cited = timed(pipe, question, [page], verbatim=False, guard_quotes=False, **options)
-        turn = {"role": "user", "content": pipe.settings().prefix.format(context=page, question=question)}
-        inputs = stock.apply_chat_template([turn], add_generation_prompt=True, return_tensors="pt")
-        _, bare = timed(pipe.model.backbone.generate, **inputs, **options)
+        _, bare = timed(plain, pipe.settings().prefix.format(context=page, question=question), **options)
         counts.update({"cited CPU seconds": cited, "bare CPU seconds": bare} if number else {})  # The first warms up.
     print(dict(counts))
 
