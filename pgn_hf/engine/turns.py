@@ -4,6 +4,7 @@ Each call has a thread, and only the one that holds the turn runs, so none needs
 a tokenizer's language or the warnings filters, must be as usual at a pause.
 """
 
+import ctypes
 import threading
 import time
 from collections import Counter
@@ -15,6 +16,7 @@ from typing import TypeVar
 import torch
 from transformers import StoppingCriteria
 
+_pause_openmp, _SOFT = getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", None), 1
 _SLICE = 0.02
 """In seconds. A shorter turn would go to waking threads and refilling the processor's caches."""
 _YOUTH, _DISCOUNT = 2.0, 0.25
@@ -79,12 +81,23 @@ class TurnQueue:
             if self._calls:
                 # An abandoned call only has to free its memory.
                 min(self._calls, key=lambda each: (not each.is_abandoned, each.charged)).may_run.set()
+        if not call.may_run.is_set():
+            release_workers()
         if not leaves:
             self._wait(call)
 
     def _wait(self, call: Call) -> None:
         call.may_run.wait()
         call.since = self.clock()
+
+
+def release_workers() -> None:
+    """End this thread's OpenMP workers.
+
+    Each thread has its own. Once those outnumber the cores, they all sleep between operators, which slows every call.
+    """
+    if _pause_openmp is not None:
+        _pause_openmp(_SOFT)
 
 
 _CALL: ContextVar[Call | None] = ContextVar("call", default=None)

@@ -45,7 +45,7 @@ def test_what_the_parsers_repeat_of_the_library_is_true(capsys):
     assert f"ends in {', '.join(SUFFIXES)} comes" in shown
     assert f"--format {{{','.join(FORMATS)}}}" in shown
     assert f"--markup {{{','.join(MARKUPS)}}}" in shown
-    assert f"gives one (default: {DEFAULT_THRESHOLD})" in shown
+    assert f"(default: {DEFAULT_THRESHOLD} for a question)" in shown
 
 
 @pytest.mark.parametrize(

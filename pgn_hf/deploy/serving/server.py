@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import uvicorn
 
+from ...engine.turns import release_workers
 from .app import create_app
 from .batcher import Batcher
 from .limits import TOKEN_VARIABLE
@@ -36,7 +37,8 @@ def serve(
         port = listener.getsockname()[1]
         service = load()
         batcher = Batcher(max_queue, service.max_calls)
-        batcher.threads.submit(service.try_out).result()
+        service.try_out()
+        release_workers()
         app = create_app(service, batcher, token, max_body_size)
         server = uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=stop_timeout))
         # uvicorn raises the signal again when it is done, which would end a clean stop with a failure's status.

@@ -129,7 +129,7 @@ class Service:
         if new := set(_patterns(schema)) - set(_patterns(self.schema)):
             raise ValueError(
                 f"The schema has the `pattern` {min(new)!r:.60}, and a request can't set a regular expression. "
-                "Leave it out, or give the server this schema with --schema."
+                "Leave it out, or start the server with this schema."
             )
 
     def _merged(self, asked: Mapping[str, Any]) -> dict[str, Any]:
