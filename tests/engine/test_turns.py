@@ -1,10 +1,10 @@
 """Calls in real threads, on a clock that only their steps move."""
 
-import os
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -100,10 +100,10 @@ def test_a_seeded_call_draws_the_same_among_others_and_leaves_their_draws_alone(
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_thread_keeps_no_openmp_workers_once_its_call_has_ended():
     def multiply():
-        before = set(os.listdir("/proc/self/task"))
         torch.set_num_threads(2)
+        before = set(Path("/proc/self/task").iterdir())
         torch.ones(2**20).mul_(2)
-        return set(os.listdir("/proc/self/task")) - before
+        return set(Path("/proc/self/task").iterdir()) - before
 
     usual = torch.get_num_threads()
     with ThreadPoolExecutor(1) as thread:
@@ -111,7 +111,7 @@ def test_a_thread_keeps_no_openmp_workers_once_its_call_has_ended():
         torch.set_num_threads(usual)
         assert workers
         for _ in range(500):  # They end a moment after they are told to.
-            if not (left := workers & set(os.listdir("/proc/self/task"))):
+            if not (left := workers & set(Path("/proc/self/task").iterdir())):
                 break
             time.sleep(0.01)
         assert not left
