@@ -34,16 +34,21 @@ def _closed_at(reply: str, prompt: Prompt) -> int | None:
     return min((at for closing in prompt.closings if (at := reply.find(closing, start)) >= 0), default=None)
 
 
+def _so_far(tokenizer: PreTrainedTokenizerBase, prompts: Sequence[Prompt], ids: Tensor) -> list[tuple[Prompt, str]]:
+    """Each row's prompt and reply. Each prompt has as many rows, in a run."""
+    replies = tokenizer.batch_decode(ids, skip_special_tokens=True)
+    return [(prompts[row * len(prompts) // len(replies)], reply) for row, reply in enumerate(replies)]
+
+
 class EndWhenClosed(LogitsProcessor):
-    """Ends each reply once it has one of its prompt's `closings`. Each prompt has as many rows, in a run."""
+    """Ends each reply once it has one of its prompt's `closings`."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, prompts: Sequence[Prompt]) -> None:
         self.tokenizer, self.prompts = tokenizer, prompts
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        replies = self.tokenizer.batch_decode(input_ids, skip_special_tokens=True)
-        prompts = (self.prompts[row * len(self.prompts) // len(replies)] for row in range(len(replies)))
-        closed = [row for row, each in enumerate(zip(replies, prompts, strict=True)) if _closed_at(*each) is not None]
+        rows = _so_far(self.tokenizer, self.prompts, input_ids)
+        closed = [row for row, (prompt, reply) in enumerate(rows) if _closed_at(reply, prompt) is not None]
         scores = scores.clone()
         scores[closed] = -math.inf
         scores[closed, self.tokenizer.eos_token_id] = 0
@@ -59,9 +64,8 @@ class Listening(StoppingCriteria):
         self.tokenizer, self.prompts, self.listen, self.start = tokenizer, prompts, listen, start
 
     def __call__(self, input_ids: Tensor, scores: object, **_: object) -> Tensor:
-        replies = self.tokenizer.batch_decode(input_ids[:, self.start :], skip_special_tokens=True)
-        prompts = (self.prompts[row * len(self.prompts) // len(replies)] for row in range(len(replies)))
-        return input_ids.new_tensor([bool(self.listen(*each)) for each in zip(prompts, replies, strict=True)]).bool()
+        rows = _so_far(self.tokenizer, self.prompts, input_ids[:, self.start :])
+        return input_ids.new_tensor([bool(self.listen(prompt, reply)) for prompt, reply in rows]).bool()
 
 
 class EndAtQuote(LogitsProcessor):

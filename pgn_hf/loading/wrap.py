@@ -4,8 +4,7 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -23,6 +22,7 @@ from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from .chat import with_padding
 from .damage import check_generation_config, folder_of, load_tokenizer, naming_damage
 from .languages import language_tags
+from .logs import filtered_log
 from .pointer_heads import pointer_heads
 
 DEFAULT_NEW_TOKENS = 256
@@ -128,8 +128,7 @@ def load_backbone(name: str | os.PathLike[str], dtype: str = "auto") -> PreTrain
     return model
 
 
-@contextmanager
-def _without_advice() -> Iterator[None]:
+def _without_advice() -> AbstractContextManager[None]:
     """Transformers' warnings on tied and unused weights are for a checkpoint's author, and we check for missing ones.
 
     Its report of wrong shapes stays, since the error that follows refers to it.
@@ -138,12 +137,7 @@ def _without_advice() -> Iterator[None]:
     def matters(record: logging.LogRecord) -> bool:
         return record.levelno != logging.WARNING or "MISMATCH" in record.getMessage()
 
-    logger = logging.getLogger("transformers.modeling_utils")
-    logger.addFilter(matters)
-    try:
-        yield
-    finally:
-        logger.removeFilter(matters)
+    return filtered_log("transformers.modeling_utils", matters)
 
 
 def load_config(name: str | os.PathLike[str]) -> Any:

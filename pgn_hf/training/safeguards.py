@@ -6,14 +6,14 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NoReturn
 
 from safetensors import safe_open
 from transformers import PreTrainedModel, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from ..loading.logs import filtered_log
 from ..modeling.backbones import backbone_config
 from .output_dir import last_checkpoint
 
@@ -79,8 +79,7 @@ def _stop(args: TrainingArguments, reason: str) -> NoReturn:
     raise ValueError(f"{reason} {kept} Try {fix}.")
 
 
-@contextmanager
-def quiet_about_tied_weights(model: PreTrainedModel) -> Iterator[None]:
+def quiet_about_tied_weights(model: PreTrainedModel) -> AbstractContextManager[None]:
     """A checkpoint stores a tied weight once. Trainer loads it correctly, and then calls its other names missing."""
     weights = list(model.named_parameters(remove_duplicate=False))
     uses = Counter(id(weight) for _, weight in weights)
@@ -90,9 +89,4 @@ def quiet_about_tied_weights(model: PreTrainedModel) -> Iterator[None]:
         message = record.getMessage()
         return "missing keys" not in message or not tied.issuperset(re.findall(r"'(.+?)'", message))
 
-    logger = logging.getLogger("transformers.trainer")
-    logger.addFilter(is_news)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_news)
+    return filtered_log("transformers.trainer", is_news)
