@@ -9,7 +9,7 @@ from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from ..modeling.generation_settings import GenerationSettings
 from . import turns
 
-CPU_TOKENS = 16384
+CPU_TOKENS = 24576
 """Of the sources, and of the outputs that their beams are expected to write. The cache grows with both."""
 CPU_STATES = 2**28
 """A large model gets fewer tokens, so that its decoder's layers hold no more numbers than this: 2 GiB of cache."""

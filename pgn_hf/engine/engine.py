@@ -31,6 +31,8 @@ from .search import SearchLoop
 from .stacks import FastEncoder
 from .steps import FastSteps, StockSteps, fits_fast_stacks
 
+_FEW_ROWS = 8
+"""For fewer, laying the weights out takes as long as multiplying. For more it isn't worth a copy's memory."""
 _STOCK_SETTINGS = vars(GenerationConfig()).keys()
 _KNOWN = {
     *HEAD_SETTINGS,
@@ -106,6 +108,7 @@ class Engine:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
         matmuls = Matmuls(model, self.copies, int8)
+        matmuls = matmuls if len(source_ids) * beams < _FEW_ROWS else matmuls.for_one_pass()
         if not search_supports(model, settings):
             with matmuls.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)

@@ -46,19 +46,19 @@ def pack(weight: Tensor) -> Tensor:
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
     """`weight` may be packed or not."""
     operator = torch.ops.mkldnn._linear_pointwise.default
-    return operator(_padded(inputs), weight, bias, "relu" if relu else "none", [], "")[: len(inputs)]
+    return operator(padded(inputs), weight, bias, "relu" if relu else "none", [], "")[: len(inputs)]
 
 
 def int8_linear(inputs: Tensor, packed: Tensor, scales: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
     """Unsigned bytes by signed ones, to float32, with one of `scales` for each output."""
     operator, after = torch.ops.onednn.qlinear_pointwise.default, "relu" if relu else "none"
     outputs = operator(
-        _padded(inputs), 1.0, 0, packed, scales, _zero_point(), bias, 1.0, 0, torch.float32, after, [], ""
+        padded(inputs), 1.0, 0, packed, scales, _zero_point(), bias, 1.0, 0, torch.float32, after, [], ""
     )
     return outputs[: len(inputs)]
 
 
-def _padded(inputs: Tensor) -> Tensor:
+def padded(inputs: Tensor) -> Tensor:
     """oneDNN compiles and keeps half a megabyte of code for each number of rows, so few numbers are let through.
 
     It works through rows in blocks of 6. Padding adds up to a block, or an eighth.

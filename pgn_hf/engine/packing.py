@@ -77,6 +77,10 @@ class Matmuls:
             self.made[key] = self._make(weights, tensors, key)
         return self.made[key]
 
+    def padded(self, inputs: Tensor) -> Tensor:
+        """With the empty rows that each matrix multiplication would otherwise add for itself."""
+        return onednn.padded(inputs) if self.large else inputs
+
     def for_one_pass(self) -> "Matmuls":
         """For layers that read all of a batch's tokens at once, which packing does not make faster."""
         other = copy.copy(self)

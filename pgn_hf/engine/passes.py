@@ -36,10 +36,13 @@ class PromptCache:
         differing = np.not_equal(self.ids[:length], prompt[:length]).nonzero()[0]
         return (int(differing[0]) if len(differing) else length) // BLOCK * BLOCK
 
-    def start_from(self, other: "PromptCache", length: int) -> None:
-        if length and other.table is not None:
-            self.ids, self.table = other.ids[:length], other.table[:, :, :, :length]
-            self.reserve(len(self.prompt), self.table)
+    def start_from(self, other: "PromptCache", length: int, takes_over: bool) -> None:
+        """With a copy of the other's first columns, or with its very table, which leaves it empty."""
+        if length and (table := other.table) is not None:
+            self.ids, self.table = other.ids[:length], table if takes_over else table[:, :, :, :length]
+            if takes_over:
+                other.ids, other.table = [], None
+            self.reserve(len(self.prompt), table)
 
     def reserve(self, columns: int, like: Tensor) -> Tensor:
         if self.table is None or self.table.shape[3] < columns:

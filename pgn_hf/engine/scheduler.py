@@ -30,7 +30,10 @@ CACHE_BYTES = 2**30
 _CALLERS = 4
 _KEPT = 4
 """Finished prompts whose keys stay, for others with the same start."""
-_FEW_ROWS, _LARGEST_COPY = 8, 2**32
+_LARGEST_COPY = 2**32
+"""In bytes. A larger model's weights are converted for each step, if the processor lacks their precision."""
+_MOST = 0.75
+"""A kept prompt gives way to one that shares more of it than this."""
 
 
 @dataclass(eq=False)
@@ -64,9 +67,8 @@ class Scheduler:
     def __init__(self, model: PreTrainedModel, fit: Fit, int8: bool, remembers: bool) -> None:
         self.model, self.fit, self.remembers = model, fit, remembers
         matmuls = Matmuls(model, {}, int8)
-        self.decoder = fit.kind(model.backbone, matmuls.for_one_pass())
-        self.may_pack = not int8 and model.num_parameters() * matmuls.dtype.itemsize <= _LARGEST_COPY
-        self.must_convert = matmuls.dtype != model.dtype
+        converts = matmuls.dtype != model.dtype and model.num_parameters() * matmuls.dtype.itemsize <= _LARGEST_COPY
+        self.decoder = fit.kind(model.backbone, matmuls if converts else matmuls.for_one_pass())
         self.factor = 1 if model.device.type == "cpu" else ACCELERATOR_FACTOR**2
         self.room = CACHE_BYTES * min(self.factor, ACCELERATOR_FACTOR) // (fit.token_numbers * matmuls.dtype.itemsize)
         self.callers: list[_Caller] = []
@@ -78,10 +80,7 @@ class Scheduler:
         # In this order, prompts with the same start follow each other.
         caller = _Caller(deque(sorted(requests, key=lambda each: each.cache.prompt)), most or MOST_ROWS)
         left = len(caller.waiting)  # Other threads move its rows from list to list, so those can't tell.
-        with self.lock, torch.inference_mode():
-            if self.may_pack and (len(caller.waiting) < _FEW_ROWS or self.must_convert):
-                # For a few rows, laying the weights out takes as long as multiplying. For many it isn't worth a copy.
-                self.decoder, self.may_pack = self.fit.kind(self.model.backbone, Matmuls(self.model, {})), False
+        with self.lock:
             self.callers.append(caller)
         try:
             while left:
@@ -172,16 +171,19 @@ class Scheduler:
         live = (each.cache for other in self.callers for each in other.live)
         shared = {cache: cache.shared_with(request.cache.prompt) for cache in chain(self.kept, live)}
         if request.origin:
-            shared[request.origin] = len(request.cache.prompt) - 1
+            shared[request.origin] = min(len(request.origin.ids), len(request.cache.prompt) - 1)
         if shared:
-            request.cache.start_from(*max(shared.items(), key=lambda each: each[1]))
+            other, length = max(shared.items(), key=lambda each: each[1])
+            if takes_over := not request.origin and other in self.kept and length > _MOST * len(other.prompt):
+                self.kept.remove(other)
+            request.cache.start_from(other, length, takes_over)
         caller.live.append(caller.waiting.popleft())
         return True
 
     def _keep(self, cache: PromptCache) -> None:
         """It takes the place of those that have little more than it. Only the newest may exceed the budget."""
         for old in list(self.kept):
-            is_spare = old.shared_with(cache.prompt) > 0.75 * len(old.prompt)
+            is_spare = old.shared_with(cache.prompt) > _MOST * len(old.prompt)
             if is_spare or sum(len(each.ids) for each in (*self.kept, cache)) > self.room // 2:
                 self.kept.remove(old)
         self.kept.append(cache)

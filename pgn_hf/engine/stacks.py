@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutput
 
 from . import turns
-from .cache import KeyValueCache, Tables
+from .cache import KeyValueCache
 from .families import Attention, Dense, Family
 from .packing import Matmuls
 
@@ -69,7 +69,7 @@ class _Stack:
         own = [block.attentions[0] for block in self.blocks]
         self.own = [_Residual(each, (each.query, each.key, each.value), family, matmuls) for each in own]
         self.dense = [_FeedForward(block.dense, family, matmuls) for block in self.blocks]
-        self.heads, self.scale = own[0].heads, own[0].scale
+        self.heads, self.scale, self.padded = own[0].heads, own[0].scale, matmuls.padded
         self.first_norm, self.last_norm = (
             fast_norm(getattr(stock, name)) if name else lambda states: states
             for name in (family.first_norm, family.last_norm)
@@ -101,17 +101,18 @@ class FastEncoder(_Stack):
         return BaseModelOutput(last_hidden_state=states)
 
     def _encode(self, states: Tensor, lengths: list[int], bias: Tensor | None) -> Tensor:
-        runs = [(len(list(same)), length) for length, same in groupby(lengths)]
+        runs, tokens = [(len(list(same)), length) for length, same in groupby(lengths)], len(states)
+        states = self.padded(states)
         for own, dense in zip(self.own, self.dense, strict=True):
             turns.pause()
-            reads = []
-            for run, (sources, n) in zip(own.enter(states).split([a * b for a, b in runs]), runs, strict=True):
+            parts, reads = own.enter(states)[:tokens].split([a * b for a, b in runs]), []
+            for run, (sources, n) in zip(parts, runs, strict=True):
                 query, key, value = run.view(sources, n, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
                 near = None if bias is None else bias[..., :n, :n]
                 read = F.scaled_dot_product_attention(query, key, value, near, scale=self.scale)
                 reads.append(read.transpose(1, 2).reshape(len(run), -1))
-            states = dense(own.leave(torch.cat(reads), states))
-        return self.last_norm(states)
+            states = dense(own.leave(self.padded(torch.cat(reads)), states))
+        return self.last_norm(states[:tokens])
 
 
 class FastDecoder(_Stack):
@@ -126,28 +127,28 @@ class FastDecoder(_Stack):
 
     def start(self, memory: Tensor, mask: Tensor, beams: int) -> KeyValueCache:
         """`memory` (sources, source, width) is the encoder's states."""
-        present = mask.nonzero(as_tuple=True)
-        tokens = memory[present]
-        shape = len(mask), self.heads, self.width, mask.shape[1]
-        cross = Tables.within(tokens.new_zeros(2, len(self.readers), math.prod(shape), dtype=self.cache_dtype), *shape)
-        for readers, keys, values in zip(self.readers, *cross, strict=True):
-            turns.pause()
-            for reader, table in zip(readers, (keys.mT, values), strict=True):
-                table.transpose(1, 2)[present] = reader(tokens).to(table.dtype).view(-1, self.heads, self.width)
-        return KeyValueCache(cross, mask, beams, self.scale)
+        cache = KeyValueCache(mask, beams, (len(self.readers), self.heads, self.width), self.scale, self.cache_dtype)
+        pages = cache.in_pages(memory)
+        most = -(-_TOKENS_AT_ONCE // pages.shape[1]) if pages.is_cpu else len(pages)
+        for first in range(0, len(pages), most):
+            tokens = pages[first : first + most].flatten(0, 1)
+            for layer, readers in turns.paced(enumerate(self.readers)):
+                cache.cross.fill(layer, first, *(reader(tokens) for reader in readers))
+        return cache
 
     def __call__(self, ids: Tensor, cache: KeyValueCache) -> tuple[Tensor, list[Tensor]]:
         """The states after `ids` (rows, steps), and each layer's cross-attention (rows, steps, heads, source)."""
-        states, attentions = self._embed(ids, cache.length).flatten(0, 1), []
+        states, attentions, rows = self.padded(self._embed(ids, cache.length).flatten(0, 1)), [], ids.numel()
         bias = self._bias(ids.shape[1], cache.length)
         cache.extend(ids.shape[1], None if bias is None else bias[0])
         for layer, (own, cross, dense) in enumerate(zip(self.own, self.cross, self.dense, strict=True)):
             turns.pause()
-            states = own.leave(cache.attend_to_itself(layer, *own.enter(states).chunk(3, dim=1)), states)
-            read, weights = cache.attend_to_source(layer, cross.enter(states))
+            read = cache.attend_to_itself(layer, *own.enter(states)[:rows].chunk(3, dim=1))
+            states = own.leave(self.padded(read), states)
+            read, weights = cache.attend_to_source(layer, cross.enter(states)[:rows])
             attentions.append(weights)
-            states = dense(cross.leave(read, states))
-        return self.last_norm(states), attentions
+            states = dense(cross.leave(self.padded(read), states))
+        return self.last_norm(states[:rows]), attentions
 
 
 def _parts(lengths: list[int]) -> Iterator[list[int]]:

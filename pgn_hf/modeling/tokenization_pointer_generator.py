@@ -184,11 +184,11 @@ class PointerGeneratorTokenizer(TokenizerWrapper):
         skipped = {-100, *(self.all_special_ids if skip_special_tokens else ())}
         if clean_up_tokenization_spaces is None:
             clean_up_tokenization_spaces = self.clean_up_tokenization_spaces
-        texts = []
+        texts, size, first = [], len(self), self.first_oov_id
         for number, row in enumerate(rows):
             # An output layer can be wider than its tokenizer. The ids in between have no text.
-            ids = [id_ for id_ in row if id_ not in skipped and not len(self) <= id_ < self.first_oov_id]
-            slots = {position: id_ - self.first_oov_id for position, id_ in enumerate(ids) if id_ >= self.first_oov_id}
+            ids = [id_ for id_ in row if id_ not in skipped and not size <= id_ < first]
+            slots = {position: id_ - first for position, id_ in enumerate(ids) if id_ >= first}
             tokens = self.convert_ids_to_tokens(ids)
             if maps is not None and slots and max(slots.values()) >= len(maps[number]):
                 raise ValueError(

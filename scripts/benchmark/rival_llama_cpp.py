@@ -66,7 +66,7 @@ class Server:
         """For the port that it has chosen."""
         while True:
             said = log.read_text(encoding="utf-8", errors="replace")
-            if port := re.search(r"server is listening on \S+:(\d+)\s", said):
+            if port := re.search(r"listening on \S+:(\d+)\s", said):
                 # A build without the processor's vector instructions is no match for one with them.
                 print("llama.cpp's", *re.findall(r"system_info: .*", said)[:1], file=sys.stderr)
                 return int(port[1])

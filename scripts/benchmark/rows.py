@@ -71,13 +71,14 @@ def _file(a: Namespace, title: str, sizes: Sequence[int], **options: Any) -> Row
     contestants = {
         "stock `generate`, batch 32": Contestant("stock.generate", settings | {"batch_size": 32}),
         "the pipeline": Contestant("ours.whole_file", settings),
+        "the pipeline at stock's batch size": Contestant("ours.whole_file", settings | {"batch_size": 32}),
         **_ctranslate2(a, "CTranslate2", sizes, settings),
         "the pipeline in int8": Contestant("ours.whole_file", settings | {"int8": True}),
         **_ctranslate2(a, "CTranslate2 in int8", sizes, settings | {"int8": True}),
     }
     comparisons = [(f"CTranslate2{kind}", f"the pipeline{kind}") for kind in ("", " in int8")]
     comparisons += [(f"{name} in int8", name) for name in ("the pipeline", "CTranslate2")]
-    comparisons += [(f"the pipeline{kind}", "stock `generate`") for kind in ("", " in int8")]
+    comparisons += [(f"the pipeline{kind}", "stock `generate`") for kind in ("", " at stock's batch size", " in int8")]
     sources, targets = (_texts(a.translations, a.texts, field) for field in ("source", "target"))
     return Row(f"{a.texts} sentences into German, {title}", 2, sources, contestants, comparisons, targets, a.texts // 8)
 

@@ -40,7 +40,7 @@ def test_a_large_model_gets_smaller_batches():
     small, large = (
         next(in_batches(len, [400] * 99, settings(), CPU, None, width))[1] for width in (6 * 512, 24 * 2048)
     )
-    assert (small, large) == (27, 9)
+    assert (small, large) == (40, 9)
 
 
 @pytest.mark.parametrize(

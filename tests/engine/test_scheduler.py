@@ -136,6 +136,24 @@ def test_a_start_that_was_read_is_not_read_again(passes):
     assert sum(map(sum, passes)) < first / 5
 
 
+def test_a_second_question_takes_the_first_ones_keys_over():
+    pipe, document, firsts = made(), "the cat sat on the mat. " * 20, []
+    written(pipe, [document + "Who?"])
+    (cache,) = pipe.generator._engine.scheduler(pipe.model).kept
+    table = cache.table
+    list(pipe.generator.write([Prompt(document + "Where?")], pipe.settings(), inspect=firsts.extend))
+    assert firsts[0].prefill[1].table is table
+    # Its keys are gone by the time that the earlier reply is scored.
+    assert_as_stock(pipe, [document + "Why?", document + "Who?"], batch_size=1)
+    assert firsts[0].prefill[1].table is None
+    assert pipe.generator.log_probabilities(firsts) == pytest.approx([sum(firsts[0].log_probs)], abs=1e-4)
+
+
+def test_a_chat_models_weights_are_not_copied(monkeypatch):
+    monkeypatch.setattr(onednn, "pack", None)
+    assert_as_stock(made(), TEXTS[:1])
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from pgn_hf import add_copy_head
 from pgn_hf.engine import engine
-from pgn_hf.engine.cache import KeyValueCache, Tables
+from pgn_hf.engine.cache import KeyValueCache
 from pgn_hf.engine.families import FAMILIES
 from pgn_hf.engine.search import best
 from pgn_hf.engine.steps import MAX_BEAMS, FastSteps, StockSteps, fits_fast_stacks
@@ -250,15 +250,25 @@ def test_the_search_keeps_the_attention_that_a_pass_over_its_output_gives(kind, 
 
 
 def test_reordering_beams_copies_no_keys():
-    cache = KeyValueCache(Tables.within(torch.zeros(2, 1, 12), 1, 1, 4, 3), torch.ones(1, 3), beams=2, scale=1)
+    cache = KeyValueCache(torch.ones(1, 3), 2, (1, 1, 4), 1, torch.float32)
     cache.extend(1, None)
     cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[10.0], [20.0]]).repeat(1, 4))
-    before = [(table, table._version) for table in cache.own]
+    room, version = cache.own.room, cache.own.room._version
     cache.keep(torch.tensor([1, 1]), None)
-    assert all(now is old and now._version == version for now, (old, version) in zip(cache.own, before, strict=True))
+    assert cache.own.room is room
+    assert room._version == version
     cache.extend(1, None)
     read = cache.attend_to_itself(0, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[2.0], [4.0]]).repeat(1, 4))
     assert read[:, 0].tolist() == [11, 12]
+
+
+def test_a_source_that_leaves_gives_its_pages_to_the_rest():
+    cache = KeyValueCache(torch.ones(2, 3), 1, (1, 1, 4), 1, torch.float32)
+    room = cache.own.room
+    cache.extend(2, None)
+    cache.keep(torch.tensor([1]), [1])
+    cache.extend(2, None)
+    assert (cache.own_pages, cache.own.room is room) == ([[1, 0]], True)
 
 
 class _Elsewhere(TorchFunctionMode):
