@@ -11,8 +11,8 @@ from transformers.generation import GenerationMode
 from ..modeling.architecture import TappedArchitecture
 from ..modeling.generation_settings import GenerationSettings
 
-DRAFT_TOKENS, REPLY_DRAFT_TOKENS = 11, 17
-"""With the token before them they make 12 or 18 rows, which oneDNN works through in blocks of 6."""
+DRAFT_TOKENS, REPLY_DRAFT_TOKENS = 11, 23
+"""With the token before them they make 12 or 24 rows, which oneDNN works through in blocks of 6."""
 _FREE_MISSES = 2
 _SHORTEST_DRAFT = 2
 
@@ -27,7 +27,7 @@ class Drafter:
 
     def __init__(self, source: list[int], length: int, pad: int | None = None, positions: int | None = None) -> None:
         self.source, self.length, self.pad, self.positions = source, length, pad, positions
-        self.misses = 0
+        self.misses = self.accepted = self.rejections = 0
         self.pointer = [0.0] * len(source)
         """The one that the last token was written with. It decides between equal matches."""
         self.places = defaultdict(list)
@@ -41,6 +41,11 @@ class Drafter:
         room = min(max_length - 1, self.positions or max_length) - len(written)
         draft = self.source[start : start + max(0, min(length, room))]
         return draft[: draft.index(self.pad)] if self.pad in draft else draft
+
+    def learn(self, drafted: int, accepted: int) -> None:
+        self.misses = 0 if accepted else self.misses + 1
+        self.accepted += accepted
+        self.rejections += accepted < drafted
 
     def _stretch(self, written: list[int]) -> tuple[int, int]:
         """Where in the source the draft starts, and how long it may be."""
@@ -81,7 +86,9 @@ class ReplyDrafter(Drafter):
         if len(written) == 1 or not (places := self.places.get(written[-1])):
             return 0, 0
         match, _, best = max((self._match(written, place), self.pointer[place], place) for place in places)
-        return best + 1, min(self.length, int(self.boldness * (match - (self.misses > _FREE_MISSES))))
+        # Where wrong drafts cost little, a new run is also expected to last as long as the row's earlier ones.
+        usual = max(self.boldness - 1, 0) * self.accepted / (self.rejections + 1)
+        return best + 1, min(self.length, int(self.boldness * (match - (self.misses > _FREE_MISSES)) + usual))
 
 
 def draft_length(settings: GenerationSettings) -> int | None:

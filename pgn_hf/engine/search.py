@@ -54,7 +54,7 @@ class SearchLoop:
             if choices[0] != [(0, guess)]:
                 break
         if drafter:
-            drafter.misses = 0 if step else drafter.misses + 1
+            drafter.learn(len(self.draft), step)
             rows.cache.forget(len(self.draft) - step)
 
     def results(self) -> list[list[int]]:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import GenerationConfig
 
 import pgn_hf
-from pgn_hf.engine.drafts import Drafter
+from pgn_hf.engine.drafts import Drafter, ReplyDrafter
 from pgn_hf.engine.engine import search_for_generate
 from pgn_hf.modeling.generation_settings import settings_of
 
@@ -175,3 +175,12 @@ def test_the_longest_match_wins_and_then_the_pointer():
     assert drafter.draft([6, 7], 20) == [9, 4, 1]
     assert drafter.draft([3, 7], 20) == [8, 6, 7, 9]
     assert drafter.draft([2, 3], 20) == [8, 6]
+
+
+@pytest.mark.parametrize(("boldness", "fresh", "after_a_run"), [(3, 3, 13), (1, 1, 1)])
+def test_a_reply_that_has_followed_its_prompt_drafts_more_where_that_is_cheap(boldness, fresh, after_a_run):
+    drafter = ReplyDrafter(list(range(100)), 23)
+    drafter.boldness = boldness
+    assert drafter.draft([-1, 50], 99) == list(range(51, 51 + fresh))
+    drafter.learn(drafted=12, accepted=10)
+    assert drafter.draft([-1, 50], 99) == list(range(51, 51 + after_a_run))
