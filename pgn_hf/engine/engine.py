@@ -108,7 +108,7 @@ class Engine:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
         matmuls = Matmuls(model, self.copies, int8)
-        matmuls = matmuls if len(source_ids) * beams < _FEW_ROWS else matmuls.for_one_pass()
+        matmuls = matmuls if len(source_ids) * beams < _FEW_ROWS or matmuls.converts else matmuls.for_one_pass()
         if not search_supports(model, settings):
             with matmuls.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)
@@ -135,7 +135,8 @@ class Engine:
             options["encoder_outputs"] = SourceEncoding(mask[..., None], source_ids=encoded.source_ids)
             options["cache"] = EncoderDecoderCache(DynamicCache(), DynamicCache())
             sequences = model.generate(**options, custom_generate=partial(run, steps, [*moving, *records]))
-        return Found(sequences, encoded.last_hidden_state, records[0].of(sequences, len(mask)) if records else None)
+        attention = records[0].of(sequences, len(mask)) if records else None
+        return Found(sequences, encoded.last_hidden_state.to(model.dtype), attention)
 
 
 def search_supports(model: PreTrainedModel, settings: GenerationSettings, also_known: Collection[str] = ()) -> bool:

@@ -18,10 +18,10 @@ MIN_ELEMENTS = 2**16
 """A smaller weight is not worth oneDNN's overhead for a call."""
 _FEW_WEIGHTS = 2**7
 """In units of `MIN_ELEMENTS`. A smaller model gains less from oneDNN than it loses by intercepting each call."""
-
+_LARGEST_COPY = 2**32
 
 _STOCK_CODE = ("transformers.", "torch.nn.modules.", "pgn_hf.")
-_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 
 
 class WeightsState:
@@ -65,6 +65,8 @@ class Matmuls:
         self.redirects = int8 or sum(plain[key].numel() for key in self.large) >= _FEW_WEIGHTS * MIN_ELEMENTS
         self.dtype = torch.float32 if int8 else onednn.fastest(model.dtype) if plain else model.dtype
         """The precision to feed them in."""
+        self.converts = self.dtype != model.dtype and model.num_parameters() * self.dtype.itemsize <= _LARGEST_COPY
+        """Whether a copy is to spare each step the conversion of weights whose precision the processor lacks."""
         for key in [key for key in copies if not plain.keys() >= set(key)]:
             del copies[key]
 
@@ -155,7 +157,7 @@ def _can_tune() -> bool:
 
 def _is_plain(tensor: Tensor) -> bool:
     """Subclasses of `Parameter` are left alone: they are how quantisation and sharding work."""
-    return type(tensor) is nn.Parameter and tensor.is_cpu and tensor.dtype in _FLOATS
+    return type(tensor) is nn.Parameter and tensor.is_cpu and tensor.dtype in FLOATS
 
 
 def _sample(tensor: Tensor) -> list[Tensor]:

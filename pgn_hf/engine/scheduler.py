@@ -30,8 +30,6 @@ CACHE_BYTES = 2**30
 _CALLERS = 4
 _KEPT = 4
 """Finished prompts whose keys stay, for others with the same start."""
-_LARGEST_COPY = 2**32
-"""In bytes. A larger model's weights are converted for each step, if the processor lacks their precision."""
 _MOST = 0.75
 """A kept prompt gives way to one that shares more of it than this."""
 
@@ -67,8 +65,7 @@ class Scheduler:
     def __init__(self, model: PreTrainedModel, fit: Fit, int8: bool, remembers: bool) -> None:
         self.model, self.fit, self.remembers = model, fit, remembers
         matmuls = Matmuls(model, {}, int8)
-        converts = matmuls.dtype != model.dtype and model.num_parameters() * matmuls.dtype.itemsize <= _LARGEST_COPY
-        self.decoder = fit.kind(model.backbone, matmuls if converts else matmuls.for_one_pass())
+        self.decoder = fit.kind(model.backbone, matmuls if matmuls.converts else matmuls.for_one_pass())
         self.factor = 1 if model.device.type == "cpu" else ACCELERATOR_FACTOR**2
         self.room = CACHE_BYTES * min(self.factor, ACCELERATOR_FACTOR) // (fit.token_numbers * matmuls.dtype.itemsize)
         self.callers: list[_Caller] = []

@@ -1,6 +1,6 @@
 """An encoder and a decoder for inference, in a fraction of the stock ones' operator calls.
 
-They do the same arithmetic on the same weights. States are (rows * steps, width) throughout.
+They do the same arithmetic on the same weights. States are (rows * steps, width) throughout, and in float32.
 """
 
 import math
@@ -19,14 +19,14 @@ from .families import Attention, Dense, Family
 from .packing import Matmuls
 
 Function = Callable[[Tensor], Tensor]
-_TOKENS_AT_ONCE = 768
+_TOKENS_AT_ONCE = 384
 """On a CPU, the encoder takes up to this many through all its layers, so that their states stay in the caches."""
 
 
 def fast_norm(module: Any) -> Function:
     if isinstance(module, nn.LayerNorm):
-        shape, weight, bias, eps = module.normalized_shape, module.weight, module.bias, module.eps
-        return lambda states: torch.layer_norm(states, shape, weight, bias, eps)
+        weight, bias = (each if each is None else each.float() for each in (module.weight, module.bias))
+        return lambda states: torch.layer_norm(states, module.normalized_shape, weight, bias, module.eps)
     # Root mean square normalisation, in half the time of `torch.rms_norm` on a CPU.
     root = math.sqrt(len(module.weight))
     scale = module.weight.float() * root
@@ -76,13 +76,14 @@ class _Stack:
         )
 
     def _embed(self, ids: Tensor, past: int) -> Tensor:
-        family, states = self.family, self.stock.embed_tokens(ids)
+        family, states = self.family, self.stock.embed_tokens(ids).float()
         if family.embedding_scale:
             states = states * getattr(self.stock, family.embedding_scale)
         return self.first_norm(states + family.positions(self.stock, ids, past) if family.positions else states)
 
     def _bias(self, steps: int, past: int) -> Tensor | None:
-        return self.family.position_bias(self.stock, steps, past).contiguous() if self.family.position_bias else None
+        bias = self.family.position_bias
+        return bias(self.stock, steps, past).float().contiguous() if bias else None
 
 
 class FastEncoder(_Stack):
@@ -123,7 +124,7 @@ class FastDecoder(_Stack):
         once = matmuls.for_one_pass()
         self.readers = [(once(each.key), once(each.value)) for each in cross]
         self.width = cross[0].key.out_features // self.heads
-        self.cache_dtype = torch.float16 if matmuls.int8 else torch.float32
+        self.cache_dtype = torch.float32 if stock.dtype == torch.float32 and not matmuls.int8 else torch.float16
 
     def start(self, memory: Tensor, mask: Tensor, beams: int) -> KeyValueCache:
         """`memory` (sources, source, width) is the encoder's states."""

@@ -12,7 +12,7 @@ from ..modeling.decoding import check_target_length
 from ..modeling.pointer_attention import SharedSourceCache
 from ..modeling.source_encoder import SourceEncoding
 from .families import FAMILIES
-from .packing import Matmuls, is_stock
+from .packing import FLOATS, Matmuls, is_stock
 from .stacks import FastDecoder
 
 MAX_BEAMS = 16
@@ -20,12 +20,14 @@ MAX_BEAMS = 16
 
 
 def fits_fast_stacks(model: PreTrainedModel, beams: int) -> bool:
+    """An accelerator keeps the stock layers for half precision, where it has fused attention."""
+    kinds = FLOATS if model.device.type == "cpu" else (torch.float32,)
     return (
         model.backbone.config.model_type in FAMILIES
         and beams <= MAX_BEAMS
         and not torch.is_autocast_enabled(model.device.type)
         and is_stock(model)
-        and all(tensor.dtype == torch.float32 for tensor in model.parameters())
+        and all(tensor.dtype in kinds for tensor in model.parameters())
     )
 
 

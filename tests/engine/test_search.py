@@ -193,14 +193,24 @@ def test_what_the_search_does_not_know_goes_to_generate(options):
     assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=5, **options)
 
 
-def test_many_beams_and_half_precision_use_the_stock_layers():
+def test_many_beams_and_autocast_use_the_stock_layers():
     model, tokenizer = tiny.wrapped()
     assert not fits_fast_stacks(model, MAX_BEAMS + 1)
     assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_beams=MAX_BEAMS + 1)
     with torch.autocast("cpu"):
         assert not fits_fast_stacks(model, 1)
-    assert not fits_fast_stacks(model.bfloat16(), 1)
-    assert_as_stock(model, tiny.batch(tokenizer), max_new_tokens=3, num_draft_tokens=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_half_precision_gets_the_fast_layers_and_stays_near_float32(kind, dtype, monkeypatch):
+    (model, tokenizer), steps, step = pair(kind), [], FastSteps.__call__
+    monkeypatch.setattr(FastSteps, "__call__", lambda *args: steps.append(step(*args).clone()) or steps[-1].clone())
+    half = copy.deepcopy(model).to(dtype)
+    for each in half, copy.deepcopy(half).float():
+        searched(each, tiny.batch(tokenizer), max_new_tokens=1, num_beams=3, forced_eos_token_id=None)
+    rounded, exact = steps
+    assert 0 < (rounded.exp() - exact.exp()).abs().sum(-1).max() < 0.15
 
 
 def test_a_target_past_the_backbones_positions_is_refused():
