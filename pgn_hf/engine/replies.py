@@ -10,7 +10,13 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
-from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel, StopStringCriteria
+from transformers import (
+    ForcedEOSTokenLogitsProcessor,
+    LogitsProcessor,
+    LogitsProcessorList,
+    PreTrainedModel,
+    StopStringCriteria,
+)
 
 from ..constraints.processor import ConstraintProcessor, MovingConstraints
 from ..modeling.generation_settings import GenerationSettings
@@ -51,7 +57,7 @@ def write_replies(
     samples = (settings["num_return_sequences"] or 1) if settings["do_sample"] else 1
     config, stock = _prepared(model, start_id, reply_options(settings, math.inf, place))
     criteria = [StopStringCriteria(settings["tokenizer"], settings["stop_strings"])] if settings["stop_strings"] else []
-    before, after = stock[: stock.index(place)], stock[stock.index(place) + 1 :]
+    after = stock[stock.index(place) + 1 :]
     gate = model.fixed_gate(settings["force_p_gen"])
     drafted = REPLY_DRAFT_TOKENS if (length := draft_length(settings)) is None else length
 
@@ -59,6 +65,7 @@ def write_replies(
         turns.pause()
         ids, limited = job.prompt.source_ids, copy.copy(config)
         limited.max_length = min(config.max_length, (model.sizes.target_positions or math.inf) - len(ids) + 1)
+        before = [_ending_at(limited.max_length, each) for each in stock[: stock.index(place)]]
         moving = job.constraints and MovingConstraints(job.constraints)
         processors = LogitsProcessorList([*before, *own_processors(settings, moving, job.processors), *after])
         drafter = ReplyDrafter(ids, drafted, moving and moving.forced) if drafted and config.num_beams == 1 else None
@@ -74,6 +81,13 @@ def write_replies(
         touched = dict.fromkeys(numbers.pop(each) for each in finished)
         done = [number for number in touched if not any(each in numbers for each in open_jobs[number])]
         yield {number: open_jobs.pop(number) for number in done}
+
+
+def _ending_at(max_length: int, processor: Any) -> Any:
+    """A reply's limit depends on the room that its prompt leaves."""
+    if isinstance(processor, ForcedEOSTokenLogitsProcessor):
+        return ForcedEOSTokenLogitsProcessor(max_length, processor.eos_token_id, processor.eos_token_id.device)
+    return processor
 
 
 def _prepared(model: PreTrainedModel, start_id: int, options: dict[str, Any]) -> tuple[Any, list[Any]]:

@@ -158,3 +158,11 @@ def test_the_trace_the_page_and_align_work(pair, pipe):
 def test_a_pipeline_loads_and_saves_by_name(pipe, tmp_path):
     pipe.save_pretrained(tmp_path)
     assert pipeline("pointer-generator", str(tmp_path), max_new_tokens=8, notes=True)(TEXTS) == pipe(TEXTS)
+
+
+def test_an_end_token_is_forced_where_the_context_ends():
+    model, tokenizer = tiny_chat.wrapped("gpt2", template=None, max_position_embeddings=40)
+    pipe = pipeline("pointer-generator", model, tokenizer=tokenizer, suppress_tokens=[0], forced_eos_token_id=7)
+    ((ours,),), ((stock,),) = (pipe.generator.write([Prompt(TEXTS[0])], pipe.settings(tuned=t)) for t in (True, False))
+    assert ours.ids == stock.ids
+    assert (len(ours.source_ids) + len(ours.ids) - 1, ours.ids[-1]) == (40, 7)
