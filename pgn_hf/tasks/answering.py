@@ -13,10 +13,11 @@ from ..alignment.aligner import align_texts, aligning_pair, output_limit, source
 from ..alignment.citations import citations
 from ..alignment.explanation import Example
 from ..alignment.words import Alignment
+from ..engine.engine import Engine
 from ..inference.generator import Generator, OnBatch
 from ..inference.guarding import write_guarded
 from ..inference.settings import Settings
-from ..loading.reading import read_prompts
+from ..loading.reading import prompt_length, read_prompts
 from ..modeling.tokenization_pointer_generator import PointerGeneratorTokenizer
 from ..notes import note
 from ..text.edits import Edit
@@ -144,7 +145,11 @@ def _cite(
     _check_fit(tokenizer, documents, len(read.source_ids), source_length(model, tokenizer))
     if (needed := _length(tokenizer, text)) > (room := output_limit(model, read) - 2):
         raise ValueError(f"The text has {needed:,} tokens, and the model has room for {room:,}. Cite it in parts.")
-    return _cited(align_texts(model, tokenizer, [read], [text])[0], documents) if text.strip() else []
+    if not text.strip():
+        return []
+    if scheduler := not model.config.is_encoder_decoder and Engine().scheduler(model):
+        read.prefill = scheduler, None
+    return _cited(align_texts(model, tokenizer, [read], [text])[0], documents)
 
 
 def _example(row: Question, result: Result) -> Example:
@@ -184,7 +189,7 @@ def _check_fit(tokenizer: PointerGeneratorTokenizer, documents: list[SourceText]
 
 
 def _length(tokenizer: PointerGeneratorTokenizer, text: str) -> int:
-    return len(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+    return prompt_length(tokenizer, Prompt(text), special=False)
 
 
 def _joined(documents: list[SourceText]) -> str:
