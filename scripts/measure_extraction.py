@@ -76,12 +76,28 @@ def freely(extract: Any, rows: list[Row]) -> list[str]:
     return [output.text for (output,) in extract.generator.write(prompts, settings)]
 
 
+def by_context(rows: list[Row]) -> list[list[Row]]:
+    """So that a chat model reads each context once."""
+    contexts = dict.fromkeys(row["context"] for row in rows)
+    return [[row for row in rows if row["context"] == context] for context in contexts]
+
+
+def int8(extract: Any, rows: list[Row]) -> None:
+    """Beside float32, on the same rows. The error is that of the difference."""
+    extract.model.float()
+    scores = []
+    for turn in by_context(rows):
+        for row, *results in zip(turn, extract(turn), extract(turn, int8=True), strict=True):
+            scores.append([f1(result["answer"], row["answer"]) for result in results])
+        exact, rounded = map(mean, zip(*scores, strict=True))
+        error = pstdev([a - b for a, b in scores]) / len(scores) ** 0.5
+        print(f"F1 of {len(scores)} rows: {exact:.1f} in float32, {rounded:.1f} in int8, ± {error:.1f}", flush=True)
+
+
 def chat(extract: Any, rows: list[Row]) -> None:
     """A refusal scores 0. The rows start at the 101st, because the score was chosen after runs on the others."""
-    by_context, answers = defaultdict(list), defaultdict(list)
-    for row in rows[100:]:
-        by_context[row["context"]].append(row)
-    for turn in by_context.values():  # So the model reads each context once.
+    answers = defaultdict(list)
+    for turn in by_context(rows[100:]):
         answers["extract"] += zip((each["answer"] for each in extract(turn)), turn, strict=True)
         answers["num_beams=1"] += zip((each["answer"] for each in extract(turn, num_beams=1)), turn, strict=True)
         answers["free"] += zip(freely(extract, turn), turn, strict=True)
@@ -139,7 +155,7 @@ def windows(extract: Any, rows: list[Row]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=("quality", "chat", "refusals", "windows"))
+    parser.add_argument("measure", choices=("quality", "chat", "int8", "refusals", "windows"))
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="google/flan-t5-small")
     parser.add_argument("--language", choices=("en", "de"), default="en", help="for all but refusals")
@@ -153,7 +169,8 @@ def main() -> None:
     if arguments.measure == "refusals":
         refusals(extract, sets | {"everyday": everyday_rows()})
     else:
-        {"quality": quality, "chat": chat, "windows": windows}[arguments.measure](extract, sets[arguments.language])
+        measures = {"quality": quality, "chat": chat, "int8": int8, "windows": windows}
+        measures[arguments.measure](extract, sets[arguments.language])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -67,8 +66,6 @@ class Server:
         while True:
             said = log.read_text(encoding="utf-8", errors="replace")
             if port := re.search(r"listening on \S+:(\d+)\s", said):
-                # A build without the processor's vector instructions is no match for one with them.
-                print("llama.cpp's", *re.findall(r"system_info: .*", said)[:1], file=sys.stderr)
                 return int(port[1])
             if self.process.poll() is not None:
                 atexit.unregister(self.process.kill)
