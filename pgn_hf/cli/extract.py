@@ -26,25 +26,22 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(argv)
 
 
-def add_record_flags(parser: argparse.ArgumentParser, task: Any) -> None:
+def add_record_flags(parser: argparse.ArgumentParser, task: Any, examples: bool = True) -> None:
     """`task` is the group of flags that exclude each other."""
     task.add_argument("--schema", metavar="FILE", help="a JSON Schema to fill (default: the checkpoint's)")
-    parser.add_argument("--examples", metavar="FILE", help="a few texts with their records, for an untrained model")
+    if examples:
+        parser.add_argument("--examples", metavar="FILE", help="a few texts with their records, for an untrained model")
     parser.add_argument("--language", metavar="CODE", help="of the texts' numbers and dates, such as de or en-GB")
-    add_threshold_flag(parser)
-
-
-def record_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("schema", "examples", "language", "threshold")}
-
-
-def add_threshold_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold",
         type=in_range(float, 0, 1),
         metavar="N",
         help="drop an answer or a value that scores less; 0 keeps all (default: 0.55 for a question)",
     )
+
+
+def record_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("schema", "examples", "language", "threshold")}
 
 
 def run(arguments: argparse.Namespace) -> None:

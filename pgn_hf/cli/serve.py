@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 
 from ..deploy.serving.limits import MAX_BODY_SIZE, MAX_QUEUE, STOP_TIMEOUT, TOKEN_VARIABLE
-from .extract import add_threshold_flag
+from .extract import add_record_flags
 from .flags import flag_name, in_range
 from .generate_flags import add_generate_flags, generate_options, load_pipeline
 from .translate import add_translation_flags
@@ -40,9 +40,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.add_argument(flag, type=kind, default=default, metavar="N", help=f"{summary} (default: {default})")
     add_generate_flags(parser)
     add_translation_flags(parser)
-    parser.add_argument("--schema", metavar="FILE", help="a JSON Schema to fill (default: the checkpoint's)")
-    parser.add_argument("--language", metavar="CODE", help="of a record's numbers and dates, such as de or en-GB")
-    add_threshold_flag(parser)
+    add_record_flags(parser, parser, examples=False)
     arguments = parser.parse_args(argv)
 
     for task, names in _OWN_FLAGS.items():

@@ -33,7 +33,7 @@ class Scored(NamedTuple):
 class RowRequest:
     """The model never reads a reply's start token: the prompt's last token stands in its place."""
 
-    is_done = False
+    is_done = needs_pointer = False
 
     def __init__(self, model: PreTrainedModel, prompt: Output, gate: float | None, beams: int, expected: int) -> None:
         self.model, self.gate, self.cache = model, gate, PromptCache(prompt.source_ids, beams)
@@ -62,7 +62,7 @@ class RowRequest:
         weights[..., 0] = 0  # It soaks up idle attention.
         attention, scores = weights[:ALIGNING_HEADS].mean(0), logits.float()
         p_gen, pointer = attention[:, :1], attention
-        if self.gate != 1 or isinstance(self, Scoring):
+        if self.gate != 1 or self.needs_pointer:
             p_gen, pointer = self.model.copy_head(states[None], weights[None], (seen & self.in_source)[None])
             p_gen = forced_gate(p_gen, self.gate).where(pointer.any(-1, keepdim=True), 1)
             ids = torch.tensor([self.cache.prompt], device=scores.device)
@@ -79,6 +79,8 @@ class RowRequest:
 
 class Scoring(RowRequest):
     """`ids` begin with the start token. Only with `whole` are all steps' logits kept."""
+
+    needs_pointer = True
 
     def __init__(self, model: PreTrainedModel, prompt: Output, ids: list[int], gate: float | None, whole: bool) -> None:
         super().__init__(model, prompt, gate, 1, len(ids))

@@ -21,7 +21,6 @@ from ..text.printing import printable
 from .inputs import READER_OPTIONS, Input, Sources, format_of, plain_text_of
 
 _ESCAPED = regex.compile(r"(?:\\u[0-9A-Fa-f]{4})+")
-# These move the cursor, start an escape sequence, or reorder the rest of a line.
 
 
 def read_documents(paths: FilePath | Iterable[FilePath], encoding: str | None = None, **table: Any) -> list[SourceText]:

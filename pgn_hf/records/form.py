@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import regex
 
 from ..text.folding import letters
-from ..text.words import Span
 from .entries import Entry, by_field, in_text_order
 from .schema import Field, Schema
 
@@ -121,17 +120,15 @@ class Form:
         for way in ways:
             yield from self.pieces((*way, *goals[1:]), is_open)
 
-    def write(self, entries: Sequence[Entry], text: str) -> tuple[str, list[tuple[Span, Span]]]:
-        """The record's text, and where each value stands in it and in the source. A label with no span is as given."""
-        written, places = "", []
+    def write(self, entries: Sequence[Entry], text: str) -> str:
+        """The record's text. A label with no span is as given."""
+        written = ""
         for part in (self.marks.record[0], *self._written(self.root, entries), self.marks.record[1]):
             if isinstance(part, Entry):
-                value = " ".join((text[slice(*part.span)] if part.span else str(part.value)).split())
-                places += [((len(written), len(written) + len(value)), part.span)] if part.span else []
-                written += value
+                written += " ".join((text[slice(*part.span)] if part.span else str(part.value)).split())
             else:
                 written += part.lstrip() if written.endswith("[") and self.marks is JSON else part
-        return written, places
+        return written
 
     def _name(self, parent: Field) -> None:
         labels = self._labels([field.name for field in parent.fields], "field")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, tee
+from itertools import tee
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from ..records.schema import Schema, read_schema
 from ..text.frequencies import guess_language
 from ..text.words import Span, shifted, word_spans
 from .base import Result, TaskPipeline, checked
-from .extraction_windows import Window, windows
+from .extraction_windows import Window, windows, write_windows
 from .prompts import PROMPTS, greedy, is_trained_here, prompt_for, starts_replies
 from .records import default_threshold, extract_records, plan_for, record_search, stored_schema
 
@@ -54,7 +54,7 @@ class ExtractionPipeline(TaskPipeline):
     arguments = ("threshold", "schema", "examples")
 
     def __call__(self, question: Any = None, context: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
-        if self._schema(kwargs):
+        if schema := self._schema(kwargs):
             if question is not None and context is not None:
                 raise ValueError(_NO_QUESTION)
             texts = question if context is None else context
@@ -67,7 +67,7 @@ class ExtractionPipeline(TaskPipeline):
             rows = [question] if is_one else question
         else:
             is_one, rows = isinstance(question, str) and isinstance(context, str), _paired(question, context)
-        results = list(self.stream(rows, **kwargs))
+        results = list(self.stream(rows, **kwargs | {"schema": schema}))
         return results[0] if is_one else results
 
     def settings(self, **call: Any) -> Settings:
@@ -122,20 +122,9 @@ class ExtractionPipeline(TaskPipeline):
                 for asked, context in pairs
             ]
             rows = [[] if notes else self._windows(*pair, settings) for pair, notes in zip(pairs, unread, strict=True)]
-            # A row counts as done with its last window.
-            last = {id(row[-1].prompt) for row in rows if row}
-
-            def inspect(outputs: list[Output], last: set[int] = last) -> None:
-                self._place_and_score(outputs, settings)
-                if on_batch:
-                    on_batch(sum(id(output.prompt) in last for output in outputs))
-
-            if on_batch:
-                on_batch(len(rows) - len(last))
-            prompts = [window.prompt for row in rows for window in row]
-            written = generator.write(prompts, settings, inspect=inspect)
-            for (_, context), row, notes in zip(pairs, rows, unread, strict=True):
-                outputs = [output for (output,) in islice(written, len(row))]
+            score = partial(self._place_and_score, settings=settings)
+            written = write_windows(generator, rows, settings, on_batch, score)
+            for (_, context), row, notes, outputs in zip(pairs, rows, unread, written, strict=True):
                 result = _result(context, row, outputs, settings.task["threshold"])
                 yield result | {"notes": notes + result["notes"]}
 

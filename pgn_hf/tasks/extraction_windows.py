@@ -1,10 +1,13 @@
-"""Lays a context out as prompts: one, or one for each window of a long context."""
+"""A context as prompts, and their outputs: one, or one for each window of a long context."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, islice
 from typing import NamedTuple
 
+from ..inference.generator import Generator, OnBatch
+from ..inference.settings import Settings
+from ..output import Output
 from ..text.prompt import Prompt
 from ..text.sentences import parts_that_fit, sentence_spans
 from ..text.words import Span, stripped
@@ -61,3 +64,24 @@ def windows(
         if last == len(parts):
             return
         first = max(bisect_right(before, before[last] - overlap) - 1, first + 1)
+
+
+def write_windows(
+    generator: Generator,
+    rows: Sequence[Sequence[Window]],
+    settings: Settings,
+    on_batch: OnBatch,
+    inspect: Callable[[list[Output]], object],
+) -> Iterator[list[Output]]:
+    """The outputs of each context's windows. A context counts as done with its last."""
+    last = {id(row[-1].prompt) for row in rows if row}
+
+    def finish(outputs: list[Output]) -> None:
+        inspect(outputs)
+        if on_batch:
+            on_batch(sum(id(output.prompt) in last for output in outputs))
+
+    if on_batch:
+        on_batch(len(rows) - len(last))
+    written = generator.write([window.prompt for row in rows for window in row], settings, inspect=finish)
+    return ([output for (output,) in islice(written, len(row))] for row in rows)

@@ -56,7 +56,7 @@ def ask_for_json(schema: Schema, examples: Shots, unspellable: Unspellable) -> t
     demonstration = ("user", instruction.format("- " + "\n- ".join(fields)) + _BOOK), ("assistant", answer)
     before, history = instruction.format("\n".join(_listed(form, form.root, ""))) + _TEXT, list[tuple[str, str]]()
     for text, entries in examples:
-        history += ("user", before + text), ("assistant", form.write(entries, text)[0])
+        history += ("user", before + text), ("assistant", form.write(entries, text))
         before = _TEXT
     return form, Prompt("", before, history=tuple(history) or demonstration)
 
@@ -70,7 +70,7 @@ def ask_questions(schema: Schema, examples: Shots, unspellable: Unspellable) -> 
         return form, Prompt("", "", after)
     # T5 sees no line breaks, so only these marks tell an example's answer from the next text.
     read = ((shown(text), list(leaves(entries))) for text, entries in examples)
-    shots = (f"Q: {text}{after}\nA: {form.write(values, text)[0]}\n\n" for text, values in read)
+    shots = (f"Q: {text}{after}\nA: {form.write(values, text)}\n\n" for text, values in read)
     return form, Prompt("", "".join(shots) + "Q: ", after + "\nA:")
 
 

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from ..text.prompt import Prompt
 from ..text.values import TYPED, Value, read_values
 from ..text.words import Span, shifted
 from .base import Result
-from .extraction_windows import Window, windows
+from .extraction_windows import Window, windows, write_windows
 from .record_prompts import ask_for_json, ask_questions, read_examples
 
 _STOCK_THRESHOLD = 0.1
@@ -113,24 +112,8 @@ class _Extraction:
             [] if notes else self._windows(text, typed)
             for text, typed, notes in zip(texts, values, unread, strict=True)
         ]
-        # A text counts as done with its last window.
-        last = {id(row[-1].prompt) for row in rows if row}
-
-        def inspect(outputs: list[Output]) -> None:
-            waiting = sorted(outputs, key=lambda output: -len(output.ids))
-            while waiting:
-                size = _SCORED_TOKENS // len(waiting[0].ids) + 1
-                some, waiting = waiting[:size], waiting[size:]
-                for output, scores in zip(some, self.generator.token_log_probabilities(some), strict=True):
-                    output.report["entries"] = self._entries(output, [0.0, *scores])
-            if on_batch:
-                on_batch(sum(id(output.prompt) in last for output in outputs))
-
-        if on_batch:
-            on_batch(len(rows) - len(last))
-        written = self.generator.write([each.prompt for row in rows for each in row], self.settings, inspect=inspect)
-        for text, typed, row, notes in zip(texts, values, rows, unread, strict=True):
-            outputs = [output for (output,) in islice(written, len(row))]
+        written = write_windows(self.generator, rows, self.settings, on_batch, self._inspect)
+        for text, typed, row, notes, outputs in zip(texts, values, rows, unread, written, strict=True):
             entries = [
                 entry.shifted(window.span)
                 for window, output in zip(row, outputs, strict=True)
@@ -150,6 +133,14 @@ class _Extraction:
 
     def _rule(self, tokenizer: Any, source: str, oovs: list[str]) -> RecordConstraint:
         return RecordConstraint(tokenizer, source, oovs, self.plan.form, self.values[source])
+
+    def _inspect(self, outputs: list[Output]) -> None:
+        waiting = sorted(outputs, key=lambda output: -len(output.ids))
+        while waiting:
+            size = _SCORED_TOKENS // len(waiting[0].ids) + 1
+            some, waiting = waiting[:size], waiting[size:]
+            for output, scores in zip(some, self.generator.token_log_probabilities(some), strict=True):
+                output.report["entries"] = self._entries(output, [0.0, *scores])
 
     def _entries(self, output: Output, log_probabilities: list[float]) -> list[Entry]:
         constraint: RecordConstraint = output.report.pop("constraint")

@@ -7,6 +7,7 @@ from typing import Any
 import regex
 
 _CONTROL = regex.compile(r"(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]")
+"""These move the cursor, start an escape sequence, or reorder the rest of a line."""
 
 
 def printable(text: str) -> str:

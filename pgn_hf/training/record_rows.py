@@ -81,7 +81,7 @@ class _Cutter:
         for window, part in zip(windows, parts, strict=True):
             # A lost label may be anywhere, so no window of its text teaches that a record is empty, or at its end.
             if part or not (is_training and any(are_lost)):
-                target = self.form.write(part, read)[0]
+                target = self.form.write(part, read)
                 yield {"source": window.prompt.source, "target": target, OPEN: "yes" * any(are_lost)}
 
 

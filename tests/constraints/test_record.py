@@ -72,7 +72,7 @@ def test_a_training_target_is_accepted_and_read_back(kind, record):
     tokenizer, entries = tokenizer_of(kind), find_labels(SCHEMA, TEXT, record)
     form = short_form(SCHEMA, tokenizer.find_oovs)
     constraint, oovs = held(tokenizer, form, shown(TEXT))
-    ids = tokenizer(text_target=form.write(entries, shown(TEXT))[0], source_oovs=oovs)["input_ids"]
+    ids = tokenizer(text_target=form.write(entries, shown(TEXT)), source_oovs=oovs)["input_ids"]
     assert is_accepted(constraint, ids)
     written, _, is_whole = constraint.read(ids)
     found = [(value.field, value.option or list(value.places)) for value in values_of(written)]

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from pgn_hf.records.entries import leaves
 from pgn_hf.records.form import short_form, shown
 from pgn_hf.records.labels import find_labels, missing, within
 from pgn_hf.records.schema import read_schema
@@ -31,18 +32,15 @@ RECORD = {
 
 def test_the_short_form_stays_as_checkpoints_have_learnt_it():
     entries, form = find_labels(SCHEMA, TEXT, RECORD), short_form(SCHEMA, lambda label: not label.isascii())
-    target, places = form.write(within(entries, (0, len(TEXT))), shown(TEXT))
+    target = form.write(within(entries, (0, len(TEXT))), shown(TEXT))
     assert target == (
         "shop Name: ida cafe gmbh | field 3: 3. März 2020 | items [ count: 1 | name: Green tea | price: 2,50 ] | "
         "items [ count: 1 | name: Coffee | price: 2,50 ] | guests: Anna | guests: Anna | tags: to go | tags: option 2"
     )
-    assert [start for _, (start, _) in places] == [0, 15, 28, 32, 42, 47, 51, 58, 63, 78]
-    assert all(target[slice(*own)].split() == shown(TEXT)[slice(*span)].split() for own, span in places)
+    assert sorted(leaf.span[0] for leaf in leaves(entries) if leaf.span) == [0, 15, 28, 32, 42, 47, 51, 58, 63, 78]
     assert [leaf.value for leaf in missing(entries)] == ["Nobody"]
-    assert form.write(within(entries, (47, 62)), TEXT)[0].startswith(
-        "items [ count: 1 | name: Coffee | price: 2,50 ] | t"
-    )
-    assert form.write([], TEXT)[0] == "none"
+    assert form.write(within(entries, (47, 62)), TEXT).startswith("items [ count: 1 | name: Coffee | price: 2,50 ] | t")
+    assert form.write([], TEXT) == "none"
 
 
 @pytest.mark.parametrize("row", ["{name}\t{count}\t{price}", "{number} {name}   {count}   {price}   {price}"])

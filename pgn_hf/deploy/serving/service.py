@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-import torch
-
 from ...engine import turns
 from ...inference.explanation import explain
 from ...tasks.answering import AnsweringPipeline
@@ -20,7 +18,7 @@ from ...text.languages import language_of
 from . import protocol
 
 _TRIAL = "This is a short text, to see that the model runs."
-_FEW_CALLS, _MANY_CALLS, _MOST_THREADS = 4, 32, 512
+_FEW_CALLS, _MANY_CALLS = 4, 32
 
 
 class Task(NamedTuple):
@@ -73,6 +71,8 @@ class Service:
         self.name, self.task, self.pipeline, self.model_name = name, TASKS[name], pipeline, model_name
         self.options = {**options, "notes": True}
         self.is_chat = pipeline.generator.is_chat
+        self.max_calls = _MANY_CALLS if self.is_chat else _FEW_CALLS
+        """A chat model's calls share their steps and memory."""
         schema = pipeline.settings(**self.options).task["schema"] if name == "extract" else None
         self.schema: dict[str, Any] | None = schema and json.loads(schema.json)
         """The server's own, or the checkpoint's."""
@@ -81,13 +81,6 @@ class Service:
             self.task = self.task._replace(method="chat_completion", trial=_TRIAL)
         self.own_task = f"This server's task is `{name}`, and InferenceClient's method for it is `{self.task.method}`."
         self._pipelines = {name: pipeline}
-
-    @property
-    def max_calls(self) -> int:
-        """A chat model's calls share their steps and memory. But torch gives each thread workers of its own."""
-        return (
-            max(_FEW_CALLS, min(_MANY_CALLS, _MOST_THREADS // torch.get_num_threads())) if self.is_chat else _FEW_CALLS
-        )
 
     def pipeline_for(self, task: str) -> Any:
         """Any task's, with the same model and engine."""
