@@ -131,6 +131,12 @@ def test_a_long_run_with_no_space_never_reaches_the_model(run):
     assert not pipe.read
 
 
+@pytest.mark.parametrize(("run", "notes"), [("Theygaveup308points,rankingsixth", ["untranslated"]), ("9f86d081", [])])
+def test_words_that_lost_their_spaces_get_a_note_and_a_hash_none(run, notes):
+    (result,) = Scripted(str.upper, src_lang="en", tgt_lang="de")(run * 12)
+    assert [note["kind"] for note in result["notes"]] == notes
+
+
 @pytest.mark.parametrize("markup", [None, "html", "markdown"])
 def test_tags_are_translated_up_to_their_limit_and_refused_past_it(markup):
     pipe = Scripted({"the cat": "die Katze"})

@@ -75,6 +75,8 @@ _HAS_PROSE = compiled(
     r"\w\{\p{Lu}\p{Ll}{2}|\w\|\p{L}{3,}+[|}]|[\]}>]\p{L}\p{Ll}{2}",
     r"^\p{L}\p{Ll}{2,}+[{|<*^~#$%&\\]|^&\p{L}{3}|^\*++\p{Lu}\p{Ll}|^(?:%\w|\{\w*+\})/\p{Ll}{3,}+$",
     rf"^[\p{{L}}\p{{Pd}},.;!?…]{{{_LONGEST_WORD}}}",
+    # With digits, only a comma between words tells it from a hash or a key.
+    rf"^(?=.{{0,200}}?\p{{Ll}}{{2}},\p{{L}}{{2}})[\p{{L}}\p{{N}}\p{{Pd}},.;!?…'’()]{{{_LONGEST_WORD}}}",
     CHOICE.pattern,
 )
 # A whole message such as `MMM d, yyyy`, where `DD` must not become `TT`.
