@@ -7,9 +7,11 @@ wanted=$(cat "$root/setup.py" "$root/constraints.txt" | cksum)$root
 
 [ -x "$root/.venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$root/.venv"
 export PATH="$root/.venv/bin:$PATH"
+unset PYTHONDONTWRITEBYTECODE # Few of the installed modules are ever imported, so each is compiled only then.
 if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
   echo "Installing pgn_hf$extras into .venv. The first time, this takes a few minutes." >&2
-  python -m pip install --quiet --constraint "$root/constraints.txt" torch >&2
-  python -m pip install --quiet --constraint "$root/constraints.txt" --editable "$root$extras" >&2
+  install=(python -m pip install --quiet --no-compile --constraint "$root/constraints.txt")
+  "${install[@]}" torch >&2
+  "${install[@]}" --editable "$root$extras" >&2
   echo "$wanted" > "$stamp"
 fi
