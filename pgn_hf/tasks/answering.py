@@ -91,7 +91,6 @@ class AnsweringPipeline(TaskPipeline):
                 yield {"answer_text": "", "citations": [], "notes": notes}
                 continue
             if (loop := loop_start(output.text, output.source)) is not None:
-                output.notes = [each for each in output.notes if each["kind"] != "output_cut"]
                 notes.append(note("looped", "The model repeated itself, so the repeats were left out."))
                 loop = max(loop, len(settings.task["reply_stream"].settled) if "reply_stream" in settings.task else 0)
                 output.edit([Edit(loop, output.text[loop:], "")])
@@ -101,7 +100,9 @@ class AnsweringPipeline(TaskPipeline):
                 if all(each["span"] != [start, end] for each in cited):
                     message = f"{output.text[start:end]!r} rests on no sentence of the documents."
                     notes.append(note("unsupported", message, (start, end)))
-            yield {"answer_text": output.text, "citations": cited, "notes": output.notes + notes}
+            # A higher limit would only make a loop longer.
+            earlier = [each for each in output.notes if loop is None or each["kind"] != "output_cut"]
+            yield {"answer_text": output.text, "citations": cited, "notes": earlier + notes}
 
     def _examples(self, texts: Iterator[Question], settings: Settings, on_batch: OnBatch) -> Iterator[list[Example]]:
         rows, ahead = tee(texts)

@@ -55,6 +55,7 @@ class ExtractionPipeline(TaskPipeline):
 
     def __call__(self, question: Any = None, context: Any = None, **kwargs: Any) -> Any:  # type: ignore[override]
         if schema := self._schema(kwargs):
+            kwargs["schema"] = schema
             if question is not None and context is not None:
                 raise ValueError(_NO_QUESTION)
             texts = question if context is None else context
@@ -67,7 +68,7 @@ class ExtractionPipeline(TaskPipeline):
             rows = [question] if is_one else question
         else:
             is_one, rows = isinstance(question, str) and isinstance(context, str), _paired(question, context)
-        results = list(self.stream(rows, **kwargs | {"schema": schema}))
+        results = list(self.stream(rows, **kwargs))
         return results[0] if is_one else results
 
     def settings(self, **call: Any) -> Settings:

@@ -294,3 +294,10 @@ def test_a_failure_amid_a_stream_is_its_last_event(served, monkeypatch):
     stream = served.create(stream=True)
     with pytest.raises(openai.APIError, match="The server failed"):
         list(stream)
+
+
+def test_an_answer_that_loops_up_to_the_limit_ends_for_its_length(served):
+    served.script.write("The cat sat on the mat. " * 20)
+    (choice,) = served.both(max_tokens=90, extra_body={"documents": DOCUMENTS})[0].choices
+    assert (choice.message.content, choice.finish_reason) == ("The cat sat on the mat.", "length")
+    assert [each["kind"] for each in choice.message.notes] == ["looped"]

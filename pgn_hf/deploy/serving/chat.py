@@ -15,7 +15,6 @@ from fastapi.responses import JSONResponse
 
 from ...engine import turns
 from ...inference.streaming import Stream
-from ...notes import Note
 from ...tasks.prompts import starts_replies
 from .batcher import Batcher
 from .chat_protocol import ChatRequest
@@ -36,11 +35,11 @@ class _Choice(NamedTuple):
     """The message's others: its notes, and its citations or spans."""
     prompt_tokens: int
     completion_tokens: int
+    is_cut: bool
 
     @property
     def finish_reason(self) -> str:
-        notes: list[Note] = self.fields["notes"]
-        return "length" if any(each["kind"] == "output_cut" for each in notes) else "stop"
+        return "length" if self.is_cut else "stop"
 
 
 def add_chat(app: FastAPI, post: Callable[..., Any], service: Service, batcher: Batcher) -> None:
@@ -142,7 +141,7 @@ def _choice(service: Service, query: ChatRequest, index: int, send: Callable[[st
     output = stream.output
     content = result.pop("answer_text" if task == "answer" else "generated_text")
     spaces, _ = output.stop or ("", "")
-    return _Choice(content + spaces, result, len(output.source_ids), len(output.ids[1:]))
+    return _Choice(content + spaces, result, len(output.source_ids), len(output.ids[1:]), output.has_note("output_cut"))
 
 
 def _record(service: Service, query: ChatRequest) -> _Choice:
@@ -163,7 +162,8 @@ def _record(service: Service, query: ChatRequest) -> _Choice:
     # A client takes any other content to fit its schema, and raises where it doesn't.
     if missing := [each["message"] for each in result["notes"] if each["kind"] == "missing"]:
         result["refusal"] = " ".join(missing)
-    return _Choice(content, result, used["prompt_tokens"], used["completion_tokens"])
+    is_cut = any(each["kind"] == "output_cut" for each in result["notes"])
+    return _Choice(content, result, used["prompt_tokens"], used["completion_tokens"], is_cut)
 
 
 def _length(service: Service, query: ChatRequest, usual: int | None = None) -> dict[str, int]:

@@ -38,7 +38,7 @@ JsonObject = Annotated[dict[str, JsonValue], AfterValidator(_as_text)]
 def with_sampling(options: dict[str, Any], samples: bool = False) -> dict[str, Any]:
     """As in Text Generation Inference, a value that changes the distribution asks to sample from it."""
     samples = samples or any(options.get(name, value) != value for name, value in _NEUTRAL.items())
-    if options.get("temperature", 1) < _COLDEST:
+    if options.get("temperature", 1) < _COLDEST or options.get("do_sample") is False:
         return {name: value for name, value in options.items() if name not in _NEUTRAL} | {"do_sample": False}
     return {"do_sample": True, "num_beams": 1} | options if samples and "do_sample" not in options else options
 
