@@ -1,6 +1,7 @@
 """Where the tokens of an output stand in its text, and what to call them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from os.path import commonprefix
 
 from ..constraints.token_text import part_of_character
@@ -32,15 +33,23 @@ def token_spans(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[l
 def output_spans(tokenizer: PointerGeneratorTokenizer, ids: list[int], oov_map: str, output: str) -> list[Span]:
     """The characters of `output` that each token wrote. Each byte of a character gets all of that character.
 
-    Encoding the output again may give other tokens, so this decodes ever longer beginnings of it instead.
-    Decoders add and remove spaces by what follows, so only the other characters are counted.
+    Encoding the output again may give other tokens, so this decodes ever longer beginnings of it instead, unless its
+    tokens read the same one by one. Decoders add and remove spaces by what follows, so only other characters count.
     """
+
+    def decoded(rows: list[list[int]]) -> list[str]:
+        texts = tokenizer.batch_decode(rows, skip_special_tokens=True, source_oovs=oov_map) if rows else []
+        return ["".join(text.split()) for text in texts]
+
     positions = [position for position, character in enumerate(output) if not character.isspace()]
     whole = "".join(output.split())
     spans: list[Span] = []
     done, before = 0, ""
-    for length, id_ in enumerate(ids, 1):
-        text = "".join(tokenizer.decode(ids[:length], skip_special_tokens=True, source_oovs=oov_map).split())
+    pieces = decoded([[id_] for id_ in ids])
+    beginnings: Iterable[str] = accumulate(pieces)
+    if "".join(pieces) != whole or _PART_OF_A_CHARACTER in whole:
+        beginnings = (decoded([ids[:length]])[0] for length in range(1, len(ids) + 1))
+    for id_, text in zip(ids, beginnings, strict=True):
         reached = max(done, len(text if whole.startswith(text) else commonprefix([text, whole])))  # noqa: RUF071
         is_midway = text.endswith(_PART_OF_A_CHARACTER) and not whole.startswith(text)
         is_silent = text == before and id_ in tokenizer.all_special_ids
@@ -71,5 +80,5 @@ def token_names(tokenizer: PointerGeneratorTokenizer, ids: list[int], oovs: Sequ
 def _with_gaps(tokenizer: PointerGeneratorTokenizer, output: Output) -> tuple[list[int], str]:
     """Its ids and their map, with `<unk>` as one more slot."""
     oovs = read_map(output.oov_map)
-    slot = tokenizer.first_oov_id + len(oovs)
-    return [slot if id_ == tokenizer.unk_token_id else id_ for id_ in output.ids], write_map([*oovs, GAP])
+    slot, unk = tokenizer.first_oov_id + len(oovs), tokenizer.unk_token_id
+    return [slot if id_ == unk else id_ for id_ in output.ids], write_map([*oovs, GAP])
