@@ -11,8 +11,8 @@ from . import turns
 
 CPU_TOKENS = 24576
 """Of the sources, and of the outputs that their beams are expected to write. The cache grows with both."""
-CPU_STATES = 2**28
-"""A large model gets fewer tokens, so that its decoder's layers hold no more numbers than this: 2 GiB of cache."""
+CPU_STATES = 3 * 2**26
+"""A large model gets fewer tokens, so that its decoder's layers hold no more numbers than this: 1.5 GiB of cache."""
 CPU_ROWS = 256
 """Each row has a score for every token of the vocabulary."""
 ACCELERATOR_FACTOR = 4

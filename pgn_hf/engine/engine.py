@@ -32,7 +32,7 @@ from .stacks import FastEncoder
 from .steps import FastSteps, StockSteps, fits_fast_stacks
 
 _FEW_ROWS = 8
-"""For fewer, laying the weights out takes as long as multiplying. For more it isn't worth a copy's memory."""
+"""For fewer, laying the weights out takes as long as multiplying, so they always get a packed copy."""
 _STOCK_SETTINGS = vars(GenerationConfig()).keys()
 _KNOWN = {
     *HEAD_SETTINGS,
@@ -104,11 +104,13 @@ class Engine:
         constraints: ConstraintProcessor | None = None,
         int8: bool = False,
         heads: Sequence[Sequence[int]] = (),
+        saves_memory: bool = False,
     ) -> Found:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
         matmuls = Matmuls(model, self.copies, int8)
-        matmuls = matmuls if len(source_ids) * beams < _FEW_ROWS or matmuls.converts else matmuls.for_one_pass()
+        if saves_memory and len(source_ids) * beams >= _FEW_ROWS and not matmuls.converts:
+            matmuls = matmuls.for_one_pass()
         if not search_supports(model, settings):
             with matmuls.for_stock_layers():
                 return stock_search(model, source_ids, mask, settings, constraints)

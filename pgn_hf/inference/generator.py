@@ -250,7 +250,8 @@ class Generator:
         )
         keeps_attention = settings.tuned and settings.align and model.config.backbone_config.model_type in FAMILIES
         heads = alignment_heads(model, self.tokenizer) if keeps_attention else ()
-        found = self._engine.search(*job, settings.int8, heads) if settings.tuned else stock_search(*job)
+        saves_memory = settings.batch_size is not None  # That is what a user sets it for.
+        found = self._engine.search(*job, settings.int8, heads, saves_memory) if settings.tuned else stock_search(*job)
         for number, output in enumerate(self._decoded(prompts, found.sequences, settings)):
             output.encoder_states = found.encoder_states[number // settings.sequences, : len(output.source_ids)]
             if found.attention and output.ids[-1] in self.tokenizer.all_special_ids:  # Any other has yet to be read.

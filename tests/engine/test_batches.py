@@ -40,7 +40,7 @@ def test_a_large_model_gets_smaller_batches():
     small, large = (
         next(in_batches(len, [400] * 99, settings(), CPU, None, width))[1] for width in (6 * 512, 24 * 2048)
     )
-    assert (small, large) == (40, 9)
+    assert (small, large) == (40, 6)
 
 
 @pytest.mark.parametrize(
@@ -164,3 +164,12 @@ def test_a_real_model_writes_the_same_text(name, passes):
     assert (1, 1 + DRAFT_TOKENS) in passes
     if onednn.works() and "flan" not in name:
         assert pipe(texts, int8=True) == pipe(texts)
+
+
+@needs_x86
+@pytest.mark.parametrize(("batch_size", "has_copy"), [(None, True), (4, True), (8, False)])
+def test_a_batch_size_spares_the_copy_of_the_weights_unless_it_is_small(batch_size, has_copy):
+    pipe = PointerGeneratorPipeline(*tiny.wrapped(), max_new_tokens=3, batch_size=batch_size)
+    texts = [f"{number} cats" for number in range(8)]
+    assert pipe(texts) == pipe(texts, tuned=False)
+    assert bool(pipe.generator._engine.copies) == has_copy

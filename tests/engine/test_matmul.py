@@ -169,12 +169,6 @@ def test_weights_are_packed_once_and_only_the_decoders():
     assert not {id(each) for each in model.backbone.get_encoder().block.parameters()} & set().union(*used.copies)
 
 
-def test_a_batch_of_many_rows_keeps_no_copy():
-    model, tokenizer = tiny.wrapped()
-    assert_as_stock(model, tiny.batch(tokenizer, tiny.SOURCES[:2]), used := Engine(), max_new_tokens=3, num_beams=4)
-    assert not used.copies
-
-
 def test_without_onednn_the_same_search_runs_on_linear(monkeypatch):
     monkeypatch.setitem(onednn._OPERATORS, "mkldnn", ["_renamed_since"])
     model, tokenizer = tiny.wrapped()
