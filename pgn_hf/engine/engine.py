@@ -24,15 +24,13 @@ from . import turns
 from .decoders import fit_decoder
 from .drafts import DRAFT_TOKENS, Drafter, drafters_for
 from .families import FAMILIES
-from .packing import Copies, Matmuls, WeightsState, is_stock
+from .packing import FEW_ROWS, Copies, Matmuls, WeightsState, is_stock
 from .rows import AttentionRecord, Follower, LiveRows, Steps
 from .scheduler import Scheduler
 from .search import SearchLoop
 from .stacks import FastEncoder
 from .steps import FastSteps, StockSteps, fits_fast_stacks
 
-_FEW_ROWS = 8
-"""For fewer, laying the weights out takes as long as multiplying, so they always get a packed copy."""
 _STOCK_SETTINGS = vars(GenerationConfig()).keys()
 _KNOWN = {
     *HEAD_SETTINGS,
@@ -109,7 +107,7 @@ class Engine:
         """`heads` are pairs of a decoder layer and one of its heads."""
         beams = settings["num_beams"] or 1
         matmuls = Matmuls(model, self.copies, int8)
-        if saves_memory and len(source_ids) * beams >= _FEW_ROWS and not matmuls.converts:
+        if saves_memory and len(source_ids) * beams >= FEW_ROWS and not matmuls.converts:
             matmuls = matmuls.for_one_pass()
         if not search_supports(model, settings):
             with matmuls.for_stock_layers():

@@ -18,6 +18,8 @@ MIN_ELEMENTS = 2**16
 """A smaller weight is not worth oneDNN's overhead for a call."""
 _FEW_WEIGHTS = 2**7
 """In units of `MIN_ELEMENTS`. A smaller model gains less from oneDNN than it loses by intercepting each call."""
+FEW_ROWS = 8
+"""For fewer, laying the weights out takes as long as multiplying, so a packed copy gains most."""
 _LARGEST_COPY = 2**32
 
 _STOCK_CODE = ("transformers.", "torch.nn.modules.", "pgn_hf.")
@@ -65,7 +67,8 @@ class Matmuls:
         self.redirects = int8 or sum(plain[key].numel() for key in self.large) >= _FEW_WEIGHTS * MIN_ELEMENTS
         self.dtype = torch.float32 if int8 else onednn.fastest(model.dtype) if plain else model.dtype
         """The precision to feed them in."""
-        self.converts = self.dtype != model.dtype and model.num_parameters() * self.dtype.itemsize <= _LARGEST_COPY
+        self.is_small = model.num_parameters() * self.dtype.itemsize <= _LARGEST_COPY
+        self.converts = self.is_small and self.dtype != model.dtype
         """Whether a copy is to spare each step the conversion of weights whose precision the processor lacks."""
         for key in [key for key in copies if not plain.keys() >= set(key)]:
             del copies[key]

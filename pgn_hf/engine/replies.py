@@ -25,6 +25,7 @@ from . import turns
 from .batches import expected_length
 from .drafts import REPLY_DRAFT_TOKENS, ReplyDrafter, draft_length
 from .engine import search_supports
+from .packing import FEW_ROWS
 from .requests import Rules, Scored, Scoring, Writing
 from .scheduler import Scheduler
 from .stock_replies import Prefill, own_processors, reply_options
@@ -77,6 +78,8 @@ def write_replies(
     for number, job in enumerate(jobs):
         open_jobs[number] = [request(job) for _ in range(samples)]
         numbers |= dict.fromkeys(open_jobs[number], number)
+    if most is None and len(numbers) < FEW_ROWS:  # A user sets `most` to save memory.
+        scheduler.pack()
     for finished in scheduler.run(numbers, most):
         touched = dict.fromkeys(numbers.pop(each) for each in finished)
         done = [number for number in touched if not any(each in numbers for each in open_jobs[number])]

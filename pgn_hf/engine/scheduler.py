@@ -66,11 +66,18 @@ class Scheduler:
         self.model, self.fit, self.remembers = model, fit, remembers
         matmuls = Matmuls(model, {}, int8)
         self.decoder = fit.kind(model.backbone, matmuls if matmuls.converts else matmuls.for_one_pass())
+        self.may_pack = matmuls.is_small and not (int8 or matmuls.converts)
         self.factor = 1 if model.device.type == "cpu" else ACCELERATOR_FACTOR**2
         self.room = CACHE_BYTES * min(self.factor, ACCELERATOR_FACTOR) // (fit.token_numbers * matmuls.dtype.itemsize)
         self.callers: list[_Caller] = []
         self.kept: deque[PromptCache] = deque(maxlen=_KEPT)
         self.lock = threading.RLock()
+
+    def pack(self) -> None:
+        """From now on, use a packed copy of the weights."""
+        with self.lock, torch.inference_mode():
+            if self.may_pack:
+                self.decoder, self.may_pack = self.fit.kind(self.model.backbone, Matmuls(self.model, {})), False
 
     def run(self, requests: Iterable[RowRequest], most: int | None = None) -> Iterator[list[RowRequest]]:
         """Yield the requests as they finish. At most `most` run at once."""

@@ -87,9 +87,8 @@ def _contestants(a: Namespace, job: Job, size: int, shared_until: str | None = N
         enter(f"{_STOCK}, batch {batch}", "stock.chat", batch_size=batch)
         if size == 1:
             enter(f"{_STOCK}, batch 1, prompt lookup", "stock.chat", batch_size=1, prompt_lookup_num_tokens=10)
-    enter(_OURS, "ours.chat", **({"batch_size": 1} if size == 1 else {}))
-    if size > 1:
-        enter(f"{_OURS} at stock's batch size", "ours.chat", batch_size=batch)
+    enter(_OURS, "ours.chat", texts_a_call=size)
+    enter(f"{_OURS} at stock's batch size", "ours.chat", texts_a_call=size, batch_size=batch)
     if a.precision != "bfloat16":
         # Past a batch's shortest prompt it reads a token at a time, so a small batch can be the faster.
         for rows in sorted({min(size, each) for each in (4, _BATCH)}):

@@ -43,14 +43,13 @@ def _chat_pipeline(name: str, precision: str, **options: Any) -> PointerGenerato
     return PointerGeneratorPipeline(*load_chat(name, precision), **options)
 
 
-def chat(name: str, precision: str, **options: Any) -> Prepare:
-    """With a batch of 1, each text is a call of its own. Else a file is one call."""
+def chat(name: str, precision: str, texts_a_call: int, **options: Any) -> Prepare:
     pipe = _chat_pipeline(name, precision, **options)
 
     def write(texts: list[str]) -> list[str]:
         return [result["generated_text"] for result in pipe(texts)]
 
-    return in_batches(write, 1) if options.get("batch_size") == 1 else lambda texts: partial(write, texts)
+    return in_batches(write, texts_a_call)
 
 
 def agreement(name: str, precision: str, **options: Any) -> Callable[[list[str]], Callable[[], list[bool]]]:

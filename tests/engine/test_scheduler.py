@@ -149,9 +149,13 @@ def test_a_second_question_takes_the_first_ones_keys_over():
     assert pipe.generator.log_probabilities(firsts) == pytest.approx([sum(firsts[0].log_probs)], abs=1e-4)
 
 
-def test_a_chat_models_weights_are_not_copied(monkeypatch):
-    monkeypatch.setattr(onednn, "pack", None)
-    assert_as_stock(made(), TEXTS[:1])
+@pytest.mark.skipif(not onednn.works(), reason="needs oneDNN on x86")
+@pytest.mark.parametrize(("texts", "batch_size", "has_copy"), [(1, None, True), (1, 1, False), (8, None, False)])
+def test_only_a_few_texts_with_no_batch_size_get_a_copy_of_the_weights(texts, batch_size, has_copy, monkeypatch):
+    packed, pack = [], onednn.pack
+    monkeypatch.setattr(onednn, "pack", lambda weight: packed.append(weight) or pack(weight))
+    assert_as_stock(made(), TEXTS[:1] * texts, batch_size=batch_size, max_new_tokens=3)
+    assert bool(packed) == has_copy
 
 
 @pytest.mark.parametrize(
