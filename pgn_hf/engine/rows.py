@@ -27,7 +27,7 @@ class RowCache(Protocol):
     """The last pass's attention to the source, if it is at hand: (rows, steps, heads, source) for each layer."""
 
     def keep(self, rows: Tensor, sources: list[int] | None) -> None:
-        """Go on with these rows. If any source has left, `sources` has the places of the rest, in their new order."""
+        """Go on with these rows. If any source has left, `sources` has the places of the rest."""
 
     def forget(self, steps: int) -> None: ...
 
@@ -77,12 +77,8 @@ class LiveRows:
         return _process_in_place(self.processors, self.ids, scores)
 
     def advance(self, choices: Choices) -> None:
-        """A source that has finished leaves, and the last fills its gap."""
-        places = list(range(len(choices)))
-        for place in reversed(range(len(choices))):
-            if not choices[place]:
-                places[place] = places[-1]
-                places.pop()
+        """A source that has finished leaves."""
+        places = [place for place, pairs in enumerate(choices) if pairs]
         left = places if len(places) < len(choices) else None
         self.sources = [self.sources[place] for place in places]
         if not places:
