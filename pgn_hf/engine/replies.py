@@ -58,7 +58,7 @@ def write_replies(
     samples = (settings["num_return_sequences"] or 1) if settings["do_sample"] else 1
     config, stock = _prepared(model, start_id, reply_options(settings, math.inf, place))
     criteria = [StopStringCriteria(settings["tokenizer"], settings["stop_strings"])] if settings["stop_strings"] else []
-    after = stock[stock.index(place) + 1 :]
+    before, after = stock[: stock.index(place)], stock[stock.index(place) + 1 :]
     gate = model.fixed_gate(settings["force_p_gen"])
     drafted = REPLY_DRAFT_TOKENS if (length := draft_length(settings)) is None else length
 
@@ -66,9 +66,9 @@ def write_replies(
         turns.pause()
         ids, limited = job.prompt.source_ids, copy.copy(config)
         limited.max_length = min(config.max_length, (model.sizes.target_positions or math.inf) - len(ids) + 1)
-        before = [_ending_at(limited.max_length, each) for each in stock[: stock.index(place)]]
+        first = [_ending_at(limited.max_length, each) for each in before]
         moving = job.constraints and MovingConstraints(job.constraints)
-        processors = LogitsProcessorList([*before, *own_processors(settings, moving, job.processors), *after])
+        processors = LogitsProcessorList([*first, *own_processors(settings, moving, job.processors), *after])
         drafter = ReplyDrafter(ids, drafted, moving and moving.forced) if drafted and config.num_beams == 1 else None
         rules = Rules(limited, settings.end_ids, processors, [*criteria, *job.criteria], moving, drafter)
         return Writing(model, job.prompt, gate, start_id, rules, expected_length(len(ids), settings))
