@@ -166,8 +166,13 @@ const wordAt = (event) => event.target.closest?.(".output > span");
 const keptWord = () => document.querySelector(".output > :focus");
 
 for (const first of document.querySelectorAll(".output > :first-child")) first.tabIndex = 0;
-// A lone answer or summary opens with its first citation in view.
-show(document.querySelector("article:only-child .sentence"));
+// A lone answer or summary opens with its first citation in view. That takes a layout, which a new or hidden frame lacks.
+const opening = new ResizeObserver(([{ contentRect }]) => {
+  if (!contentRect.width) return;
+  opening.disconnect();
+  if (!current) show(document.querySelector(".output > .sentence"));
+});
+for (const source of document.querySelectorAll("article:only-child .source")) opening.observe(source);
 // Not mouseover, which also fires when the arrow keys scroll the page under a mouse at rest.
 document.addEventListener("mousemove", (event) => show(wordAt(event)));
 // The way to the panel leads over other words. There, the clicked word comes back, unless the reader has scrolled on.
