@@ -98,6 +98,7 @@ def test_a_conversation_is_the_pipelines_and_sampled_by_default(served):
     (due,) = served.service.pipeline(plain, max_new_tokens=9)
     reply, _ = served.both(messages=messages, max_completion_tokens=9, temperature=0, user="me", tools=[])
     assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (due["generated_text"], "length")
+    assert reply.choices[0].message.notes[-1]["message"].endswith("Raise max_tokens for more.")
     read = tiny_chat.tokenizer().apply_chat_template(plain, add_generation_prompt=True)["input_ids"]
     assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (len(read), 9)
     assert reply.model == "tiny/chat" == next(iter(served.openai.models.list())).id

@@ -31,11 +31,19 @@ _OF_ENGINE = ("int8", "tuned", "batch_size")
 
 class _Choice(NamedTuple):
     content: str
-    fields: dict[str, Any]
-    """The message's others: its notes, and its citations or spans."""
+    result: dict[str, Any]
     prompt_tokens: int
     completion_tokens: int
     is_cut: bool
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The message's others: its citations or spans, and its notes, which name the limit as this protocol does."""
+        notes = [
+            each | {"message": each["message"].replace("Raise max_new_tokens", "Raise max_tokens")}
+            for each in self.result["notes"]
+        ]
+        return self.result | {"notes": notes}
 
     @property
     def finish_reason(self) -> str:
