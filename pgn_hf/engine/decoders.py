@@ -46,7 +46,7 @@ class FastCausalDecoder:
     """The states between layers are float32. Within a layer they have the precision of its matrix multiplications."""
 
     def __init__(self, backbone: Any, matmuls: Matmuls) -> None:
-        self.stock, self.dtype = backbone.get_decoder(), matmuls.dtype
+        self.stock, self.dtype, self.padded = backbone.get_decoder(), matmuls.dtype, matmuls.padded
         self.layers = [_Layer(layer, matmuls) for layer in self.stock.layers]
         self.last_norm, self.output_layer = fast_norm(self.stock.norm), matmuls(backbone.get_output_embeddings())
 
@@ -55,8 +55,9 @@ class FastCausalDecoder:
         cos, sin = (each[0, :, None] for each in self.stock.rotary_emb(states, packed.positions[None]))
         half = cos.shape[-1] // 2
         sin = torch.cat([-sin[..., :half], sin[..., half:]], -1)
+        tokens, states = len(states), self.padded(states)
         for number, layer in enumerate(self.layers):
-            heads = layer.into(layer.first_norm(states).to(dtype)).view(len(states), -1, layer.width)
+            heads = layer.into(layer.first_norm(states).to(dtype))[:tokens].view(tokens, -1, layer.width)
             for norm, part in zip(layer.head_norms, heads.split([layer.heads, *[layer.shared] * 2], 1), strict=False):
                 part.copy_(norm(part.float()))
             rotated = heads[:, : layer.heads + layer.shared]
@@ -67,7 +68,7 @@ class FastCausalDecoder:
                 states, read = states[packed.read], read[packed.read]
                 if not len(states):
                     return states, states
-            states += layer.out(read)
+            states[: len(read)].add_(layer.out(read))
             gate, linear = layer.up(layer.second_norm(states).to(dtype)).chunk(2, dim=-1)
             states += layer.down(layer.activation(gate).mul_(linear))
         states = self.last_norm(states)

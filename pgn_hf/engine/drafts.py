@@ -67,23 +67,28 @@ class Drafter:
 class ReplyDrafter(Drafter):
     """For a row among others. A run that has lasted so long tends to last as long again, so drafts grow with it.
 
-    `forced` gives the tokens that the row's constraints leave no choice in.
+    `first` is where the prompt's source starts, as a reply that rewrites it does. `forced` gives the tokens that the
+    row's constraints leave no choice in.
     """
 
     longest_match = 32
     boldness = 1.0
     """Drafted tokens for each that has matched."""
 
-    def __init__(self, prompt: list[int], length: int, forced: Callable[[int], list[int]] | None = None) -> None:
+    def __init__(
+        self, prompt: list[int], first: int, length: int, forced: Callable[[int], list[int]] | None = None
+    ) -> None:
         super().__init__(prompt, length)
-        self.forced = forced
+        self.first, self.forced = first, forced
 
     def draft(self, written: list[int], max_length: int) -> list[int]:
         forced = self.forced and self.forced(min(self.length, max_length - 1 - len(written)))
         return forced or super().draft(written, max_length)
 
     def _stretch(self, written: list[int]) -> tuple[int, int]:
-        if len(written) == 1 or not (places := self.places.get(written[-1])):
+        if len(written) == 1:
+            return self.first, min(self.length, int(self.boldness * _SHORTEST_DRAFT))
+        if not (places := self.places.get(written[-1])):
             return 0, 0
         match, _, best = max((self._match(written, place), self.pointer[place], place) for place in places)
         # Where wrong drafts cost little, a new run is also expected to last as long as the row's earlier ones.

@@ -67,7 +67,7 @@ class Matmuls:
         self.redirects = int8 or sum(plain[key].numel() for key in self.large) >= _FEW_WEIGHTS * MIN_ELEMENTS
         self.dtype = torch.float32 if int8 else onednn.fastest(model.dtype) if plain else model.dtype
         """The precision to feed them in."""
-        self.is_small = model.num_parameters() * self.dtype.itemsize <= _LARGEST_COPY
+        self.is_small = sum(map(torch.numel, plain.values())) * self.dtype.itemsize <= _LARGEST_COPY
         self.converts = self.is_small and self.dtype != model.dtype
         """Whether a copy is to spare each step the conversion of weights whose precision the processor lacks."""
         for key in [key for key in copies if not plain.keys() >= set(key)]:

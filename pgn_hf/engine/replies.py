@@ -69,7 +69,10 @@ def write_replies(
         first = [_ending_at(limited.max_length, each) for each in before]
         moving = job.constraints and MovingConstraints(job.constraints)
         processors = LogitsProcessorList([*first, *own_processors(settings, moving, job.processors), *after])
-        drafter = ReplyDrafter(ids, drafted, moving and moving.forced) if drafted and config.num_beams == 1 else None
+        drafter = None
+        if drafted and config.num_beams == 1:
+            source_start = next((at for at, (start, end) in enumerate(job.prompt.offsets) if start < end), len(ids))
+            drafter = ReplyDrafter(ids, source_start, drafted, moving and moving.forced)
         rules = Rules(limited, settings.end_ids, processors, [*criteria, *job.criteria], moving, drafter)
         return Writing(model, job.prompt, gate, start_id, rules, expected_length(len(ids), settings))
 

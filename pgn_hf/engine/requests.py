@@ -134,9 +134,8 @@ class Writing(RowRequest):
         return self.search.next_ids()
 
     def _take(self, scores: Tensor, attention: Tensor, p_gen: Tensor, pointer: Tensor) -> None:
-        beams, totals = self.cache.beams, scores.logsumexp(-1, keepdim=True)
-        if beams > 1:
-            scores, attention = ((each.expand(beams, -1)[:, None]) for each in (scores - totals, attention))
+        if (beams := self.cache.beams) > 1:
+            scores, attention = ((each.expand(beams, -1)[:, None]) for each in (scores.log_softmax(-1), attention))
             fed = scores.contiguous()
         else:
             fed, attention = scores[None].clone(), attention[None]  # A processor may change them in place.
@@ -146,7 +145,7 @@ class Writing(RowRequest):
         self.is_done = not self.rows.sources
         if beams == 1:
             new = (self.search.results() if self.is_done else self.rows.written)[0][before:]
-            self.log_probs += (scores[range(len(new)), new] - totals[: len(new), 0]).tolist()
+            self.log_probs += scores[: len(new)].log_softmax(-1)[range(len(new)), new].tolist()
 
     def replies(self) -> list[tuple[list[int], np.ndarray]]:
         """Each with its attention, as `Scored` has it."""

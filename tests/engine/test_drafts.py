@@ -179,7 +179,7 @@ def test_the_longest_match_wins_and_then_the_pointer():
 
 @pytest.mark.parametrize(("boldness", "fresh", "after_a_run"), [(3, 3, 13), (1, 1, 1)])
 def test_a_reply_that_has_followed_its_prompt_drafts_more_where_that_is_cheap(boldness, fresh, after_a_run):
-    drafter = ReplyDrafter(list(range(100)), 23)
+    drafter = ReplyDrafter(list(range(100)), 0, 23)
     drafter.boldness = boldness
     assert drafter.draft([-1, 50], 99) == list(range(51, 51 + fresh))
     drafter.learn(drafted=12, accepted=10)

@@ -127,6 +127,14 @@ def test_every_row_of_a_batch_drafts(pipe, passes):
     assert len(passes) < len(outputs[0].ids) / 2 and any(len(sizes) == 4 and min(sizes) > 4 for sizes in passes[2:])
 
 
+@pytest.mark.parametrize("prefix", ["", "Say this:\n"])
+def test_a_short_source_is_repeated_in_the_pass_that_reads_it(pipe, passes, prefix):
+    pipe("warm")
+    passes.clear()
+    assert pipe("one", prefix=prefix, logits_processor=[copying(pipe, "one")]) == [{"generated_text": "one"}]
+    assert len(passes) == 1
+
+
 def test_a_start_that_was_read_is_not_read_again(passes):
     pipe, document = made(), "the cat sat on the mat. " * 20
     written(pipe, [document + "Who?"], max_new_tokens=1)
