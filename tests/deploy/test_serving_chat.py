@@ -231,6 +231,9 @@ def test_a_record_without_a_required_value_is_a_refusal(served):
     for message in (reply.choices[0].message for reply in replies):
         assert (message.parsed, message.refusal) == (None, "/price is required, but no value was found.")
         assert json.loads(message.content) == {"price": None, "count": None}
+    form = {"type": "json_schema", "json_schema": {"name": "Order", "schema": Order.model_json_schema()}}
+    cut = served.create(response_format=form, max_tokens=1).choices[0].message
+    assert cut.refusal.endswith("Raise max_tokens for more.")
 
 
 def test_a_server_has_a_schema_of_its_own_and_a_request_names_no_file(served, tmp_path):

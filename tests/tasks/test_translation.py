@@ -442,6 +442,17 @@ def test_bad_arguments_are_named(scripted, options, message):
 
 
 @pytest.mark.pretrained
+@pytest.mark.parametrize(
+    "text", ["The landlord pays for all repairs of the house.", "The rent of the house is 950 euros."]
+)
+def test_a_source_that_stands_for_lack_of_room_names_the_limit(text):
+    translate = pipeline("pointer-translation", model="google-t5/t5-small", tgt_lang="de")
+    (result,) = translate(text, max_new_tokens=3, notes=True)
+    assert result["translation_text"] == text
+    assert [each["message"].endswith("Raise max_new_tokens for more.") for each in result["notes"]] == [True]
+
+
+@pytest.mark.pretrained
 def test_t5_small():
     translate = pipeline("pointer-translation", model="google-t5/t5-small", tgt_lang="de")
     expected = {

@@ -38,11 +38,8 @@ class _Choice(NamedTuple):
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The message's others: its citations or spans, and its notes, which name the limit as this protocol does."""
-        notes = [
-            each | {"message": each["message"].replace("Raise max_new_tokens", "Raise max_tokens")}
-            for each in self.result["notes"]
-        ]
+        """The message's others: its notes, and its citations or spans."""
+        notes = [each | {"message": _reworded(each["message"])} for each in self.result["notes"]]
         return self.result | {"notes": notes}
 
     @property
@@ -167,11 +164,16 @@ def _record(service: Service, query: ChatRequest) -> _Choice:
     (result,) = service.pipeline_for("extract").stream([text], **own | {"schema": schema} | _length(service, query))
     used = turns.count() - before
     content = json.dumps(result.pop("record"), ensure_ascii=False)
+    cuts = [each["message"] for each in result["notes"] if each["kind"] == "output_cut"]
     # A client takes any other content to fit its schema, and raises where it doesn't.
     if missing := [each["message"] for each in result["notes"] if each["kind"] == "missing"]:
-        result["refusal"] = " ".join(missing)
-    is_cut = any(each["kind"] == "output_cut" for each in result["notes"])
-    return _Choice(content, result, used["prompt_tokens"], used["completion_tokens"], is_cut)
+        result["refusal"] = " ".join([*missing, *map(_reworded, cuts)])
+    return _Choice(content, result, used["prompt_tokens"], used["completion_tokens"], bool(cuts))
+
+
+def _reworded(message: str) -> str:
+    """With this protocol's name for the length limit."""
+    return message.replace("Raise max_new_tokens", "Raise max_tokens")
 
 
 def _length(service: Service, query: ChatRequest, usual: int | None = None) -> dict[str, int]:

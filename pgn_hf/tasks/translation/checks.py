@@ -73,6 +73,14 @@ class Checker:
 
     def __call__(self, output: Output, has_failed: bool = False) -> Attempt:
         """`has_failed` says that the model has failed on this sentence before."""
+        attempt = self._checked(output, has_failed)
+        cuts = [each["message"] for each in output.notes if each["kind"] == "output_cut"]
+        # A higher limit would not help a model that rambles.
+        if attempt.text is None and cuts and _length(output.text) < _length(output.source):
+            return _failed("had no room to finish", attempt.faults, cuts[0])
+        return attempt
+
+    def _checked(self, output: Output, has_failed: bool) -> Attempt:
         source, text, (src_lang, tgt_lang) = output.source, output.text, self.languages
         if problem := self._problem(output, has_failed):
             return _failed(problem)
