@@ -420,7 +420,7 @@ def test_a_summarys_sentence_lights_all_of_its_support_in_a_long_source(show):
 @pytest.mark.parametrize("hidden", ["display: none", "width: 0"])
 def test_a_page_that_loads_unseen_opens_with_its_first_citation_in_view(show, hidden):
     source = "Some words. " * 200 + "It is so." + " Some words." * 200
-    alignment = Alignment(source, "So it is.", [(2400, 2409)], [(0, 9)], np.ones((1, 1)))
+    alignment = Alignment(source, "Sure. So it is.", [(2400, 2409)], [(0, 5), (6, 15)], np.array([[0.0], [1.0]]))
     page = show(f'<div style="{hidden}">{render([Example(alignment, by_sentence=True)])._repr_html_()}</div>')
     page.frames[1].evaluate("unpack(document.querySelector('article'))")  # As long as showing a sentence takes.
     page.locator("div").evaluate("node => node.removeAttribute('style')")

@@ -170,7 +170,7 @@ for (const first of document.querySelectorAll(".output > :first-child")) first.t
 const opening = new ResizeObserver(([{ contentRect }]) => {
   if (!contentRect.width) return;
   opening.disconnect();
-  if (!current) show(document.querySelector(".output > .sentence"));
+  if (!current) show(document.querySelector("[data-cited]") ?? document.querySelector(".output > .sentence"));
 });
 for (const source of document.querySelectorAll("article:only-child .source")) opening.observe(source);
 // Not mouseover, which also fires when the arrow keys scroll the page under a mouse at rest.
