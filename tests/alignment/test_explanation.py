@@ -422,7 +422,7 @@ def test_a_page_that_loads_unseen_opens_with_its_first_citation_in_view(show, hi
     source = "Some words. " * 200 + "It is so." + " Some words." * 200
     alignment = Alignment(source, "Sure. So it is.", [(2400, 2409)], [(0, 5), (6, 15)], np.array([[0.0], [1.0]]))
     page = show(f'<div style="{hidden}">{render([Example(alignment, by_sentence=True)])._repr_html_()}</div>')
-    page.frames[1].evaluate("unpack(document.querySelector('article'))")  # As long as showing a sentence takes.
+    page.frames[1].evaluate("unpack(document.querySelector('article'))")  # Lets the script run to its end.
     page.locator("div").evaluate("node => node.removeAttribute('style')")
     expect(page.frame_locator("iframe").locator(".source mark")).to_be_in_viewport()
 
