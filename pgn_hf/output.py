@@ -45,6 +45,11 @@ class Output:
         return self.prompt.source
 
     @property
+    def in_source(self) -> list[bool]:
+        """For each of `source_ids`, whether it is of the source, and not of a template or an instruction."""
+        return [start < end for start, end in self.offsets]
+
+    @property
     def read(self) -> Span:
         """The part of the source that the model read. A tokenizer may cut it at either end."""
         start, end = extent(self.offsets)

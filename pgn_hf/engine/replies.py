@@ -6,7 +6,7 @@ A reply's ids begin with a silent start token, as an encoder-decoder's do, so th
 import copy
 import math
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress, count
 from typing import Any, NamedTuple
 
 import torch
@@ -71,7 +71,7 @@ def write_replies(
         processors = LogitsProcessorList([*first, *own_processors(settings, moving, job.processors), *after])
         drafter = None
         if drafted and config.num_beams == 1:
-            source_start = next((at for at, (start, end) in enumerate(job.prompt.offsets) if start < end), len(ids))
+            source_start = next(compress(count(), job.prompt.in_source), len(ids))
             drafter = ReplyDrafter(ids, source_start, drafted, moving and moving.forced)
         rules = Rules(limited, settings.end_ids, processors, [*criteria, *job.criteria], moving, drafter)
         return Writing(model, job.prompt, gate, start_id, rules, expected_length(len(ids), settings))

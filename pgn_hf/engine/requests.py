@@ -37,7 +37,7 @@ class RowRequest:
 
     def __init__(self, model: PreTrainedModel, prompt: Output, gate: float | None, beams: int, expected: int) -> None:
         self.model, self.gate, self.cache = model, gate, PromptCache(prompt.source_ids, beams)
-        self.in_source = torch.tensor([start < end for start, end in prompt.offsets], device=model.device)
+        self.in_source = torch.tensor(prompt.in_source, device=model.device)
         self.size = len(prompt.source_ids) + beams * expected
         """The tokens that its cache is likely to hold."""
         self.origin: PromptCache | None = prompt.prefill and prompt.prefill[1]

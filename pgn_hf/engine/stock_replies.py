@@ -37,7 +37,7 @@ class Prefill:
 
         self.model, self.ids = model, padded([prompt.source_ids for prompt in prompts])
         self.mask = padded([[1] * len(prompt.source_ids) for prompt in prompts])
-        self.source_mask = padded([[start < end for start, end in prompt.offsets] for prompt in prompts])
+        self.source_mask = padded([prompt.in_source for prompt in prompts])
         self.cache = DynamicCache(config=model.backbone.config)
         # The last token is left for the step that predicts the reply's first.
         if self.ids.shape[1] > 1:

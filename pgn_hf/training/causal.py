@@ -41,7 +41,7 @@ def reply_example(tokenizer: Any, config: PreTrainedConfig, prompt: Prompt, targ
     whole = tokenizer(text_target=target, verbose=False)["input_ids"]
     # A reply that is cut loses its end token too, or the model would learn to stop in mid-sentence.
     reply = whole[: min(room, config.max_target_length or room)]
-    source_mask = [int(start < end) for start, end in read.offsets]
+    source_mask = list(map(int, read.in_source))
     return {
         "input_ids": read.source_ids + reply,
         "labels": [-100] * len(read.source_ids) + reply,
